@@ -1,0 +1,36 @@
+# The source of the krew manifest. `cargo run -p packaging` writes the one to install, dist/volume.yaml:
+# it adds the version and, for each platform whose archive exists, the `uri` and the real `sha256`.
+apiVersion: krew.googlecontainertools.github.com/v1alpha2
+kind: Plugin
+metadata:
+  name: volume
+spec:
+  shortDescription: Resize StatefulSet volumes and repair stuck ones
+  description: |
+    Grows the volumes of a StatefulSet and its claim templates together,
+    recovers from a failed expansion, and rolls back provisioning that has
+    left a pod unable to start. It shows a plan and asks before it writes,
+    and an interrupted run can be resumed.
+  caveats: |
+    krew links only the plugin itself. For tab completion, also put
+    completions/kubectl_complete-volume on your PATH. It is in this
+    version's folder under ~/.krew/store/volume/.
+  platforms:
+    - selector:
+        matchLabels: { os: linux, arch: amd64 }
+      bin: kubectl-volume
+    - selector:
+        matchLabels: { os: linux, arch: arm64 }
+      bin: kubectl-volume
+    - selector:
+        matchLabels: { os: darwin, arch: amd64 }
+      bin: kubectl-volume
+    - selector:
+        matchLabels: { os: darwin, arch: arm64 }
+      bin: kubectl-volume
+    - selector:
+        matchLabels: { os: windows, arch: amd64 }
+      bin: kubectl-volume.exe
+    - selector:
+        matchLabels: { os: windows, arch: arm64 }
+      bin: kubectl-volume.exe
