@@ -1,28 +1,44 @@
 //! From kubectl's global flags and the kubeconfig to one client.
+//!
+//! ```text
+//! flags + kubeconfig ──► settings ──► credentials (files, exec, oidc) ──┐
+//!                           └───────► transport (tls, proxy) ───────────┴──► session ──► kube::Client
+//! ```
+//!
+//! kube's own loader and HTTP stack differ from client-go in ways that change who a request is sent
+//! as, so both are assembled here. `docs/connecting.md` states the rules.
 
-use std::path::PathBuf;
+mod credentials;
+mod exec;
+mod failure;
+mod flags;
+mod kubeconfig;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+mod nss;
+mod oidc;
+mod proxy;
+mod report;
+mod session;
+mod settings;
+mod tls;
+mod transport;
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::ConfigExt;
+use tower::ServiceBuilder;
 
-/// kubectl's global flags. The plugin parses them itself: kubectl passes everything through.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Cluster options (as for kubectl)")]
-pub struct ConnectFlags {
-    /// Use this kubeconfig file only
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// Use this kubeconfig context
-    #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
-    /// Work in this namespace
-    #[arg(short, long, global = true, value_name = "NAME")]
-    pub namespace: Option<String>,
-}
+pub use self::failure::{TransportFailure, explain};
+pub use self::flags::ConnectFlags;
+use self::report::Reporter;
+use self::session::Sessions;
+use self::settings::{Pod, Settings};
 
 /// A client that never retries by itself, and what it points at.
 #[derive(Clone)]
 pub struct Connection {
+    /// It repeats a request in one case only: once after a 401, with fresh credentials.
     pub client: kube::Client,
     pub namespace: String,
     /// The kubeconfig context, if one is in use.
@@ -30,55 +46,55 @@ pub struct Connection {
     /// The deadline for one request, which the caller enforces; `None` waits for ever.
     pub request_timeout: Option<Duration>,
     /// The words that point a suggested command at the same cluster as the same user.
-    /// They hold neither the namespace nor a secret.
+    /// They hold neither the namespace nor a secret, and are not yet quoted for a shell.
     pub repeat_flags: Vec<String>,
+    reporter: Arc<Reporter>,
+    warnings_as_errors: bool,
 }
 
 impl Connection {
     /// Whether the run must fail because the server warned under `--warnings-as-errors`.
     pub fn warnings_are_fatal(&self) -> bool {
-        false
+        self.warnings_as_errors && self.reporter.has_warned()
     }
 }
 
-/// The kubeconfig or the flags cannot be used.
+/// The kubeconfig or the flags cannot be used, or they yield no credentials.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConnectError(String);
 
-/// Builds the client. It sends no request.
+/// Builds the client. It sends the API server no request, but it does log in, so that no
+/// request's deadline cuts off a credential plugin that is waiting for the user.
 pub async fn connect(flags: &ConnectFlags) -> Result<Connection, ConnectError> {
-    let fail = |error: &dyn std::error::Error| ConnectError(format!("cannot use the kubeconfig: {error}"));
-    let file = match &flags.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path),
-        None => Kubeconfig::read(),
-    }
-    .map_err(|error| fail(&error))?;
-    let context = flags.context.clone().or_else(|| file.current_context.clone());
-    let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
-    let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|e| fail(&e))?;
-    config.default_retry = false;
-    let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-    let client = kube::Client::try_from(config).map_err(|error| fail(&error))?;
-    let repeat_flags = context.iter().map(|name| format!("--context={name}")).collect();
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    nss::use_built_in_services();
+    build(flags).await.map_err(|error| ConnectError(report::printable(&format!("{error:#}"))))
+}
+
+async fn build(flags: &ConnectFlags) -> anyhow::Result<Connection> {
+    let entries = kubeconfig::load(flags.kubeconfig.as_deref())?;
+    let settings = Settings::resolve(&entries, flags, Pod::detect())?;
+    let reporter = Arc::new(Reporter::new(flags.verbosity, flags.unattended));
+
+    let mut config = kube::Config::new(settings.server.clone());
+    config.auth_info = settings.user.clone();
+    let impersonation = config.extra_headers_layer().map_err(|_| {
+        anyhow::anyhow!("cannot impersonate: a user, group, UID or extra is not valid in an HTTP header")
+    })?;
+    let sessions = Sessions::open(&settings, flags.unattended, reporter.clone()).await?;
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .layer(impersonation)
+        .service_fn(move |request| sessions.clone().send(request));
+
     Ok(Connection {
-        client,
-        namespace,
-        context,
-        request_timeout: Some(Duration::from_secs(30)),
-        repeat_flags,
+        client: kube::Client::new(service, &settings.namespace),
+        repeat_flags: flags.to_repeat(settings.context.as_deref()),
+        namespace: settings.namespace,
+        context: settings.context,
+        request_timeout: flags.request_timeout(),
+        reporter,
+        warnings_as_errors: flags.warnings_as_errors == Some(true),
     })
-}
-
-/// Why a request got no answer from the API server.
-pub struct TransportFailure {
-    /// One short sentence for the user.
-    pub message: String,
-    /// Whether trying again can help: a reset connection may, a bad certificate will not.
-    pub transient: bool,
-}
-
-/// Explains any error other than `kube::Error::Api`.
-pub fn explain(error: &kube::Error) -> TransportFailure {
-    TransportFailure { message: error.to_string(), transient: true }
 }

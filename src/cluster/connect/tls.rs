@@ -1,0 +1,152 @@
+//! Whom to trust and which certificate to show, accepting what Go's TLS accepts.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kube::client::ConfigExt;
+use kube::config::Cluster;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::sign::CertifiedKey;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, InconsistentKeys, SignatureScheme,
+};
+
+use super::kubeconfig::read_pem;
+
+/// A client certificate and its key.
+#[derive(Clone)]
+pub struct Identity(pub Arc<CertifiedKey>);
+
+impl Identity {
+    pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self> {
+        let chain = certificates(certificate).context("the client certificate is not a PEM certificate")?;
+        let key = PrivateKeyDer::from_pem_slice(key)
+            .ok()
+            .context("the client key is not an unencrypted PEM key")?;
+        let key = rustls::crypto::ring::sign::any_supported_type(&key).map_err(|_| {
+            anyhow!("the client key is not RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")
+        })?;
+        let pair = CertifiedKey::new(chain, key);
+        // Other errors are for the server to judge. rustls cannot parse the version 1 certificates
+        // that `openssl x509 -req` makes, and Kubernetes accepts them.
+        let mismatch = Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch));
+        ensure!(pair.keys_match() != mismatch, "the client key does not belong to the client certificate");
+        Ok(Self(Arc::new(pair)))
+    }
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.cert == other.0.cert
+    }
+}
+
+fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
+}
+
+/// Trusts the cluster's authority, or else the system's. `follow_file` keeps up with its rotation.
+pub fn trust(cluster: &Cluster, follow_file: bool) -> Result<ClientConfig> {
+    let (data, path) =
+        (cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref());
+    let roots = read_pem("certificate-authority", data, path)?
+        .map(|pem| certificates(&pem).context("the certificate authority is not a PEM certificate"))
+        .transpose()?;
+    let insecure = cluster.insecure_skip_tls_verify == Some(true);
+    ensure!(
+        !(insecure && roots.is_some()),
+        "a certificate authority and insecure-skip-tls-verify exclude each other: keep one"
+    );
+
+    let mut config = kube::Config::new(http::Uri::default());
+    config.accept_invalid_certs = insecure;
+    // An empty list spares loading the system's roots, which a container may not have.
+    config.root_cert = (insecure || roots.is_some()).then(Vec::new);
+    config.root_cert_file = path.filter(|_| follow_file).map(Into::into);
+    let mut tls = config.rustls_client_config().map_err(|error| {
+        anyhow!("cannot load the trusted certificates: {}", super::failure::root_cause(&error))
+    })?;
+    if let Some(roots) = roots.filter(|_| config.root_cert_file.is_none()) {
+        let authority = Authority::new(roots, tls.crypto_provider().clone())?;
+        tls.dangerous().set_certificate_verifier(Arc::new(authority));
+    }
+    Ok(tls)
+}
+
+/// Like Go, also accepts a server whose certificate is itself one of the configured ones.
+#[derive(Debug)]
+struct Authority {
+    roots: Vec<CertificateDer<'static>>,
+    chains: Arc<WebPkiServerVerifier>,
+}
+
+impl Authority {
+    fn new(roots: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>) -> Result<Self> {
+        let mut store = rustls::RootCertStore::empty();
+        store.add_parsable_certificates(roots.iter().cloned());
+        let chains = WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider).build();
+        Ok(Self {
+            roots,
+            chains: chains.ok().context("the certificate authority holds no valid certificate")?,
+        })
+    }
+}
+
+/// Whether a certificate failed only for want of a trusted issuer. webpki checks the dates before it
+/// reports either of these.
+pub fn lacks_trusted_issuer(error: &CertificateError) -> bool {
+    match error {
+        CertificateError::UnknownIssuer => true,
+        CertificateError::Other(other) => {
+            matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+        }
+        _ => false,
+    }
+}
+
+impl ServerCertVerifier for Authority {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            Err(Error::InvalidCertificate(error))
+                if lacks_trusted_issuer(&error) && self.roots.iter().any(|root| root == certificate) =>
+            {
+                rustls::client::verify_server_name(&certificate.try_into()?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.chains.supported_verify_schemes()
+    }
+}
