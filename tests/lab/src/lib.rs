@@ -1,1 +1,34 @@
-//! The throwaway cluster.
+//! A throwaway Kubernetes cluster for tests and the demo. `docs/testing.md` is its manual.
+//!
+//! ```text
+//! testing/   what a test holds: a namespace, its objects, pods, users, proxies and webhooks
+//! cluster/   the real control plane, and the keeper that cleans up after it
+//! nodes/     stand-in kubelets, or real ones
+//! storage/   the disks and their faults, and the stand-in provisioner and resizer
+//! binaries/  finding and caching etcd, Kubernetes and Helm
+//! api/       the small JSON client that all of these share
+//! ```
+//!
+//! The public API blocks, and panics with an explanation where a test could not go on.
+
+mod api;
+mod binaries;
+mod cluster;
+mod nodes;
+mod size;
+mod storage;
+mod testing;
+mod version;
+
+pub use api::ApiError;
+pub use cluster::Lab;
+pub use size::{GI, MI, bytes};
+pub use storage::Driver;
+pub use testing::*;
+pub use version::Version;
+
+/// The nodes of every lab.
+pub const NODES: [&str; 2] = ["node-a", "node-b"];
+
+/// The only image that real nodes have. Stand-in nodes accept any.
+pub const IMAGE: &str = "lab.test/busybox:1";

@@ -1,0 +1,67 @@
+//! Recording events as client-go does: in the background, counting repeats on the first one.
+
+use std::{
+    collections::HashMap,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::{Api, Object, now, reference};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Clone)]
+pub(crate) struct Recorder(mpsc::UnboundedSender<Value>);
+
+impl Recorder {
+    pub fn start(api: Api, component: &str, host: Option<&str>) -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        tokio::spawn(write(api, json!({"component": component, "host": host}), receiver));
+        Self(sender)
+    }
+
+    pub fn record(&self, object: &Value, severity: Severity, reason: &str, message: &str) {
+        // The receiver only goes away with the lab.
+        let _ = self.0.send(json!({
+            "involvedObject": reference(object),
+            "type": format!("{severity:?}"),
+            "reason": reason,
+            "message": message,
+            "firstTimestamp": now(),
+            "lastTimestamp": now(),
+            "count": 1,
+        }));
+    }
+}
+
+async fn write(api: Api, source: Value, mut events: mpsc::UnboundedReceiver<Value>) {
+    let mut written = HashMap::<[String; 3], (String, u32)>::new();
+    while let Some(mut event) = events.recv().await {
+        let object = &event["involvedObject"];
+        let collection = format!("/api/v1/namespaces/{}/events", object["namespace"].text());
+        let key = [&object["uid"], &event["reason"], &event["message"]].map(|part| part.text().to_owned());
+        if let Some((name, count)) = written.get_mut(&key) {
+            *count += 1;
+            let repeat = json!({"count": count, "lastTimestamp": event["lastTimestamp"]});
+            if api.patch(&format!("{collection}/{name}"), &repeat).await.is_ok() {
+                continue;
+            }
+        }
+        let nanos = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let name = format!("{}.{nanos:x}", object["name"].text());
+        event["metadata"] = json!({"name": name});
+        event["source"] = source.clone();
+        event["reportingComponent"] = source["component"].clone();
+        event["reportingInstance"] = source["host"].clone();
+        // Events are best effort: a terminating namespace, for one, takes none.
+        if api.create(&collection, &event).await.is_ok() {
+            written.insert(key, (name, 1));
+        }
+    }
+}

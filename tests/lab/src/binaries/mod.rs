@@ -1,0 +1,187 @@
+//! Finds the programs that a lab runs, installing them into a cache on first use.
+
+mod release;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    env,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use release::Releases;
+
+use crate::{Version, cluster::Keeper};
+
+const ETCD: &str = "3.4.16";
+
+/// Which Helm to run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Helm {
+    V3,
+    V4,
+}
+
+impl Helm {
+    fn version(self) -> &'static str {
+        match self {
+            Self::V3 => "3.19.0",
+            Self::V4 => "4.2.0",
+        }
+    }
+}
+
+/// Programs that are installed together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Package {
+    Etcd,
+    Kubernetes(Version),
+    Helm(Helm),
+}
+
+impl Package {
+    fn name(self) -> String {
+        match self {
+            Self::Etcd => format!("etcd-{ETCD}"),
+            Self::Kubernetes(version) => format!("kubernetes-{version}"),
+            Self::Helm(helm) => format!("helm-{}", helm.version()),
+        }
+    }
+
+    fn programs(self) -> &'static [&'static str] {
+        match self {
+            Self::Etcd => &["etcd"],
+            Self::Kubernetes(_) => {
+                &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]
+            }
+            Self::Helm(_) => &["helm"],
+        }
+    }
+
+    fn conda_specs(self) -> Vec<String> {
+        match self {
+            Self::Etcd => vec![format!("etcd=={ETCD}")],
+            Self::Kubernetes(it) => {
+                vec![format!("kubernetes-server=={it}"), format!("kubernetes-client=={it}")]
+            }
+            Self::Helm(helm) => vec![format!("kubernetes-helm=={}", helm.version())],
+        }
+    }
+
+    /// Where to look under `LAB_BINARIES`. A bare `helm` could be either major version, so it is not used.
+    fn places(self, root: &Path) -> Vec<PathBuf> {
+        match self {
+            Self::Etcd => vec![root.to_owned()],
+            Self::Kubernetes(version) => vec![root.join(version.to_string()), root.to_owned()],
+            Self::Helm(Helm::V3) => vec![root.join("helm3")],
+            Self::Helm(Helm::V4) => vec![root.join("helm4")],
+        }
+    }
+
+    fn is_in(self, dir: &Path) -> bool {
+        self.programs().iter().all(|program| dir.join(program).is_file())
+    }
+}
+
+/// The directory that holds the package's programs.
+pub(crate) fn locate(package: Package) -> Result<PathBuf> {
+    Sources::from_env()?.locate(package)
+}
+
+/// The first program of that name on `PATH`.
+pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
+}
+
+/// This machine's architecture, as Go and container images spell it.
+pub(crate) fn go_arch() -> &'static str {
+    match env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
+/// Where programs can come from, in the order tried.
+struct Sources {
+    given: Option<PathBuf>,
+    cache: PathBuf,
+    installers: Vec<PathBuf>,
+    releases: Releases,
+}
+
+impl Sources {
+    fn from_env() -> Result<Self> {
+        let path = |name| std::path::absolute(env::var_os(name)?).ok();
+        let caches = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        Ok(Self {
+            given: path("LAB_BINARIES"),
+            cache: path("LAB_CACHE")
+                .or_else(|| Some(caches()?.join("kubectl-volume-lab")))
+                .context("nowhere to cache programs: set LAB_CACHE or HOME")?,
+            installers: ["micromamba", "mamba", "conda"].into_iter().filter_map(on_path).collect(),
+            releases: Releases::official(),
+        })
+    }
+
+    fn locate(&self, package: Package) -> Result<PathBuf> {
+        if let Some(root) = &self.given {
+            ensure!(root.is_dir(), "LAB_BINARIES names {}, which is not a directory", root.display());
+            if let Some(dir) = package.places(root).into_iter().find(|dir| package.is_in(dir)) {
+                return Ok(dir);
+            }
+        }
+        // Conda environments cannot be moved into place, so a mark says that one is whole.
+        let prefix = self.cache.join(package.name());
+        let (bin, mark) = (prefix.join("bin"), prefix.join("complete"));
+        let cached = || mark.exists() && package.is_in(&bin);
+        if !cached() {
+            fs::create_dir_all(&self.cache)
+                .with_context(|| format!("cannot create {}", self.cache.display()))?;
+            let lock = File::create(self.cache.join("lock"))?;
+            lock.lock()?;
+            if !cached() {
+                self.install(package, &prefix)?;
+                File::create(&mark)?;
+            }
+        }
+        Ok(bin)
+    }
+
+    fn install(&self, package: Package, prefix: &Path) -> Result<()> {
+        eprintln!("lab: installing {} into {}", package.name(), self.cache.display());
+        let keeper = Keeper::start()?;
+        let mut failures = String::new();
+        let mut attempt = |route: &str, install: &dyn Fn() -> Result<()>| {
+            // Clears away what a killed or failed attempt left.
+            let _ = fs::remove_dir_all(prefix);
+            match install() {
+                Ok(()) if package.is_in(&prefix.join("bin")) => return true,
+                Ok(()) => failures += &format!("\n- {route}: it did not install {:?}", package.programs()),
+                Err(error) => failures += &format!("\n- {route}: {error:#}"),
+            }
+            false
+        };
+        let conda = |installer: &Path| {
+            let mut command = Command::new(installer);
+            command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+            keeper.run("the installer", command.arg("--prefix").arg(prefix).args(package.conda_specs()))
+        };
+        if self.installers.iter().any(|installer| attempt(&installer.to_string_lossy(), &|| conda(installer)))
+            || attempt("the official release", &|| {
+                self.releases.install(package, &keeper, &prefix.join("bin"))
+            })
+        {
+            return Ok(());
+        }
+        bail!(
+            "cannot get {}. Put {} in {}, or put micromamba on PATH. Tried:{failures}",
+            package.name(),
+            package.programs().join(", "),
+            package.places(Path::new("$LAB_BINARIES"))[0].display(),
+        )
+    }
+}

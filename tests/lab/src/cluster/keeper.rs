@@ -1,0 +1,115 @@
+//! Makes sure that no process or file outlives its owner, however the owner ends.
+//!
+//! A shared lab is never dropped and a killed test runs no code, so the cleaning is done by a shell
+//! that waits for a pipe to close. The kernel closes it when this process dies.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result, ensure};
+
+/// A killed process can still finish a write, so removing the directory may take a second try.
+const SCRIPT: &str = r#"
+trap '' HUP INT TERM PIPE
+dir=$(mktemp -d "${TMPDIR:-/tmp}/kubectl-volume-lab.XXXXXX") || exit
+echo "$dir"
+read -r _
+kill -s KILL -- "-$1"
+for _ in 1 2 3 4 5; do rm -rf "$dir" && break; sleep 1; done
+"#;
+
+/// A private directory and a process group, both gone once this is dropped or its process dies.
+pub(crate) struct Keeper {
+    dir: PathBuf,
+    shell: Child,
+    /// Leads the group. The shell cannot, since it has to survive killing the group.
+    leader: Child,
+    members: Mutex<Vec<(String, Child)>>,
+}
+
+impl Keeper {
+    pub fn start() -> Result<Self> {
+        let apart = |command: &mut Command| {
+            command
+                .process_group(0)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+        };
+        let leader = apart(&mut Command::new("cat")).context("cannot run cat")?;
+        let mut shell =
+            apart(Command::new("sh").args(["-c", SCRIPT, "lab-keeper", &leader.id().to_string()]))
+                .context("cannot run sh")?;
+        let mut dir = String::new();
+        BufReader::new(shell.stdout.take().context("no pipe from sh")?).read_line(&mut dir)?;
+        ensure!(!dir.is_empty(), "cannot make a temporary directory");
+        Ok(Self { dir: dir.trim_end().into(), shell, leader, members: Mutex::default() })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Starts a process in the group, with its output in `NAME.log`.
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<()> {
+        let child = self.adopt(name, command)?;
+        self.members.lock().unwrap_or_else(PoisonError::into_inner).push((name.to_owned(), child));
+        Ok(())
+    }
+
+    /// Runs a process in the group to its end. A failure carries the end of its output.
+    pub fn run(&self, name: &str, command: &mut Command) -> Result<()> {
+        let status = self.adopt(name, command)?.wait()?;
+        ensure!(status.success(), "{name} failed ({status}):\n{}", self.log_tail(name));
+        Ok(())
+    }
+
+    fn adopt(&self, name: &str, command: &mut Command) -> Result<Child> {
+        let log = File::create(self.log(name))?;
+        command
+            .process_group(self.leader.id() as i32)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
+    }
+
+    /// Fails, once, for a spawned process that has ended.
+    pub fn check(&self) -> Result<()> {
+        let mut members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
+        let ended = members.iter_mut().position(|(_, child)| !matches!(child.try_wait(), Ok(None)));
+        match ended.map(|index| members.remove(index).0) {
+            Some(name) => anyhow::bail!("{name} has ended:\n{}", self.log_tail(&name)),
+            None => Ok(()),
+        }
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.dir.join(format!("{name}.log"))
+    }
+
+    pub fn log_tail(&self, name: &str) -> String {
+        let log = fs::read(self.log(name)).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(15)..].join("\n")
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // `wait` closes the child's stdin first, which is the shell's cue.
+        let _ = self.shell.wait();
+        let _ = self.leader.wait();
+        for (_, member) in self.members.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            let _ = member.wait();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Starting a lab, and sharing it among the tests of one process.
+
+mod control_plane;
+mod keeper;
+pub(crate) mod pki;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use anyhow::Result;
+pub(crate) use control_plane::{ControlPlane, Listen};
+pub(crate) use keeper::Keeper;
+use pki::Pki;
+use tokio::runtime::{Handle, Runtime};
+
+use crate::{
+    NODES, Namespace, Version,
+    api::{Kinds, Object},
+    nodes::Nodes,
+    storage::{self, Backend},
+};
+
+/// A running cluster. It ends when it and its namespaces are dropped, or with the process.
+#[derive(Clone)]
+pub struct Lab(pub(crate) Arc<Cluster>);
+
+pub(crate) struct Cluster {
+    /// First, so that the stand-ins stop before the servers that they talk to.
+    _tasks: Tasks,
+    pub runtime: Handle,
+    pub version: Version,
+    pub plane: ControlPlane,
+    pub backend: Arc<Backend>,
+    pub nodes: Nodes,
+    pub kinds: Kinds,
+    names: Mutex<HashMap<String, u32>>,
+}
+
+/// Owns the runtime. The last handle may go on one of its own threads, where a plain drop panics.
+struct Tasks(Option<Runtime>);
+
+impl Drop for Tasks {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Lab {
+    /// This process's cluster, started on first use. `LAB_KUBERNETES` chooses its version.
+    pub fn shared() -> &'static Self {
+        Self::shared_on(Version::from_env().unwrap_or_else(|error| panic!("{error:#}")))
+    }
+
+    /// This process's cluster without the recovery feature, started on first use.
+    pub fn legacy() -> &'static Self {
+        Self::shared_on(Version::LEGACY)
+    }
+
+    /// This process's cluster of that version, whatever `LAB_KUBERNETES` says.
+    pub fn shared_on(version: Version) -> &'static Self {
+        // A failure is kept too, so that every test reports it at once.
+        type Slot = OnceLock<Result<Lab>>;
+        static LABS: Mutex<BTreeMap<Version, &'static Slot>> = Mutex::new(BTreeMap::new());
+        let slot: &Slot = LABS
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(version)
+            .or_insert_with(|| Box::leak(Box::default()));
+        let lab = slot.get_or_init(|| Self::start(version));
+        lab.as_ref().unwrap_or_else(|error| panic!("cannot start a lab on Kubernetes {version}: {error:#}"))
+    }
+
+    /// A cluster of the caller's own, for a test that would disturb the others.
+    pub fn start(version: Version) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let (plane, backend, nodes) = runtime.block_on(async {
+            let plane = ControlPlane::start(version, Listen::Loopback).await?;
+            let backend = Arc::new(Backend::default());
+            storage::start(&plane.api, &backend, version).await?;
+            let nodes = Nodes::start(&plane, &backend, version).await?;
+            await_controllers(&plane).await?;
+            anyhow::Ok((plane, backend, nodes))
+        })?;
+        Ok(Self(Arc::new(Cluster {
+            runtime: runtime.handle().clone(),
+            _tasks: Tasks(Some(runtime)),
+            version,
+            plane,
+            backend,
+            nodes,
+            kinds: Kinds::default(),
+            names: Mutex::default(),
+        })))
+    }
+
+    pub fn version(&self) -> Version {
+        self.0.version
+    }
+
+    /// A new namespace called `hint`, or `hint-2` and so on if that name has been used.
+    pub fn namespace(&self, hint: &str) -> Namespace {
+        Namespace::open(self.clone(), self.unique_name(hint))
+    }
+
+    /// Holds the logs of the lab's processes, for as long as the lab runs.
+    pub fn dir(&self) -> &Path {
+        self.0.plane.keeper.dir()
+    }
+
+    /// The kubectl of this lab's version.
+    pub fn kubectl_path(&self) -> PathBuf {
+        self.0.plane.programs.join("kubectl")
+    }
+
+    pub(crate) fn unique_name(&self, hint: &str) -> String {
+        let hint = hint.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let mut names = self.0.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut name = hint.clone();
+        while names.contains_key(&name) {
+            let uses = names.entry(hint.clone()).or_default();
+            *uses += 1;
+            name = format!("{hint}-{uses}");
+        }
+        names.insert(name.clone(), 1);
+        name
+    }
+}
+
+/// Waits for the controllers' first work, without which a test's first pod or user would be refused.
+async fn await_controllers(plane: &ControlPlane) -> Result<()> {
+    const MANAGER: &str = "kube-controller-manager";
+    for node in NODES {
+        let path = format!("/api/v1/nodes/{node}");
+        let untainted =
+            async || plane.api.get(&path).await.is_ok_and(|node| node["spec"]["taints"].is_null());
+        plane.wait_until(MANAGER, &format!("{node} takes pods"), untainted).await?;
+    }
+    // `admin` is aggregated from `edit`, and that from `view`, the only one that names this resource.
+    let aggregated = async || {
+        let role = plane.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin").await;
+        role.is_ok_and(|role| {
+            let mut resources = role["rules"].items().iter().flat_map(|rule| rule["resources"].items());
+            resources.any(|resource| resource == "controllerrevisions")
+        })
+    };
+    plane.wait_until(MANAGER, "the built-in roles have their rules", aggregated).await
+}

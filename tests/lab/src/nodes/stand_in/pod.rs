@@ -1,0 +1,152 @@
+//! One pod's life on its node: mount, run, stop, unmount, and let the object go.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    Input, Kubelet,
+    status::{self, Stage},
+    volume::Volumes,
+};
+use crate::{
+    api::{ApiResult, Object},
+    testing::UNREADY_PROBE,
+};
+
+/// A kubelet syncs an untouched pod this often, plus up to half as much again.
+const SYNC_PERIOD: Duration = Duration::from_secs(60);
+/// A pod shows as ended a little before its volumes are free, and callers must cope with that.
+const UNMOUNT_DELAY: Duration = Duration::from_millis(200);
+/// What a shell exits with on SIGTERM.
+const TERMINATED: i32 = 143;
+
+struct Worker {
+    kubelet: Arc<Kubelet>,
+    input: watch::Receiver<Input>,
+    /// The pod as it was first seen.
+    pod: Value,
+    path: String,
+}
+
+pub(super) async fn run(kubelet: Arc<Kubelet>, input: watch::Receiver<Input>) {
+    let pod = input.borrow().object.clone();
+    let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
+    let mut worker = Worker { kubelet, input, pod, path };
+
+    worker.report(Stage::Creating).await;
+    let mut volumes = Volumes::mount(&worker.kubelet, &worker.pod);
+    let started = tokio::select! {
+        biased;
+        () = worker.deleted() => false,
+        () = volumes.mounted() => true,
+    };
+    let end = if started { Stage::Exited(worker.keep_running(&volumes).await) } else { Stage::NeverStarted };
+    worker.report(end).await;
+    sleep(UNMOUNT_DELAY).await;
+    volumes.unmount().await;
+
+    worker.deleted().await;
+    // A finalizer keeps the object, and so the name, even after this.
+    let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": worker.pod.uid()}});
+    while worker
+        .kubelet
+        .api
+        .delete(&worker.path, Some(&options))
+        .await
+        .is_err_and(|error| error.code.is_none())
+    {
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+impl Worker {
+    async fn deleted(&mut self) {
+        // An error means that the object is gone already.
+        let _ = self.input.wait_for(|input| input.object.is_terminating()).await;
+    }
+
+    /// Returns the containers' exit code.
+    async fn keep_running(&mut self, volumes: &Volumes) -> i32 {
+        let mut seen = self.input.borrow().clone();
+        self.report(Stage::Running { ready: is_ready(&seen) }).await;
+        if let Some(code) = exits_by_itself(&self.pod) {
+            return code;
+        }
+        let mut next_sync = Instant::now() + sync_period();
+        loop {
+            let due = tokio::select! {
+                () = sleep_until(next_sync) => true,
+                changed = self.input.changed() => match changed {
+                    Ok(()) => false,
+                    Err(_) => return TERMINATED,
+                },
+            };
+            let input = self.input.borrow_and_update().clone();
+            if input.object.is_terminating() {
+                return TERMINATED;
+            }
+            let flipped = is_ready(&input) != is_ready(&seen);
+            if flipped {
+                self.report(Stage::Running { ready: is_ready(&input) }).await;
+            }
+            next_sync = next_sync.checked_sub(input.skipped - seen.skipped).unwrap_or_else(Instant::now);
+            // Claims are not watched: only a sync of their pod makes the kubelet read them again.
+            let edited = ["/metadata/annotations", "/metadata/labels", "/spec"]
+                .iter()
+                .any(|field| input.object.pointer(field) != seen.object.pointer(field));
+            if due || edited || flipped {
+                volumes.sync();
+                next_sync = Instant::now() + sync_period();
+            }
+            seen = input;
+        }
+    }
+
+    async fn report(&self, stage: Stage) {
+        while let Err(error) = self.write_status(stage).await {
+            sleep(Duration::from_millis(if error.is_conflict() { 10 } else { 1000 })).await;
+        }
+    }
+
+    async fn write_status(&self, stage: Stage) -> ApiResult<()> {
+        let api = &self.kubelet.api;
+        let Some(pod) = api.find(&self.path).await?.filter(|pod| pod.uid() == self.pod.uid()) else {
+            return Ok(());
+        };
+        let version = &pod["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": status::at(stage, &pod)});
+        api.patch(&format!("{}/status", self.path), &patch).await.map(drop)
+    }
+}
+
+fn sync_period() -> Duration {
+    let jitter = (RandomState::new().hash_one(()) % 500) as f64 / 1000.0;
+    SYNC_PERIOD.mul_f64(1.0 + jitter)
+}
+
+/// Every probe passes but the two that tests use to say otherwise.
+fn is_ready(input: &Input) -> bool {
+    input.object["spec"]["containers"].items().iter().all(|container| {
+        let probe = &container["readinessProbe"]["exec"]["command"];
+        *probe != json!(["false"]) && !(input.unready && *probe == json!(UNREADY_PROBE))
+    })
+}
+
+/// Every command runs for ever, except `true` and `false` in a pod that would not restart them.
+fn exits_by_itself(pod: &Value) -> Option<i32> {
+    let command = &pod["spec"]["containers"][0]["command"];
+    match pod["spec"]["restartPolicy"].text() {
+        "Never" | "OnFailure" if *command == json!(["true"]) => Some(0),
+        "Never" if *command == json!(["false"]) => Some(1),
+        _ => None,
+    }
+}

@@ -1,0 +1,73 @@
+//! The truth about a disk, whatever the cluster says of it.
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Namespace, OrFail};
+use crate::{Lab, api::Object, storage::Backend};
+
+/// A disk in the backend. It can be asked about after its claim and PV are gone.
+#[derive(Clone)]
+pub struct Disk {
+    lab: Lab,
+    id: String,
+}
+
+/// Keeps a disk from growing until it is dropped.
+pub struct Stall {
+    _gate: OwnedMutexGuard<()>,
+}
+
+impl Namespace {
+    /// The disk that the claim is bound to now.
+    #[track_caller]
+    pub fn disk(&self, claim: &str) -> Disk {
+        let bound = self.wait_for("pvc", claim, "is Bound", |claim| claim["status"]["phase"] == "Bound");
+        let volume = self.get("pv", bound["spec"]["volumeName"].text());
+        Disk { lab: self.lab().clone(), id: volume["spec"]["csi"]["volumeHandle"].text().to_owned() }
+    }
+}
+
+impl Disk {
+    fn backend(&self) -> &Backend {
+        &self.lab.0.backend
+    }
+
+    /// The volume handle, which is also the name of the PV that it was provisioned with.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn exists(&self) -> bool {
+        self.backend().disk(&self.id).is_ok()
+    }
+
+    /// In bytes.
+    #[track_caller]
+    pub fn size(&self) -> u64 {
+        self.backend().disk(&self.id).or_fail("measure the disk").size
+    }
+
+    /// How many bytes of the disk its filesystem covers, or none before the first mount.
+    #[track_caller]
+    pub fn filesystem_size(&self) -> Option<u64> {
+        self.backend().disk(&self.id).or_fail("measure the filesystem").filesystem
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        self.backend().disk(&self.id).is_ok_and(|disk| disk.mounted)
+    }
+
+    /// Changes one StorageClass parameter for this disk alone, to give one replica a fault or to cure it.
+    #[track_caller]
+    pub fn set_parameter(&self, key: &str, value: &str) {
+        let outcome = self.backend().with_disk(&self.id, |disk| disk.parameters.set(key, value));
+        outcome.flatten().or_fail("set the parameter");
+    }
+
+    /// Keeps an expansion in flight. As on a real cluster, the resizer's call times out after 10 s.
+    #[track_caller]
+    pub fn stall(&self) -> Stall {
+        let gate = self.backend().disk(&self.id).or_fail("stall the disk").gate;
+        Stall { _gate: self.lab.0.runtime.block_on(gate.lock_owned()) }
+    }
+}

@@ -1,0 +1,43 @@
+//! Tests of the lab itself, in one binary so that they share a cluster.
+
+mod access;
+mod nodes;
+
+use lab::{Lab, Namespace, StatefulSet};
+use serde_json::{Value, json};
+
+/// The claim of the one replica that [`one_replica`] starts.
+const CLAIM: &str = "data-db-0";
+
+fn one_replica(hint: &str, class: &str) -> Namespace {
+    let ns = Lab::shared().namespace(hint);
+    StatefulSet::new("db").template("data", "1Gi", class).start(&ns);
+    ns
+}
+
+fn request(size: &str) -> Value {
+    json!({"spec": {"resources": {"requests": {"storage": size}}}})
+}
+
+fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
+}
+
+/// Raises the request, and waits until the rest is up to a node.
+fn expand_in_controller(ns: &Namespace, size: &str) {
+    ns.patch("pvc", CLAIM, request(size));
+    ns.wait_for("pvc", CLAIM, "awaits its node", |claim| {
+        condition(claim, "FileSystemResizePending").is_some()
+    });
+}
+
+fn await_capacity(ns: &Namespace, size: &str) -> Value {
+    ns.wait_for("pvc", CLAIM, &format!("has {size}"), |claim| claim["status"]["capacity"]["storage"] == size)
+}
+
+/// Waits for an event with that reason, and returns its message.
+fn await_event(ns: &Namespace, reason: &str) -> String {
+    let find = || ns.list("events").into_iter().find(|event| event["reason"] == reason);
+    lab::eventually(&format!("there is a {reason} event"), || find().is_some());
+    find().and_then(|event| event["message"].as_str().map(str::to_owned)).unwrap_or_default()
+}
