@@ -9,6 +9,7 @@
 //! as, so both are assembled here. `docs/connecting.md` states the rules.
 
 mod credentials;
+mod document;
 mod exec;
 mod failure;
 mod flags;

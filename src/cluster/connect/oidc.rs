@@ -131,7 +131,7 @@ impl Oidc {
             certificate_authority_data: data,
             ..Cluster::default()
         };
-        let transport = Endpoint::new(request.uri(), &trust, false)?.transport(None);
+        let transport = Endpoint::new(request.uri(), &trust)?.transport(None);
         let (head, body) = transport.send(request).await?.into_parts();
         let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
         Ok((head.status, serde_json::from_slice(&body.to_bytes()).unwrap_or_default()))

@@ -36,7 +36,7 @@ pub struct Sessions {
 
 impl Sessions {
     pub async fn open(settings: &Settings, unattended: bool, reporter: Arc<Reporter>) -> Result<Self> {
-        let endpoint = Endpoint::new(&settings.server, &settings.cluster, settings.in_cluster)?;
+        let endpoint = Endpoint::new(&settings.server, &settings.cluster)?;
         let mut source = Source::choose(settings, unattended, reporter.clone())?;
         let credential = source.fetch().await?;
         let transport = endpoint.transport(credential.identity.as_ref());

@@ -42,8 +42,6 @@ pub struct Settings {
     pub user_file: Option<PathBuf>,
     pub context: Option<String>,
     pub namespace: String,
-    /// Whether these are the pod's service account and its cluster.
-    pub in_cluster: bool,
 }
 
 impl Settings {
@@ -78,7 +76,6 @@ impl Settings {
             cluster.certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
             user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));
         }
-        let in_cluster = own_pod.is_some();
 
         override_cluster(&mut cluster, flags);
         override_credentials(&mut user, flags);
@@ -103,7 +100,7 @@ impl Settings {
         let namespace = given(&flags.namespace).or(given(&context.namespace)).or(given(&of_pod));
         let namespace = checked_namespace(namespace.unwrap_or("default"))?;
         let context = context_name.map(str::to_owned);
-        Ok(Self { server, cluster, user, user_file, context, namespace, in_cluster })
+        Ok(Self { server, cluster, user, user_file, context, namespace })
     }
 }
 
@@ -274,7 +271,7 @@ mod tests {
     fn the_service_account_never_goes_to_another_server() {
         for (kubeconfig, flags) in [("", "--server=https://other"), (KUBECONFIG, "")] {
             let settings = in_pod(kubeconfig, flags).unwrap();
-            assert!(!settings.in_cluster && settings.user.token_file.is_none());
+            assert!(settings.user.token_file.is_none());
             assert_eq!(settings.namespace, "of-pod");
         }
     }

@@ -1,5 +1,6 @@
 //! Whom to trust and which certificate to show, accepting what Go's TLS accepts.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -49,8 +50,8 @@ fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
     CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
 }
 
-/// Trusts the cluster's authority, or else the system's. `follow_file` keeps up with its rotation.
-pub fn trust(cluster: &Cluster, follow_file: bool) -> Result<ClientConfig> {
+/// Trusts the cluster's authority, or else the system's.
+pub fn trust(cluster: &Cluster) -> Result<ClientConfig> {
     let (data, path) =
         (cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref());
     let roots = read_pem("certificate-authority", data, path)?
@@ -66,12 +67,14 @@ pub fn trust(cluster: &Cluster, follow_file: bool) -> Result<ClientConfig> {
     config.accept_invalid_certs = insecure;
     // An empty list spares loading the system's roots, which a container may not have.
     config.root_cert = (insecure || roots.is_some()).then(Vec::new);
-    config.root_cert_file = path.filter(|_| follow_file).map(Into::into);
     let mut tls = config.rustls_client_config().map_err(|error| {
         anyhow!("cannot load the trusted certificates: {}", super::failure::root_cause(&error))
     })?;
-    if let Some(roots) = roots.filter(|_| config.root_cert_file.is_none()) {
-        let authority = Authority::new(roots, tls.crypto_provider().clone())?;
+    if let Some(roots) = roots {
+        let provider = tls.crypto_provider().clone();
+        let at_start = Roots::new(roots, provider.clone())
+            .context("the certificate authority holds no valid certificate")?;
+        let authority = Authority { at_start, file: path.map(Into::into), provider };
         tls.dangerous().set_certificate_verifier(Arc::new(authority));
     }
     Ok(tls)
@@ -80,19 +83,31 @@ pub fn trust(cluster: &Cluster, follow_file: bool) -> Result<ClientConfig> {
 /// Like Go, also accepts a server whose certificate is itself one of the configured ones.
 #[derive(Debug)]
 struct Authority {
-    roots: Vec<CertificateDer<'static>>,
-    chains: Arc<WebPkiServerVerifier>,
+    at_start: Roots,
+    file: Option<PathBuf>,
+    provider: Arc<CryptoProvider>,
 }
 
 impl Authority {
-    fn new(roots: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>) -> Result<Self> {
+    /// Read for each new connection, so that a long run survives the authority's rotation.
+    fn in_file(&self) -> Option<Roots> {
+        let pem = std::fs::read(self.file.as_ref().filter(|file| file.is_file())?).ok()?;
+        Roots::new(certificates(&pem)?, self.provider.clone())
+    }
+}
+
+#[derive(Debug)]
+struct Roots {
+    certificates: Vec<CertificateDer<'static>>,
+    verifier: Arc<WebPkiServerVerifier>,
+}
+
+impl Roots {
+    fn new(certificates: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>) -> Option<Self> {
         let mut store = rustls::RootCertStore::empty();
-        store.add_parsable_certificates(roots.iter().cloned());
-        let chains = WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider).build();
-        Ok(Self {
-            roots,
-            chains: chains.ok().context("the certificate authority holds no valid certificate")?,
-        })
+        store.add_parsable_certificates(certificates.iter().cloned());
+        let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider).build().ok()?;
+        Some(Self { certificates, verifier })
     }
 }
 
@@ -117,9 +132,12 @@ impl ServerCertVerifier for Authority {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+        let in_file = self.in_file();
+        let roots = in_file.as_ref().unwrap_or(&self.at_start);
+        match roots.verifier.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             Err(Error::InvalidCertificate(error))
-                if lacks_trusted_issuer(&error) && self.roots.iter().any(|root| root == certificate) =>
+                if lacks_trusted_issuer(&error)
+                    && roots.certificates.iter().any(|root| root == certificate) =>
             {
                 rustls::client::verify_server_name(&certificate.try_into()?, name)?;
                 Ok(ServerCertVerified::assertion())
@@ -134,7 +152,7 @@ impl ServerCertVerifier for Authority {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
+        self.at_start.verifier.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -143,10 +161,10 @@ impl ServerCertVerifier for Authority {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
+        self.at_start.verifier.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        self.at_start.verifier.supported_verify_schemes()
     }
 }

@@ -55,15 +55,15 @@ pub struct Transport {
 }
 
 impl Endpoint {
-    pub fn new(server: &Uri, cluster: &Cluster, follow_authority_file: bool) -> Result<Self> {
+    pub fn new(server: &Uri, cluster: &Cluster) -> Result<Self> {
         let proxy =
             super::proxy::choose(server, cluster.proxy_url.as_deref(), |name| std::env::var(name).ok())?;
         let uses_tls = |uri: &Uri| uri.scheme_str() == Some("https");
         let trust = if uses_tls(server) || proxy.as_ref().is_some_and(|proxy| uses_tls(proxy.uri())) {
-            tls::trust(cluster, follow_authority_file)?
+            tls::trust(cluster)?
         } else {
             // Never used, so the kubeconfig's authority need not even exist.
-            tls::trust(&Cluster { insecure_skip_tls_verify: Some(true), ..Cluster::default() }, false)?
+            tls::trust(&Cluster { insecure_skip_tls_verify: Some(true), ..Cluster::default() })?
         };
         let server_name = cluster.tls_server_name.as_ref().map(|name| {
             ServerName::try_from(name.clone())
