@@ -2,12 +2,18 @@
 
 mod access;
 mod nodes;
+mod replay;
 
 use lab::{Lab, Namespace, StatefulSet};
 use serde_json::{Value, json};
 
 /// The claim of the one replica that [`one_replica`] starts.
 const CLAIM: &str = "data-db-0";
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
 
 fn one_replica(hint: &str, class: &str) -> Namespace {
     let ns = Lab::shared().namespace(hint);
@@ -39,5 +45,5 @@ fn await_capacity(ns: &Namespace, size: &str) -> Value {
 fn await_event(ns: &Namespace, reason: &str) -> String {
     let find = || ns.list("events").into_iter().find(|event| event["reason"] == reason);
     lab::eventually(&format!("there is a {reason} event"), || find().is_some());
-    find().and_then(|event| event["message"].as_str().map(str::to_owned)).unwrap_or_default()
+    text(&find().unwrap_or_default()["message"]).to_owned()
 }

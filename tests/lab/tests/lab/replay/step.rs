@@ -1,0 +1,167 @@
+//! What a replay does between the objects of a trace.
+
+use std::time::{Duration, Instant};
+
+use lab::eventually;
+use serde::Deserialize;
+
+use super::{Replay, story::state};
+use crate::*;
+
+/// The least time between two periodic syncs of a pod.
+pub const SYNC_PERIOD: Duration = Duration::from_secs(60);
+const POD: &str = "db-0";
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case")]
+pub enum Step {
+    Request {
+        size: String,
+    },
+    /// A request that the API server turns down.
+    Refused {
+        size: String,
+        because: String,
+    },
+    Touch,
+    /// Do nothing for a moment: a kubelet syncs a pod once more just after it starts.
+    Settle,
+    /// The kubelet must not act before its periodic sync.
+    AwaitSync,
+    /// What has just happened must have come too soon for a periodic sync.
+    BeatSync,
+    /// Wait for two more failures, so that one attempt began after the last step.
+    AwaitRetries,
+    Scale {
+        replicas: u32,
+    },
+    DeletePod,
+    DeleteClaim {
+        claim: String,
+    },
+    /// Delete both claims and the pod.
+    StartOver,
+    SelectNode {
+        claim: String,
+        node: String,
+    },
+    Reclaim {
+        policy: String,
+    },
+    /// Keep the released volume for a new claim of the same name, and perhaps put its size back.
+    Reserve {
+        size: Option<String>,
+    },
+    CreateClaim,
+    /// The recording ended before the last pod had started.
+    FinishStarting,
+}
+
+impl Replay {
+    pub fn take(&mut self, step: Step) {
+        let ns = &self.ns;
+        match step {
+            Step::Request { size } => self.edit_claim(CLAIM, request(&size)),
+            Step::Refused { size, because } => {
+                let refusal = ns.try_patch("pvc", CLAIM, request(&size)).expect_err("the request is refused");
+                assert!(refusal.message.ends_with(&because), "{refusal}");
+            }
+            Step::Touch => ns.pod(POD).touch(),
+            Step::Settle => std::thread::sleep(Duration::from_secs(3)),
+            Step::AwaitSync => {
+                let due = self.earliest_sync - ns.pod(POD).skip_ahead(Duration::from_secs(45));
+                await_capacity(ns, "2Gi");
+                assert!(Instant::now() >= due, "the kubelet did not wait for its sync");
+                self.earliest_sync = Instant::now() + SYNC_PERIOD - Duration::from_secs(5);
+            }
+            Step::BeatSync => {
+                assert!(Instant::now() < self.earliest_sync, "the touch did not wake the kubelet")
+            }
+            Step::AwaitRetries => {
+                let failures = || -> u64 {
+                    let events =
+                        ns.list("events").into_iter().filter(|it| it["reason"] == "VolumeResizeFailed");
+                    events.filter_map(|event| event["count"].as_u64()).sum()
+                };
+                let before = failures();
+                eventually("the resizer has failed twice more", || failures() >= before + 2);
+            }
+            Step::Scale { replicas } => drop(ns.patch("sts", "db", json!({"spec": {"replicas": replicas}}))),
+            Step::DeletePod => ns.delete("pod", POD),
+            Step::DeleteClaim { claim } => self.delete_claim(&claim),
+            Step::StartOver => {
+                // Otherwise the controller could make one claim anew while the other is still there.
+                ns.patch("sts", "db", json!({"spec": {"replicas": 0}}));
+                ns.wait_gone("pod", POD);
+                let disk = ns.disk(CLAIM);
+                self.delete_claim(CLAIM);
+                self.delete_claim("wal-db-0");
+                ns.wait_gone("pv", disk.id());
+                assert!(!disk.exists());
+                ns.patch("sts", "db", json!({"spec": {"replicas": 1}}));
+            }
+            Step::SelectNode { claim, node } => {
+                self.edit_claim(&claim, json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));
+            }
+            Step::Reclaim { policy } => self.edit_volume(json!({"persistentVolumeReclaimPolicy": policy})),
+            Step::Reserve { size } => {
+                let mut spec = json!({"claimRef": {"uid": null, "resourceVersion": null}});
+                if let Some(size) = size {
+                    spec["capacity"] = json!({"storage": size});
+                }
+                self.edit_volume(spec);
+            }
+            Step::FinishStarting => {
+                let last = self.expected.iter().rfind(|object| object["kind"] == "Pod");
+                let mut pod = ns.pod(POD).await_ready();
+                pod["metadata"]["uid"] = last.expect("the trace has shown a pod")["metadata"]["uid"].clone();
+                self.expected.push(pod);
+            }
+            Step::CreateClaim => {
+                let mut claim = ns.get("sts", "db")["spec"]["volumeClaimTemplates"][0].take();
+                claim["metadata"] = json!({"name": CLAIM});
+                claim["spec"]["volumeName"] = self.volume().into();
+                ns.create(claim);
+            }
+        }
+    }
+
+    /// A failing claim goes round in circles, so this writes to it at the same point as the trace did.
+    fn at_same_point(&self, claim: &str, write: impl Fn(&Value) -> Result<Value, lab::ApiError>) {
+        let last = self.expected.iter().rfind(|object| object["metadata"]["name"] == claim);
+        let wanted = state(last.expect("the trace has shown the claim"));
+        loop {
+            let now = self.ns.wait_for("pvc", claim, &format!("is {wanted}"), |now| state(now) == wanted);
+            match write(&now["metadata"]["resourceVersion"]) {
+                Ok(_) => return,
+                Err(error) => assert!(error.is_conflict(), "{error}"),
+            }
+        }
+    }
+
+    fn edit_claim(&self, claim: &str, patch: Value) {
+        self.at_same_point(claim, |version| {
+            let mut patch = patch.clone();
+            patch["metadata"]["resourceVersion"] = version.clone();
+            self.ns.try_patch("pvc", claim, patch)
+        });
+    }
+
+    fn delete_claim(&self, claim: &str) {
+        let (path, uid) = (self.ns.path("pvc", claim), self.ns.get("pvc", claim)["metadata"]["uid"].take());
+        self.at_same_point(claim, |version| {
+            self.ns.request("DELETE", &path, Some(json!({"preconditions": {"resourceVersion": version}})))
+        });
+        let gone = || self.ns.try_get("pvc", claim).is_none_or(|now| now["metadata"]["uid"] != uid);
+        eventually("the claim is gone", gone);
+    }
+
+    /// The name of the volume that the claim was first bound to.
+    fn volume(&self) -> String {
+        format!("pvc-{}", text(&self.histories[0].versions()[0]["metadata"]["uid"]))
+    }
+
+    fn edit_volume(&self, spec: Value) {
+        self.ns.patch("pv", &self.volume(), json!({"spec": spec}));
+    }
+}

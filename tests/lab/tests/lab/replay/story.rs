@@ -1,0 +1,135 @@
+//! What a stream of objects says, without what differs from run to run: times, UIDs and retry counts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::*;
+
+const PROVISIONER_FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+/// A real kubelet's events about images and containers, which the traces leave out.
+const ROUTINE: [&str; 4] = ["Pulled", "Created", "Started", "Killing"];
+
+#[derive(Default, PartialEq)]
+pub struct Story {
+    /// For each object, its changes of state in the order in which each was first made.
+    changes: BTreeMap<String, Vec<String>>,
+    events: BTreeSet<String>,
+}
+
+impl Story {
+    pub fn of(objects: &[Value]) -> Self {
+        let mut story = Self::default();
+        let mut incarnations = BTreeMap::<String, Vec<&Value>>::new();
+        let mut last = BTreeMap::new();
+        for object in objects {
+            let (kind, uid) = (text(&object["kind"]), &object["metadata"]["uid"]);
+            if kind == "Event" {
+                story.events.extend(event(object));
+                continue;
+            }
+            // A volume's own name is random, so it goes by its claim's.
+            let name =
+                object["spec"]["claimRef"]["name"].as_str().unwrap_or(text(&object["metadata"]["name"]));
+            let uids = incarnations.entry(format!("{kind} {name}")).or_default();
+            if !uids.contains(&uid) {
+                uids.push(uid);
+            }
+            let key =
+                format!("{kind} {name} #{}", uids.iter().take_while(|other| **other != uid).count() + 1);
+            let now = state(object);
+            let before = last.insert(key.clone(), now.clone()).unwrap_or_default();
+            let change = format!("{before}\n      -> {now}");
+            let changes = story.changes.entry(key).or_default();
+            if before != now && !changes.contains(&change) {
+                changes.push(change);
+            }
+        }
+        story
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let changes =
+            self.changes.iter().flat_map(|(key, all)| all.iter().map(move |it| format!("{key}: {it}")));
+        changes.chain(self.events.iter().cloned()).collect()
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        let own = self.lines();
+        other.lines().iter().all(|line| own.contains(line))
+    }
+
+    /// Explains how this differs from the trace.
+    pub fn against(&self, trace: &Self) -> String {
+        let (seen, expected) = (self.lines(), trace.lines());
+        let only = |these: &[String], those: &[String]| -> String {
+            these.iter().filter(|line| !those.contains(line)).map(|line| format!("\n  {line}")).collect()
+        };
+        match (only(&expected, &seen), only(&seen, &expected)) {
+            (missing, extra) if missing.is_empty() && extra.is_empty() => {
+                format!("the order differs from the trace's:{}", only(&seen, &[]))
+            }
+            (missing, extra) => format!("only in the trace:{missing}\nonly in the lab:{extra}"),
+        }
+    }
+}
+
+/// The compared fields of a claim, a volume or a pod, on one line.
+pub fn state(object: &Value) -> String {
+    let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let mut fields = match text(&object["kind"]) {
+        "PersistentVolumeClaim" => json!({
+            "node": metadata["annotations"][SELECTED_NODE],
+            "request": spec["resources"]["requests"]["storage"],
+            "capacity": status["capacity"]["storage"],
+            "allocated": status["allocatedResources"]["storage"],
+            "state": status["allocatedResourceStatuses"]["storage"],
+            "conditions": Value::from_iter(items(&status["conditions"]).iter().map(|it| json!([it["type"], it["message"]]))),
+        }),
+        "PersistentVolume" => json!({
+            "size": spec["capacity"]["storage"],
+            "before": metadata["annotations"]["volume.alpha.kubernetes.io/pre-resize-capacity"],
+            "policy": spec["persistentVolumeReclaimPolicy"],
+            "held": items(&metadata["finalizers"]).contains(&PROVISIONER_FINALIZER.into()),
+            "claimed": spec["claimRef"]["uid"].is_string(),
+            "on": spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"],
+        }),
+        _ => {
+            let container = &status["containerStatuses"][0]["state"];
+            json!({
+                "node": spec["nodeName"],
+                "grace": metadata["deletionGracePeriodSeconds"],
+                "ready": condition(object, "Ready").map(|ready| json!([ready["status"], ready["reason"]])),
+                "waiting": container["waiting"]["reason"],
+                "running": container["running"].is_object(),
+                "exit": container["terminated"]["exitCode"],
+            })
+        }
+    };
+    fields["terminating"] = metadata["deletionTimestamp"].is_string().into();
+    let set = fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, it)| ![json!(null), json!(false), json!([])].contains(it));
+    set.fold(text(&status["phase"]).to_owned(), |line, (field, value)| format!("{line} {field}={value}"))
+}
+
+/// An event from a kubelet or a sidecar, without the names of the volume and the namespace.
+fn event(event: &Value) -> Option<String> {
+    // A provisioner adds its host and a random ID to its name.
+    let source = text(&event["source"]["component"]).split('_').next()?;
+    let (reason, mut message) = (text(&event["reason"]), text(&event["message"]).to_owned());
+    let ours = source.contains("lab.test") || source == "kubelet" && !ROUTINE.contains(&reason);
+    // Whether a write loses a race to another is chance.
+    if !ours || message.contains("the object has been modified") {
+        return None;
+    }
+    if let Some(start) = message.find("pvc-") {
+        message.replace_range(start..start + "pvc-00000000-0000-0000-0000-000000000000".len(), "PV");
+    }
+    if let (Some(quote), Some(slash)) = (message.find('"'), message.find('/')) {
+        message.replace_range(quote + 1..slash, "NAMESPACE");
+    }
+    let (severity, about) = (text(&event["type"]), text(&event["involvedObject"]["name"]));
+    Some(format!("{severity} event from {source} on {about}: {reason}: {message}"))
+}
