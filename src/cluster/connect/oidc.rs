@@ -155,16 +155,25 @@ fn save(file: &Path, changes: &[Change]) -> Result<()> {
         .tempfile_in(file.parent().context("it is not a file")?)
         .context("cannot lock it")?;
     let file = file.canonicalize()?;
-    let permissions = file.metadata()?.permissions();
-    ensure!(!permissions.readonly(), "it is read-only");
+    let metadata = file.metadata()?;
+    ensure!(!metadata.permissions().readonly(), "it is read-only");
     let text =
         changes.iter().try_fold(std::fs::read_to_string(&file)?, |text, change| apply(&text, change))?;
 
     let mut replacement = tempfile::NamedTempFile::new_in(file.parent().context("it is not a file")?)?;
     replacement.write_all(text.as_bytes())?;
-    replacement.as_file().set_permissions(permissions)?;
+    replacement.as_file().set_permissions(metadata.permissions())?;
+    // Under sudo, the file must stay its owner's.
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        fchown(&replacement, Some(metadata.uid()), None)?;
+    }
     replacement.as_file().sync_all()?;
-    replacement.persist(&file)?;
+    if replacement.persist(&file).is_err() {
+        // A file that is mounted into a container can be written but not replaced.
+        std::fs::write(&file, text)?;
+    }
     Ok(())
 }
 
