@@ -22,6 +22,7 @@ mod version;
 
 pub use api::ApiError;
 pub use cluster::Lab;
+pub use nodes::real::sandbox::on_real_nodes;
 pub use size::{GI, MI, bytes};
 pub use storage::Driver;
 pub use testing::*;

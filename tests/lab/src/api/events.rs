@@ -1,14 +1,18 @@
-//! Recording events as client-go does: in the background, counting repeats on the first one.
+//! Recording events as client-go does: in the background, counting repeats, and dropping a flood.
 
 use std::{
     collections::HashMap,
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{Api, Object, now, reference};
+
+/// An object gets this many events of one type, and then one more for each `REFILL` that passes.
+const BURST: u64 = 25;
+const REFILL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Severity {
@@ -42,8 +46,15 @@ impl Recorder {
 
 async fn write(api: Api, source: Value, mut events: mpsc::UnboundedReceiver<Value>) {
     let mut written = HashMap::<[String; 3], (String, u32)>::new();
+    let mut spent = HashMap::<[String; 2], (Instant, u64)>::new();
     while let Some(mut event) = events.recv().await {
         let object = &event["involvedObject"];
+        let budget = [&object["uid"], &event["type"]].map(|part| part.text().to_owned());
+        let (since, used) = spent.entry(budget).or_insert((Instant::now(), 0));
+        if *used >= BURST + since.elapsed().as_secs() / REFILL.as_secs() {
+            continue;
+        }
+        *used += 1;
         let collection = format!("/api/v1/namespaces/{}/events", object["namespace"].text());
         let key = [&object["uid"], &event["reason"], &event["message"]].map(|part| part.text().to_owned());
         if let Some((name, count)) = written.get_mut(&key) {

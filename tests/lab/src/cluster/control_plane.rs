@@ -16,6 +16,7 @@ use crate::{
     Version,
     api::{Api, Object},
     binaries::{self, Package},
+    nodes::real::Network,
 };
 
 /// Only a start that hangs takes this long, even on a machine that is busy compiling.
@@ -29,6 +30,8 @@ const ETCD_PEER_SOCKET: &str = "unix://etcd:2380";
 pub(crate) enum Listen {
     /// On a free port of 127.0.0.1.
     Loopback,
+    /// Where real nodes and their pods can reach it.
+    Sandbox(Network),
 }
 
 pub(crate) struct ControlPlane {
@@ -185,11 +188,13 @@ impl Listen {
     fn service_address(self) -> Ipv4Addr {
         match self {
             Self::Loopback => Ipv4Addr::new(10, 96, 0, 1),
+            Self::Sandbox(network) => network.address(),
         }
     }
 
     fn socket(self) -> Result<SocketAddrV4> {
         Ok(match self {
+            Self::Sandbox(network) => SocketAddrV4::new(network.address(), 443),
             Self::Loopback => {
                 let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
                 SocketAddrV4::new(Ipv4Addr::LOCALHOST, free)

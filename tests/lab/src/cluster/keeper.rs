@@ -8,20 +8,28 @@ use std::{
     io::{BufRead, BufReader},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     sync::{Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
 
-/// A killed process can still finish a write, so removing the directory may take a second try.
+/// Also removes the cgroups that a file called `cgroups` lists. Killed processes take a moment to leave
+/// those, and can still finish a write, so sweeping may take several tries.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM PIPE
 dir=$(mktemp -d "${TMPDIR:-/tmp}/kubectl-volume-lab.XXXXXX") || exit
 echo "$dir"
 read -r _
 kill -s KILL -- "-$1"
-for _ in 1 2 3 4 5; do rm -rf "$dir" && break; sleep 1; done
+sweep() {
+  [ ! -e "$dir/cgroups" ] || while read -r group; do
+    [ ! -d "$group" ] || find "$group" -depth -type d -exec rmdir {} + || return
+  done <"$dir/cgroups" || return
+  rm -rf "$dir"
+}
+tries=0
+until sweep || [ $((tries += 1)) = 120 ]; do sleep 1; done
 "#;
 
 /// A private directory and a process group, both gone once this is dropped or its process dies.
@@ -69,6 +77,11 @@ impl Keeper {
         let status = self.adopt(name, command)?.wait()?;
         ensure!(status.success(), "{name} failed ({status}):\n{}", self.log_tail(name));
         Ok(())
+    }
+
+    /// Runs a process in the group to its end, with its output going where this process's goes.
+    pub fn run_in_view(&self, command: &mut Command) -> Result<ExitStatus> {
+        Ok(command.process_group(self.leader.id() as i32).stdin(Stdio::null()).status()?)
     }
 
     fn adopt(&self, name: &str, command: &mut Command) -> Result<Child> {

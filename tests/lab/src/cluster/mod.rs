@@ -19,7 +19,10 @@ use tokio::runtime::{Handle, Runtime};
 use crate::{
     NODES, Namespace, Version,
     api::{Kinds, Object},
-    nodes::Nodes,
+    nodes::{
+        Nodes,
+        real::{Network, sandbox},
+    },
     storage::{self, Backend},
 };
 
@@ -79,10 +82,12 @@ impl Lab {
     pub fn start(version: Version) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let (plane, backend, nodes) = runtime.block_on(async {
-            let plane = ControlPlane::start(version, Listen::Loopback).await?;
-            let backend = Arc::new(Backend::default());
+            let real = sandbox::is_inside();
+            let listen = if real { Listen::Sandbox(Network::create()?) } else { Listen::Loopback };
+            let plane = ControlPlane::start(version, listen).await?;
+            let backend = Arc::new(Backend::new(real.then(|| plane.keeper.dir().to_owned())));
             storage::start(&plane.api, &backend, version).await?;
-            let nodes = Nodes::start(&plane, &backend, version).await?;
+            let nodes = Nodes::start(&plane, &backend, version, listen).await?;
             await_controllers(&plane).await?;
             anyhow::Ok((plane, backend, nodes))
         })?;
@@ -100,6 +105,11 @@ impl Lab {
 
     pub fn version(&self) -> Version {
         self.0.version
+    }
+
+    /// Whether pods really run, on real filesystems, as under `cargo real-nodes`.
+    pub fn has_real_nodes(&self) -> bool {
+        matches!(self.0.nodes, Nodes::Real)
     }
 
     /// A new namespace called `hint`, or `hint-2` and so on if that name has been used.

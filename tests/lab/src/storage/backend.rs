@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashMap,
+    fs::{self, File},
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -18,16 +20,34 @@ pub(crate) struct Disk {
     /// How much of the disk its filesystem covers. There is none before the first mount.
     pub filesystem: Option<u64>,
     pub mounted: bool,
+    /// The bytes that a test has used up, on a stand-in node.
+    pub filled: u64,
     /// Growing waits for this, so that a test can keep an expansion in flight.
     pub gate: Arc<tokio::sync::Mutex<()>>,
 }
 
-#[derive(Default)]
 pub(crate) struct Backend {
     disks: Mutex<HashMap<String, Disk>>,
+    /// For real nodes, where each disk is also a sparse file.
+    images: Option<PathBuf>,
 }
 
 impl Backend {
+    pub fn new(images: Option<PathBuf>) -> Self {
+        Self { disks: Mutex::default(), images }
+    }
+
+    pub fn image(&self, id: &str) -> Option<PathBuf> {
+        Some(self.images.as_ref()?.join(format!("{id}.img")))
+    }
+
+    fn size_image(&self, id: &str, size: u64) -> Result<(), Fault> {
+        let Some(path) = self.image(id) else { return Ok(()) };
+        let file = File::options().create(true).truncate(false).write(true).open(path);
+        file.and_then(|file| file.set_len(size))
+            .map_err(|error| Fault::new(Code::Internal, error.to_string()))
+    }
+
     fn disks(&self) -> MutexGuard<'_, HashMap<String, Disk>> {
         self.disks.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -55,15 +75,28 @@ impl Backend {
         }
         let size = parameters.rounded(wanted);
         let node = node.to_owned();
-        let disk =
-            Disk { driver, node, parameters, size, filesystem: None, mounted: false, gate: Arc::default() };
+        let disk = Disk {
+            driver,
+            node,
+            parameters,
+            size,
+            filesystem: None,
+            mounted: false,
+            filled: 0,
+            gate: Arc::default(),
+        };
         check_room(&disks, &disk, size, disk.parameters.provision_code)?;
+        self.size_image(id, size)?;
         disks.insert(id.to_owned(), disk.clone());
         Ok(disk)
     }
 
     pub fn delete(&self, id: &str) {
         self.disks().remove(id);
+        if let Some(image) = self.image(id) {
+            // Deleting is repeated until the PV is gone.
+            let _ = fs::remove_file(image);
+        }
     }
 
     pub fn mount(&self, id: &str) -> Result<(), Fault> {
@@ -125,6 +158,7 @@ impl Backend {
         disk.parameters.check_size(wanted)?;
         check_room(&disks, &disk, wanted.saturating_sub(disk.size), disk.parameters.full_code)?;
         let size = wanted.max(disk.size);
+        self.size_image(id, size)?;
         disk.size = size;
         disks.insert(id.to_owned(), disk);
         Ok(size)

@@ -2,7 +2,7 @@
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Namespace, OrFail};
+use super::{Namespace, OrFail, Space};
 use crate::{Lab, api::Object, storage::Backend};
 
 /// A disk in the backend. It can be asked about after its claim and PV are gone.
@@ -55,6 +55,20 @@ impl Disk {
 
     pub fn is_mounted(&self) -> bool {
         self.backend().disk(&self.id).is_ok_and(|disk| disk.mounted)
+    }
+
+    #[track_caller]
+    pub(super) fn modelled_space(&self) -> Space {
+        let disk = self.backend().disk(&self.id).or_fail("measure the filesystem");
+        let size = disk.filesystem.unwrap_or_default();
+        Space { size, available: size - disk.filled }
+    }
+
+    #[track_caller]
+    pub(super) fn fill_model(&self) {
+        self.backend()
+            .with_disk(&self.id, |disk| disk.filled = disk.filesystem.unwrap_or_default())
+            .or_fail("fill the disk");
     }
 
     /// Changes one StorageClass parameter for this disk alone, to give one replica a fault or to cure it.

@@ -1,6 +1,7 @@
 //! What a test holds. All of it blocks, and can be used from any thread.
 
 mod disk;
+mod inside;
 mod namespace;
 mod objects;
 mod pod;
@@ -12,6 +13,7 @@ mod wait;
 mod webhook;
 
 pub use disk::{Disk, Stall};
+pub use inside::{Data, Space};
 pub use namespace::Namespace;
 pub use objects::History;
 pub use pod::Pod;

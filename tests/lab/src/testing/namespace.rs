@@ -30,6 +30,16 @@ struct Inner {
     kubeconfig: PathBuf,
 }
 
+/// Real pods cost processor time and loop devices. A stand-in's cost less than deleting them would.
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if self.lab.has_real_nodes() {
+            let (api, path) = (self.lab.0.plane.api.clone(), format!("/api/v1/namespaces/{}", self.name));
+            self.lab.0.runtime.spawn(async move { api.delete(&path, None).await });
+        }
+    }
+}
+
 impl Namespace {
     pub(crate) fn open(lab: Lab, name: String) -> Self {
         let home = lab.dir().join("homes").join(&name);

@@ -1,4 +1,4 @@
-//! Acting on one pod, and looking from inside it.
+//! Acting on one pod.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ pub(crate) const UNREADY_PROBE: [&str; 4] = ["test", "!", "-e", "/tmp/unready"];
 
 /// Whichever pod has this name at the time of each call.
 pub struct Pod {
-    ns: Namespace,
-    name: String,
+    pub(super) ns: Namespace,
+    pub(super) name: String,
 }
 
 impl Namespace {
@@ -66,6 +66,9 @@ impl Pod {
         assert_eq!(*probe, json!(UNREADY_PROBE), "{} was not built with switchable_readiness", self.name);
         match &self.ns.lab().0.nodes {
             Nodes::StandIn(pods) => drop(pods.tell(pod.uid(), |input| input.unready = !ready)),
+            Nodes::Real => {
+                drop(self.exec(if ready { r#"rm -f "$1""# } else { r#"touch "$1""# }, &[UNREADY_PROBE[3]]))
+            }
         }
         self.ns.wait_for("pod", &self.name, "shows its new readiness", |pod| is_ready(pod) == ready);
     }

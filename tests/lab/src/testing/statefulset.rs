@@ -76,6 +76,17 @@ impl StatefulSet {
         self.tweak(|set| set["spec"]["template"]["spec"]["affinity"] = affinity)
     }
 
+    /// On real nodes, its pods write checksummed files all the time, to each template added before this.
+    /// [`crate::Pod::data`] and [`crate::Pod::assert_data_kept`] check them.
+    pub fn writing_data(mut self) -> Self {
+        let container = self.container();
+        let mounts = container["volumeMounts"].items().iter().map(|mount| mount["mountPath"].text());
+        let command =
+            Value::from_iter(["sh", "-c", include_str!("writer.sh"), "writer"].into_iter().chain(mounts));
+        container["command"] = command;
+        self
+    }
+
     /// Its pods run but never become Ready, through the readiness probe `exec: ["false"]`.
     pub fn never_ready(self) -> Self {
         self.probe(&["false"])

@@ -1,10 +1,12 @@
 //! Tests of the lab itself, in one binary so that they share a cluster.
 
 mod access;
+mod cleanup;
 mod nodes;
 mod replay;
+mod storage;
 
-use lab::{Lab, Namespace, StatefulSet};
+use lab::{Lab, Namespace, StatefulSet, eventually};
 use serde_json::{Value, json};
 
 /// The claim of the one replica that [`one_replica`] starts.
@@ -19,6 +21,11 @@ fn one_replica(hint: &str, class: &str) -> Namespace {
     let ns = Lab::shared().namespace(hint);
     StatefulSet::new("db").template("data", "1Gi", class).start(&ns);
     ns
+}
+
+/// Gives something that must not happen the time to. A slow machine can only make this too lenient.
+fn linger() {
+    std::thread::sleep(std::time::Duration::from_secs(1));
 }
 
 fn request(size: &str) -> Value {
@@ -44,6 +51,6 @@ fn await_capacity(ns: &Namespace, size: &str) -> Value {
 /// Waits for an event with that reason, and returns its message.
 fn await_event(ns: &Namespace, reason: &str) -> String {
     let find = || ns.list("events").into_iter().find(|event| event["reason"] == reason);
-    lab::eventually(&format!("there is a {reason} event"), || find().is_some());
+    eventually(&format!("there is a {reason} event"), || find().is_some());
     text(&find().unwrap_or_default()["message"]).to_owned()
 }

@@ -9,10 +9,9 @@ use crate::{
     storage::{Claim, Condition, State, volume_size},
 };
 
-#[derive(PartialEq)]
 pub(super) enum Outcome {
-    /// Nothing is left to do.
-    Grown,
+    /// The kubelet takes the filesystem to have this size, which can be less than the PV's.
+    Grown(u64),
     /// It is the resizer's turn, or the driver wants the volume unmounted.
     NotNow,
 }
@@ -27,7 +26,7 @@ impl PodVolume {
         if recovery {
             match claim.state() {
                 Some(State::NodeResizePending | State::NodeResizeInProgress) => {}
-                None if claim.capacity().bytes >= size.bytes => return Ok(Outcome::Grown),
+                None if claim.capacity().bytes >= size.bytes => return Ok(Outcome::Grown(size.bytes)),
                 _ => return Ok(Outcome::NotNow),
             }
             claim.set_state(State::NodeResizeInProgress);
@@ -65,6 +64,6 @@ impl PodVolume {
             claim.finish(&size);
             claim.save(&kubelet.api).await?;
         }
-        Ok(Outcome::Grown)
+        Ok(Outcome::Grown(size.bytes))
     }
 }

@@ -44,7 +44,7 @@ fn conditions(stage: Stage, pod: &Value) -> Vec<Value> {
     let unready = match stage {
         Stage::Running { ready: true } => None,
         Stage::Exited(0) => Some(("PodCompleted", String::new())),
-        Stage::Exited(_) | Stage::NeverStarted => Some(("PodFailed", String::new())),
+        Stage::Exited(_) => Some(("PodFailed", String::new())),
         _ => Some(("ContainersNotReady", format!("containers with unready status: [{}]", names.join(" ")))),
     };
     let before = pod["status"]["conditions"].items();

@@ -220,12 +220,9 @@ impl PodVolume {
             self.kubelet.events.record(&claim.0, Severity::Warning, "FileSystemResizeFailed", &message);
             return Ok(());
         }
-        match self.expand(claim, volume, &mut mount).await {
-            Ok(Outcome::Grown) => mount.size = volume_size(volume).bytes,
-            Ok(Outcome::NotNow) => {}
-            Err(error) => {
-                bail!("MountVolume.Setup failed while expanding volume for volume {name:?} : {error}")
-            }
+        // The kubelet does not note the new size here, so it looks at the volume again once it is mounted.
+        if let Err(error) = self.expand(claim, volume, &mut mount).await {
+            bail!("MountVolume.Setup failed while expanding volume for volume {name:?} : {error}");
         }
         Ok(())
     }
@@ -248,11 +245,10 @@ impl PodVolume {
                 }
                 () = sleep_until(next_try.unwrap_or_else(Instant::now)), if next_try.is_some() => {
                     next_try = match self.grow(volume).await {
-                        Ok(Outcome::Grown) => {
+                        Ok(settled) => {
                             backoff = Backoff::default();
-                            None
+                            (!settled).then(|| Instant::now() + LOOP_DELAY)
                         }
-                        Ok(Outcome::NotNow) => Some(backoff.next_try()),
                         Err(error) => {
                             let failed = "NodeExpandVolume.NodeExpandVolume failed for volume";
                             self.warn("VolumeResizeFailed", &format!("{failed} {:?} : {error}", volume.name()));
@@ -264,17 +260,18 @@ impl PodVolume {
         }
     }
 
-    async fn grow(&self, volume: &Value) -> Result<Outcome> {
+    /// Returns whether the kubelet is content. While it is not, it keeps reading the claim without any
+    /// sync, and after a driver has rounded a size up that lasts for as long as the pod does.
+    async fn grow(&self, volume: &Value) -> Result<bool> {
         let mut mount = self.kubelet.mounts.lock(volume).await;
         let wanted = volume_size(volume).bytes;
         if wanted <= mount.size || self.read_only || mount.refused_online || Driver::of(volume).is_none() {
-            return Ok(Outcome::Grown);
+            return Ok(true);
         }
-        let outcome = self.expand(self.read_claim().await?, volume, &mut mount).await?;
-        if outcome == Outcome::Grown {
-            mount.size = wanted;
+        if let Outcome::Grown(size) = self.expand(self.read_claim().await?, volume, &mut mount).await? {
+            mount.size = size;
         }
-        Ok(outcome)
+        Ok(wanted <= mount.size)
     }
 }
 

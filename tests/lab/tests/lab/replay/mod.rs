@@ -49,8 +49,7 @@ fn replay(version: Version, name: &str) {
         }
     }
     replay.catch_up();
-    // Gives a write that should not happen the time to.
-    std::thread::sleep(Duration::from_secs(1));
+    linger();
     let (seen, expected) = (replay.seen(), Story::of(&replay.expected));
     assert!(seen == expected, "{}", seen.against(&expected));
 }

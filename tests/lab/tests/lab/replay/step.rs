@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use lab::eventually;
 use serde::Deserialize;
 
 use super::{Replay, story::state};
