@@ -8,11 +8,17 @@ use std::collections::BTreeSet;
 use super::{Disk, OrFail, Pod, eventually};
 use crate::{api::Object, storage::claim_of};
 
+/// Comes before every look at a volume. If its mount had not reached the container, the pod would see a
+/// directory of the host instead: checks would pass that should not, and filling it would fill the host.
+const ON_VOLUME: &str = r#"
+grep -q "^/dev/loop[0-9]* $1 xfs " /proc/mounts || { echo "$1 is not a volume of the lab" >&2; exit 1; }
+"#;
+
 /// Takes ever smaller bites, then shows that not even one more file of the writer's would fit.
 const FILL: &str = r#"
 n=0
 for size in 64M 1M 64K 4K; do
-  while n=$((n + 1)); fallocate -l $size "$1/filler-$n"; do :; done 2>/dev/null
+  while [ $((n += 1)) -lt 5000 ] && fallocate -l $size "$1/filler-$n"; do :; done 2>/dev/null
 done
 ! dd if=/dev/zero of="$1/one-more" bs=16384 count=1 conv=fsync 2>/dev/null
 "#;
@@ -40,11 +46,17 @@ impl Pod {
     }
 
     #[track_caller]
+    fn exec_on_volume(&self, mount: &str, script: &str) -> String {
+        self.await_running();
+        self.exec(&format!("{ON_VOLUME}{script}"), &[mount])
+    }
+
+    #[track_caller]
     pub fn df(&self, mount: &str) -> Space {
         if !self.ns.lab().has_real_nodes() {
             return self.disk_at(mount).modelled_space();
         }
-        let table = self.exec(r#"df -Pk "$1" | tail -n 1"#, &[mount]);
+        let table = self.exec_on_volume(mount, r#"df -Pk "$1" | tail -n 1"#);
         let column = |index| {
             let kibibytes = table.split_whitespace().nth(index).unwrap_or_default().parse::<u64>();
             kibibytes.or_fail(&format!("read {table:?}")) * 1024
@@ -56,7 +68,7 @@ impl Pod {
     #[track_caller]
     pub fn fill(&self, mount: &str) {
         if self.ns.lab().has_real_nodes() {
-            self.exec(FILL, &[mount]);
+            self.exec_on_volume(mount, FILL);
         } else {
             self.disk_at(mount).fill_model();
         }
@@ -88,7 +100,8 @@ impl Pod {
             return files;
         }
         eventually(&format!("{} writes a file to {mount}", self.name), || {
-            let sums = self.exec(r#"cd "$1/files" 2>/dev/null || exit 0; ls | xargs -r sha256sum"#, &[mount]);
+            let sums =
+                self.exec_on_volume(mount, r#"cd "$1/files" 2>/dev/null || exit 0; ls | xargs -r sha256sum"#);
             files.clear();
             for (sum, file) in sums.lines().filter_map(|line| line.split_once("  ")) {
                 assert!(sum == file, "{mount}/files/{file} in {} is damaged", self.name);

@@ -13,7 +13,7 @@ fn a_touched_pod_has_its_filesystem_grown() {
     expand_in_controller(&ns, "2Gi");
     ns.pod("db-0").touch();
     await_capacity(&ns, "2Gi");
-    assert_eq!(disk.filesystem_size(), Some(2 * GI));
+    assert_eq!(ns.pod("db-0").df("/data").size.div_ceil(GI), 2);
     assert!(await_event(&ns, "FileSystemResizeSuccessful").contains(disk.id()));
 }
 
@@ -57,7 +57,7 @@ fn an_unmounted_volume_is_grown_at_its_next_mount() {
     assert_eq!((disk.size(), disk.filesystem_size()), (2 * GI, Some(GI)));
 
     ns.patch("sts", "db", json!({"spec": {"replicas": 1}}));
-    assert!(ns.pod("db-0").df("/data").size > GI);
+    assert_eq!(ns.pod("db-0").df("/data").size.div_ceil(GI), 2);
     await_capacity(&ns, "2Gi");
 }
 
@@ -135,7 +135,7 @@ fn a_rounded_size_is_reported_as_allocated_only_with_recovery() {
     expand_in_controller(&ns, "5Gi");
     ns.pod("db-0").touch();
     await_capacity(&ns, if recovery { "5Gi" } else { "8Gi" });
-    assert!(ns.pod("db-0").df("/data").size > 7 * GI);
+    assert_eq!(ns.pod("db-0").df("/data").size.div_ceil(GI), 8);
 }
 
 #[test]

@@ -58,6 +58,7 @@ isolate)
   ip link set lo up
   export TMPDIR=/run/lab LAB_SANDBOX="$(readlink /proc/self/ns/net)"
   # The shell stays as process 1: it reaps orphans, and when it ends the kernel kills the rest.
-  exec unshare --pid --fork --kill-child --mount-proc sh -c '"$@"; exit $?' sandbox "$@"
+  exec unshare --pid --fork --kill-child --mount-proc --propagation unchanged \
+    sh -c '"$@"; exit $?' sandbox "$@"
   ;;
 esac
