@@ -1,6 +1,12 @@
 //! The inside of `kubectl volume`.
 //!
 //! This library is internal and changes without notice: the command line is the public interface.
+//! `docs/architecture.md` shows how the modules fit together.
 
+pub mod cli;
 pub mod cluster;
+pub mod execute;
+pub mod model;
+pub mod plan;
+pub mod render;
 pub mod yaml;

@@ -1,1 +1,15 @@
+//! Everything that talks to the API server.
+
+pub mod api;
 pub mod connect;
+pub mod error;
+pub mod events;
+pub mod journals;
+pub mod lease;
+pub mod mirror;
+pub mod rehearse;
+pub mod survey;
+
+/// Requests in flight for one batch: enough to hide latency, and well inside one user's share
+/// of the API server's priority and fairness queues.
+pub const CONCURRENCY: usize = 16;

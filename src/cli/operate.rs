@@ -1,0 +1,248 @@
+//! The course of every command that writes: plan, show, ask, execute, report.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::args::{DryRun, Format, Writing};
+use super::exit::{Exit, Failure};
+use super::select::{Found, Selection};
+use super::signals;
+use crate::cluster::api::Api;
+use crate::cluster::connect::{self, ConnectFlags, Connection};
+use crate::cluster::error::ApiError;
+use crate::cluster::{CONCURRENCY, lease, rehearse, survey};
+use crate::execute::outcome::Outcome;
+use crate::execute::{self, FOREVER, Setting};
+use crate::model::kind::Kind;
+use crate::model::meta::Seen;
+use crate::model::note::Note;
+use crate::model::snapshot::Snapshot;
+use crate::model::target::Workload;
+use crate::plan::{self, Plan, Reason, UsageError, Work};
+use crate::render::page::{Page, Place, Stream, Tone};
+use crate::render::progress::Progress;
+use crate::{render, yaml};
+
+pub struct Session {
+    pub api: Api,
+    pub writing: Writing,
+    connection: Connection,
+    interrupt: CancellationToken,
+}
+
+/// Everything that the final document holds.
+#[derive(Default)]
+struct Report {
+    place: Place,
+    plans: Vec<Plan>,
+    outcomes: Vec<Outcome>,
+}
+
+impl Session {
+    pub async fn conduct<R>(
+        flags: &ConnectFlags,
+        writing: &Writing,
+        request: Result<R, UsageError>,
+        planner: impl AsyncFnOnce(&Self, R) -> Result<Vec<Plan>, Failure>,
+    ) -> Exit {
+        let mut report = Report::default();
+        let course = async {
+            let request = request?;
+            let connection = connect::connect(flags).await?;
+            report.place =
+                Place { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
+            let (api, interrupt) = (Api::new(&connection), signals::listen()?);
+            let session = Self { api, writing: writing.clone(), connection, interrupt };
+            report.plans = session.unless_interrupted(planner(&session, request)).await?;
+            match session.carry_out(&mut report).await? {
+                Exit::Done if session.connection.warnings_are_fatal() => Err(Failure::new(
+                    Exit::Failed,
+                    "the server sent a warning, and --warnings-as-errors is set",
+                )),
+                exit => Ok(exit),
+            }
+        };
+        let ending = course.await;
+        let exit = ending.as_ref().map_or_else(Failure::print, |exit| *exit);
+        if let Some(format) = writing.output {
+            let error = ending.as_ref().err().map(|failure| &failure.note);
+            let document = render::document::document(
+                &report.place,
+                exit.code(),
+                error,
+                &report.plans,
+                &report.outcomes,
+            );
+            Stream::Stdout.print(&match format {
+                Format::Json => format!("{document:#}\n"),
+                Format::Yaml => yaml::to_string(&document).unwrap_or_default(),
+            });
+        }
+        exit
+    }
+
+    pub async fn find(&self, selection: &Selection, sweep: &[Kind]) -> Result<Vec<Found>, Failure> {
+        selection.find(&self.api, &self.connection.namespace, sweep).await
+    }
+
+    /// Completes plans with the API server's verdict, unless only reading is allowed.
+    pub async fn rehearse(&self, snapshot: &Snapshot, plans: Vec<Plan>) -> Result<Vec<Plan>, ApiError> {
+        let api = self.api.within(&snapshot.namespace);
+        let complete = async |mut plan: Plan| {
+            // The server would only say the same about a shrink, less plainly.
+            if plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink) {
+                return Ok(plan);
+            }
+            let rehearsal = match &plan.work {
+                Work::Start(goal) if self.writing.dry_run != DryRun::Client => {
+                    Some(rehearse::rehearse(&api, snapshot, snapshot.set_for(&plan.workload), goal).await?)
+                }
+                _ => None,
+            };
+            plan::verdict::apply(&mut plan, snapshot, rehearsal.as_ref());
+            Ok(plan)
+        };
+        stream::iter(plans).map(complete).buffered(CONCURRENCY / 4).try_collect().await
+    }
+
+    async fn carry_out(&self, report: &mut Report) -> Result<Exit, Failure> {
+        let dead_leases = self.unless_interrupted(self.check_leases(&mut report.plans)).await?;
+        let Report { place, plans, outcomes } = report;
+        let is_blocked = plans.iter().any(|plan| !plan.blockers.is_empty());
+        let would_write =
+            !is_blocked && self.writing.dry_run == DryRun::None && plans.iter().any(Plan::has_work);
+        let must_ask = would_write && !self.writing.yes;
+        let can_ask = Stream::Stderr.is_terminal() && std::io::stdin().is_terminal();
+        let is_text = self.writing.output.is_none();
+        if is_text {
+            show(Stream::Stdout, plans, place);
+        }
+        // Nobody is asked about a plan that went to a file.
+        if must_ask && can_ask && !(is_text && Stream::Stdout.is_terminal()) {
+            show(Stream::Stderr, plans, place);
+        }
+        let refuse = |why: &str| Err(Failure::new(Exit::Refused, format!("{why}; nothing was changed")));
+        if is_blocked {
+            return refuse("the plan is blocked");
+        } else if !would_write {
+            return Ok(Exit::Done);
+        } else if must_ask && !can_ask {
+            return refuse("there is no terminal to ask at, and --yes was not given");
+        } else if must_ask && !self.ask().await {
+            return refuse("declined");
+        }
+
+        *outcomes = self.execute(plans, dead_leases).await;
+        for outcome in outcomes.iter() {
+            let (mut result, mut trouble) = (Page::on(Stream::Stdout), Page::on(Stream::Stderr));
+            render::outcome::write_result(&mut result, outcome);
+            render::outcome::write_trouble(&mut trouble, outcome, place);
+            for (stream, page) in [(Stream::Stdout, result), (Stream::Stderr, trouble)] {
+                if !page.text().is_empty() && (is_text || stream == Stream::Stderr) {
+                    stream.print(&format!("\n{}", page.text()));
+                }
+            }
+        }
+        Ok(Exit::after(outcomes))
+    }
+
+    /// Blocks the plans of workloads that a live process holds, and returns the leases that are dead.
+    async fn check_leases(&self, plans: &mut [Plan]) -> Result<BTreeMap<Workload, Seen>, Failure> {
+        let check = async |plan: &mut Plan| -> Result<_, ApiError> {
+            let api = self.api.within(&plan.workload.namespace);
+            let Some(found) = survey::if_allowed(lease::find(&api, &plan.workload).await)?.flatten() else {
+                return Ok(None);
+            };
+            let mut page = Page::on(Stream::Stderr);
+            let (holder, seconds) = (&found.holder, found.duration.as_secs());
+            let words = format!(
+                "{holder} has locked {}; waiting up to {seconds}s to see if it is alive",
+                plan.workload
+            );
+            page.paragraph(Tone::Plain, &words);
+            Stream::Stderr.print(page.text());
+            if found.is_alive(&api).await? {
+                plan.block(
+                    Reason::Running,
+                    Note::new(format!("{holder} is working on {} right now", plan.workload)),
+                );
+                return Ok(None);
+            }
+            // A process that died between closing its journal and unlocking left only this.
+            if !plan.has_work() && plan.blockers.is_empty() && self.writing.dry_run == DryRun::None {
+                found.sweep(&api).await;
+            }
+            Ok(Some((plan.workload.clone(), found.seen)))
+        };
+        let dead: Vec<_> = stream::iter(plans).map(check).buffer_unordered(CONCURRENCY).try_collect().await?;
+        Ok(dead.into_iter().flatten().collect())
+    }
+
+    async fn ask(&self) -> bool {
+        Stream::Stderr.print("\n");
+        let question =
+            || dialoguer::Confirm::new().with_prompt("Proceed?").default(false).wait_for_newline(true);
+        let answer = self
+            .interrupt
+            .run_until_cancelled(tokio::task::spawn_blocking(move || question().interact()))
+            .await;
+        if !matches!(answer, Some(Ok(Ok(_)))) {
+            // The prompt hides the cursor, and an interrupted one does not bring it back.
+            let _ = console::Term::stderr().show_cursor();
+            Stream::Stderr.print("\n");
+        }
+        matches!(answer, Some(Ok(Ok(true))))
+    }
+
+    async fn execute(&self, plans: &[Plan], dead_leases: BTreeMap<Workload, Seen>) -> Vec<Outcome> {
+        Stream::Stderr.print("\n");
+        let progress = Progress::new(plans);
+        let timeout = Some(self.writing.timeout).filter(|timeout| !timeout.is_zero());
+        let setting = Setting {
+            api: self.api.clone(),
+            observer: &progress,
+            interrupt: self.interrupt.clone(),
+            deadline: Instant::now() + timeout.unwrap_or(FOREVER).min(FOREVER),
+            actor: format!("{}@{}", whoami::username(), whoami::fallible::hostname().unwrap_or_default()),
+            lease_duration: Duration::from_secs(self.writing.lease_seconds),
+            dead_leases,
+        };
+        let acknowledge = async {
+            self.interrupt.cancelled().await;
+            progress.say("Stopping at the next safe point. Interrupt again to exit at once.");
+            std::future::pending().await
+        };
+        let outcomes = tokio::select! {
+            biased;
+            never = acknowledge => never,
+            outcomes = execute::execute(plans, &setting) => outcomes,
+            never = progress.tick() => match never {},
+        };
+        progress.clear();
+        outcomes
+    }
+
+    async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let interrupted = || Err(Failure::new(Exit::Refused, "interrupted; nothing was changed"));
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(interrupted)
+    }
+}
+
+fn show(stream: Stream, plans: &[Plan], place: &Place) {
+    let mut page = Page::on(stream);
+    if plans.is_empty() {
+        page.line(Tone::Plain, "Nothing to do.");
+    }
+    for plan in plans {
+        render::plan::write(&mut page, plan, place);
+    }
+    stream.print(page.text());
+}

@@ -1,0 +1,147 @@
+//! From targets, `-l` and `-A` to workloads, each with the survey of its namespace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::args::Choosing;
+use super::exit::{Exit, Failure};
+use crate::cluster::api::{Api, Filter};
+use crate::cluster::survey;
+use crate::model::json::Json;
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::note::listing;
+use crate::model::survey::Survey;
+use crate::model::target::{Target, Workload, is_valid_name};
+use crate::model::wish::Scope;
+use crate::plan::UsageError;
+
+/// Namespaces surveyed at a time; each takes several lists.
+const NAMESPACES: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub targets: Vec<Target>,
+    pub choosing: Choosing,
+}
+
+/// What is selected in one namespace.
+pub struct Found {
+    pub survey: Survey,
+    pub workloads: BTreeMap<Workload, Scope>,
+}
+
+impl Selection {
+    pub fn new(targets: Vec<Target>, choosing: &Choosing) -> Result<Self, UsageError> {
+        if !targets.is_empty() && (choosing.all_namespaces || choosing.selector.is_some()) {
+            return Err(UsageError("give either names, or -l and -A, not both".into()));
+        }
+        Ok(Self { targets, choosing: choosing.clone() })
+    }
+
+    pub fn is_by_name(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
+    /// With neither names nor `-l`, every object of the `sweep` kinds is selected.
+    pub async fn find(&self, api: &Api, namespace: &str, sweep: &[Kind]) -> Result<Vec<Found>, Failure> {
+        if !is_valid_name(namespace) {
+            return Err(UsageError(format!("{namespace:?} is not a valid namespace")).into());
+        }
+        let by_namespace = match self.is_by_name() {
+            true => BTreeMap::from([(namespace.to_owned(), self.targets.clone())]),
+            false if self.choosing.all_namespaces => self.search(api, sweep).await?,
+            false => self.search(&api.within(namespace), sweep).await?,
+        };
+        let look = async |(namespace, targets): (String, Vec<Target>)| {
+            let survey = survey::survey(&api.within(&namespace)).await?;
+            Ok(Found { workloads: self.resolve(&survey, &targets)?, survey })
+        };
+        stream::iter(by_namespace).map(look).buffered(NAMESPACES).try_collect().await
+    }
+
+    async fn search(&self, api: &Api, sweep: &[Kind]) -> Result<BTreeMap<String, Vec<Target>>, Failure> {
+        let selector = &self.choosing.selector;
+        let kinds =
+            if selector.is_some() { &[Kind::StatefulSet, Kind::PersistentVolumeClaim] } else { sweep };
+        let mut found = BTreeMap::<_, Vec<_>>::new();
+        for &kind in kinds {
+            let labels =
+                if kind == Kind::ConfigMap { Some(marks::JOURNAL.to_owned()) } else { selector.clone() };
+            for item in api.list(kind, &Filter { labels, ..Filter::metadata() }).await?.items {
+                let [namespace, name] =
+                    ["/metadata/namespace", "/metadata/name"].map(|at| item.text(at).unwrap_or_default());
+                found.entry(namespace).or_default().push(Target::new(kind, name));
+            }
+        }
+        Ok(found)
+    }
+
+    fn resolve(&self, survey: &Survey, targets: &[Target]) -> Result<BTreeMap<Workload, Scope>, Failure> {
+        let mut workloads = BTreeMap::new();
+        for target in targets {
+            let workload = match survey.workload_of(target) {
+                Some(workload) => workload,
+                None if self.is_by_name() => return Err(not_found(survey, target)),
+                None => continue,
+            };
+            let claims: Vec<String> = match target.kind {
+                Kind::PersistentVolumeClaim => vec![target.name.clone()],
+                Kind::Pod => {
+                    survey.snapshot.pods[&target.name].claims.iter().map(|used| used.claim.clone()).collect()
+                }
+                _ => {
+                    workloads.insert(workload, Scope::WholeSet);
+                    continue;
+                }
+            };
+            for claim in claims {
+                let Some(workload) = survey.workload_of(&Target::claim(&claim)) else { continue };
+                if let Scope::Claims(names) =
+                    workloads.entry(workload).or_insert(Scope::Claims(BTreeSet::new()))
+                {
+                    names.insert(claim);
+                }
+            }
+        }
+        Ok(workloads)
+    }
+}
+
+impl Found {
+    /// The names of the selected claims.
+    pub fn claims(&self) -> BTreeSet<String> {
+        let snapshot = &self.survey.snapshot;
+        let of = |(workload, scope): (&Workload, &Scope)| match (scope, snapshot.set_for(workload)) {
+            (Scope::Claims(names), _) => names.iter().cloned().collect(),
+            (Scope::WholeSet, Some(set)) => {
+                snapshot.members(set).iter().map(|m| m.claim.meta.name.clone()).collect()
+            }
+            (Scope::WholeSet, None) => Vec::new(),
+        };
+        self.workloads.iter().flat_map(of).collect()
+    }
+}
+
+fn not_found(survey: &Survey, target: &Target) -> Failure {
+    let snapshot = &survey.snapshot;
+    if target.kind == Kind::Pod && snapshot.pods.contains_key(&target.name) {
+        return Failure::new(Exit::Failed, format!("{target} uses no claim that exists"));
+    }
+    let sets = snapshot.sets.keys().map(Target::set);
+    let claims = snapshot.claims.keys().map(Target::claim);
+    let pods =
+        snapshot.pods.keys().filter(|_| target.kind == Kind::Pod).map(|name| Target::new(Kind::Pod, name));
+    let is_near = |other: &Target| {
+        let typos = if other.kind == target.kind { 2 } else { 0 };
+        strsim::damerau_levenshtein(&other.name, &target.name) <= typos
+    };
+    let near: Vec<_> = sets.chain(claims).chain(pods).filter(is_near).collect();
+    let hint = if near.is_empty() {
+        String::new()
+    } else {
+        format!("; did you mean {}?", listing(near).replace(" and ", " or "))
+    };
+    Failure::new(Exit::Failed, format!("there is no {target} in namespace {}{hint}", snapshot.namespace))
+}

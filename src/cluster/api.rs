@@ -1,0 +1,326 @@
+//! Requests on raw JSON. Reads and dry runs are retried; a real write is sent exactly once,
+//! because a replayed one can answer 404 or 409 after having succeeded.
+
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, Stream, StreamExt};
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use kube::api::{ListParams, WatchParams};
+use kube::core::Status;
+use serde_json::{Value, json};
+
+use super::connect::Connection;
+use super::error::{ApiError, Backoff, Cause};
+use crate::model::json::{self, Json};
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::meta::Seen;
+use crate::model::target::is_valid_name;
+
+/// With the backoff, about three seconds: enough for a hiccup, and quick about a server that is down.
+const READ_RETRIES: u32 = 6;
+const PAGE: u32 = 500;
+
+/// A client for one namespace, or for all.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    timeout: Option<Duration>,
+    namespace: Option<String>,
+    dry_run: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+    pub metadata_only: bool,
+}
+
+impl Filter {
+    pub fn labels(selector: impl Into<String>) -> Self {
+        Self { labels: Some(selector.into()), ..Self::default() }
+    }
+
+    pub fn fields(selector: impl Into<String>) -> Self {
+        Self { fields: Some(selector.into()), ..Self::default() }
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::fields(format!("metadata.name={name}"))
+    }
+
+    pub fn metadata() -> Self {
+        Self { metadata_only: true, ..Self::default() }
+    }
+}
+
+pub struct Listing {
+    pub items: Vec<Value>,
+    pub version: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Patch {
+    Merge(Value),
+    /// RFC 6902 operations, for replacing a map instead of merging into it.
+    Operations(Vec<Value>),
+}
+
+impl Patch {
+    /// Applies only to the object exactly as it was seen.
+    pub fn if_unchanged(seen: &Seen, mut body: Value) -> Self {
+        json::put(&mut body, &["metadata", "resourceVersion"], json!(seen.version));
+        Self::if_same(seen, body)
+    }
+
+    /// Applies only to that object, not to a namesake.
+    pub fn if_same(seen: &Seen, mut body: Value) -> Self {
+        json::put(&mut body, &["metadata", "uid"], json!(seen.uid));
+        Self::Merge(body)
+    }
+}
+
+/// What becomes of the objects that a deleted one owns.
+#[derive(Clone, Copy, Debug)]
+pub enum Propagation {
+    Orphan,
+    Background,
+}
+
+impl Api {
+    pub fn new(connection: &Connection) -> Self {
+        let (client, timeout) = (connection.client.clone(), connection.request_timeout);
+        Self { client, timeout, namespace: None, dry_run: false }
+    }
+
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self.clone() }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// The same client, with every write a server-side dry run.
+    pub fn rehearsing(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
+    }
+
+    pub async fn get(&self, kind: Kind, name: &str) -> Result<Option<Value>, ApiError> {
+        let action = format!("get {kind}/{name}");
+        let call = Call::new(Method::GET, self.object_url(kind, name, &action)?, action);
+        match self.send(call).await {
+            Err(error) if error.cause == Cause::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub async fn list(&self, kind: Kind, filter: &Filter) -> Result<Listing, ApiError> {
+        let action = format!("list {}", kind.plural());
+        let mut params = ListParams::default().limit(PAGE);
+        (params.label_selector, params.field_selector) = (filter.labels.clone(), filter.fields.clone());
+        let mut items = Vec::new();
+        loop {
+            let request = kube::core::Request::new(self.url(kind, &action)?).list(&params);
+            let url = request
+                .map_err(|error| ApiError::new(&action, Cause::Other, error.to_string()))?
+                .uri()
+                .to_string();
+            let mut call = Call::new(Method::GET, url, action.clone());
+            if filter.metadata_only {
+                call.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+            }
+            let mut page = self.send(call).await?;
+            if let Some(Value::Array(more)) = page.get_mut("items").map(Value::take) {
+                items.extend(more.into_iter().map(|item| with_type(kind, item)));
+            }
+            params.continue_token = page.text("/metadata/continue");
+            if params.continue_token.is_none() {
+                return Ok(Listing {
+                    items,
+                    version: page.text("/metadata/resourceVersion").unwrap_or_default(),
+                });
+            }
+        }
+    }
+
+    /// Watch events, as `{type, object}`, from `version` until the server ends the watch.
+    pub async fn watch(
+        &self,
+        kind: Kind,
+        filter: &Filter,
+        version: &str,
+    ) -> Result<impl Stream<Item = Result<Value, ApiError>> + use<>, ApiError> {
+        let action = format!("watch {}", kind.plural());
+        let params = WatchParams {
+            label_selector: filter.labels.clone(),
+            field_selector: filter.fields.clone(),
+            ..WatchParams::default()
+        };
+        let request = kube::core::Request::new(self.url(kind, &action)?).watch(&params, version);
+        let request = request.map_err(|error| ApiError::new(&action, Cause::Other, error.to_string()))?;
+        let body = self.in_time(&action, self.client.request_stream(request)).await?;
+        Ok(body.lines().map(move |line| {
+            let broken = |error: String| ApiError::new(&action, Cause::Transient, error);
+            let event: Value = serde_json::from_str(&line.map_err(|e| broken(e.to_string()))?)
+                .map_err(|error| broken(error.to_string()))?;
+            match event["type"].as_str() {
+                Some("ERROR") => Err(broken(event.text("/object/message").unwrap_or_default())),
+                _ => Ok(event),
+            }
+        }))
+    }
+
+    pub async fn create(&self, kind: Kind, body: Value) -> Result<Value, ApiError> {
+        let action = match body.text("/metadata/name") {
+            Some(name) => format!("create {kind}/{name}"),
+            None => format!("create {}", kind.plural()),
+        };
+        let url = self.url(kind, &action)? + &self.write_options();
+        self.send(Call::new(Method::POST, url, action).with(&with_type(kind, body))).await
+    }
+
+    pub async fn patch(&self, kind: Kind, name: &str, patch: &Patch) -> Result<Value, ApiError> {
+        let action = format!("patch {kind}/{name}");
+        let call =
+            Call::new(Method::PATCH, self.object_url(kind, name, &action)? + &self.write_options(), action);
+        self.send(match patch {
+            Patch::Merge(body) => Call { content_type: "application/merge-patch+json", ..call.with(body) },
+            Patch::Operations(list) => {
+                Call { content_type: "application/json-patch+json", ..call.with(&json!(list)) }
+            }
+        })
+        .await
+    }
+
+    /// Deletes the object only if it is still exactly as it was seen.
+    pub async fn delete(&self, kind: Kind, seen: &Seen, propagation: Propagation) -> Result<Value, ApiError> {
+        let action = format!("delete {kind}/{}", seen.name);
+        let mut options = json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": format!("{propagation:?}"),
+            "preconditions": {"uid": seen.uid, "resourceVersion": seen.version},
+        });
+        // A delete that has a body ignores its query string.
+        if self.dry_run {
+            options["dryRun"] = json!(["All"]);
+        }
+        let url = self.object_url(kind, &seen.name, &action)? + if self.dry_run { "?dryRun=All" } else { "" };
+        self.send(Call::new(Method::DELETE, url, action).with(&options)).await
+    }
+
+    fn write_options(&self) -> String {
+        format!("?fieldManager={}{}", marks::MANAGER, if self.dry_run { "&dryRun=All" } else { "" })
+    }
+
+    fn url(&self, kind: Kind, action: &str) -> Result<String, ApiError> {
+        let (version, plural) = kind.resource();
+        let root = if kind.group().is_empty() { "api" } else { "apis" };
+        Ok(match self.namespace.as_deref().filter(|_| kind.is_namespaced()) {
+            Some(namespace) => {
+                format!("/{root}/{version}/namespaces/{}/{plural}", segment(namespace, action)?)
+            }
+            None => format!("/{root}/{version}/{plural}"),
+        })
+    }
+
+    fn object_url(&self, kind: Kind, name: &str, action: &str) -> Result<String, ApiError> {
+        Ok(format!("{}/{}", self.url(kind, action)?, segment(name, action)?))
+    }
+
+    async fn send(&self, call: Call) -> Result<Value, ApiError> {
+        let repeatable = call.method == Method::GET || self.dry_run;
+        let (mut backoff, started) = (Backoff::default(), tokio::time::Instant::now());
+        loop {
+            let error = match self.send_once(&call).await {
+                Err(error) if repeatable && error.cause == Cause::Transient => error,
+                answer => return answer,
+            };
+            let out_of_time = self.timeout.is_some_and(|timeout| started.elapsed() >= timeout);
+            if out_of_time || backoff.failures() >= READ_RETRIES {
+                return Err(error);
+            }
+            tokio::time::sleep(backoff.after(&error)).await;
+        }
+    }
+
+    async fn send_once(&self, call: &Call) -> Result<Value, ApiError> {
+        let request = http::Request::builder()
+            .method(&call.method)
+            .uri(&call.url)
+            .header(ACCEPT, call.accept)
+            .header(CONTENT_TYPE, call.content_type)
+            .body(call.body.clone().into());
+        let exchange = async {
+            let response = self.client.send(request.map_err(kube::Error::HttpError)?).await?;
+            Ok((response.status(), response.into_body().collect_bytes().await?))
+        };
+        let (code, bytes) = self.in_time(&call.action, exchange).await?;
+        if !code.is_success() {
+            let status =
+                serde_json::from_slice::<Status>(&bytes).unwrap_or_default().with_code(code.as_u16());
+            return Err(ApiError::from_status(&call.action, &status));
+        }
+        serde_json::from_slice(&bytes)
+            .map_err(|_| ApiError::new(&call.action, Cause::Transient, "the answer is not Kubernetes JSON"))
+    }
+
+    /// kube has no read timeout of its own.
+    async fn in_time<T>(
+        &self,
+        action: &str,
+        work: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ApiError> {
+        let limit = self.timeout.unwrap_or(Duration::MAX);
+        match tokio::time::timeout(limit, work).await {
+            Ok(answer) => answer.map_err(|error| ApiError::from_kube(action, &error)),
+            Err(_) => {
+                let message =
+                    format!("the server gave no answer within {}", humantime::format_duration(limit));
+                Err(ApiError::new(action, Cause::Transient, message))
+            }
+        }
+    }
+}
+
+struct Call {
+    method: Method,
+    url: String,
+    action: String,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Vec<u8>,
+}
+
+impl Call {
+    fn new(method: Method, url: String, action: String) -> Self {
+        Self {
+            method,
+            url,
+            action,
+            accept: "application/json",
+            content_type: "application/json",
+            body: Vec::new(),
+        }
+    }
+
+    fn with(self, body: &Value) -> Self {
+        Self { body: body.to_string().into_bytes(), ..self }
+    }
+}
+
+/// Names come from journals too, and must not be able to steer a request elsewhere.
+fn segment<'a>(name: &'a str, action: &str) -> Result<&'a str, ApiError> {
+    let invalid = || ApiError::new(action, Cause::Invalid, format!("{name:?} is not a valid name"));
+    is_valid_name(name).then_some(name).ok_or_else(invalid)
+}
+
+/// The items of a list come without their type.
+fn with_type(kind: Kind, mut object: Value) -> Value {
+    json::put(&mut object, &["apiVersion"], json!(kind.resource().0));
+    json::put(&mut object, &["kind"], json!(kind));
+    object
+}

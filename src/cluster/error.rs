@@ -1,0 +1,91 @@
+//! A failed request, and when to try it again.
+
+use std::time::Duration;
+
+use kube::core::Status;
+
+use super::connect;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action}: {message}")]
+pub struct ApiError {
+    /// Such as `patch pvc/data-db-0`.
+    pub action: String,
+    pub message: String,
+    pub cause: Cause,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    NotFound,
+    /// A precondition failed, or the name is taken.
+    Conflict,
+    /// By authorization, admission or a quota.
+    Forbidden,
+    Invalid,
+    /// No answer, or one that says to come back. A write may have happened all the same.
+    Transient,
+    Other,
+}
+
+impl ApiError {
+    pub fn new(action: &str, cause: Cause, message: impl Into<String>) -> Self {
+        Self { action: action.to_owned(), message: message.into(), cause, retry_after: None }
+    }
+
+    pub fn from_status(action: &str, status: &Status) -> Self {
+        let cause = match status.code {
+            404 => Cause::NotFound,
+            409 => Cause::Conflict,
+            403 => Cause::Forbidden,
+            400 | 422 => Cause::Invalid,
+            408 | 429 | 500.. => Cause::Transient,
+            _ => Cause::Other,
+        };
+        let message = match status.code {
+            401 => "the server rejected the credentials; log in again".to_owned(),
+            code if status.message.is_empty() => format!("the server answered {code}"),
+            _ => status.message.clone(),
+        };
+        let seconds = status.details.as_ref().map(|details| details.retry_after_seconds).filter(|s| *s > 0);
+        Self {
+            retry_after: seconds.map(|s| Duration::from_secs(s.into())),
+            ..Self::new(action, cause, message)
+        }
+    }
+
+    pub fn from_kube(action: &str, error: &kube::Error) -> Self {
+        if let kube::Error::Api(status) = error {
+            return Self::from_status(action, status);
+        }
+        let failure = connect::explain(error);
+        Self::new(action, if failure.transient { Cause::Transient } else { Cause::Other }, failure.message)
+    }
+
+    /// Whether looking again and retrying can help.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.cause, Cause::Transient | Cause::Conflict | Cause::NotFound)
+    }
+}
+
+/// Pauses between attempts, doubling from a blink to a few seconds.
+#[derive(Default)]
+pub struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    const FIRST: Duration = Duration::from_millis(50);
+    const LONGEST: Duration = Duration::from_secs(5);
+
+    pub fn failures(&self) -> u32 {
+        self.failures
+    }
+
+    pub fn after(&mut self, error: &ApiError) -> Duration {
+        let pause = Self::FIRST.saturating_mul(1 << self.failures.min(16));
+        self.failures += 1;
+        pause.max(error.retry_after.unwrap_or_default()).min(Self::LONGEST)
+    }
+}

@@ -1,0 +1,45 @@
+//! Recording Kubernetes events.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+
+use super::api::Api;
+use super::error::ApiError;
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::meta::Seen;
+
+/// The API server's limit on a message, in bytes.
+const LONGEST: usize = 1024;
+
+pub struct Notice {
+    pub reason: String,
+    pub message: String,
+    pub is_warning: bool,
+}
+
+pub async fn record(api: &Api, kind: Kind, about: &Seen, notice: &Notice) -> Result<(), ApiError> {
+    // Events about cluster-wide objects live in `default`.
+    let (api, namespace) =
+        if kind.is_namespaced() { (api.clone(), api.namespace()) } else { (api.within("default"), "") };
+    let now = Time(Timestamp::now());
+    let event = json!({
+        "metadata": {"generateName": format!("{}-", marks::MANAGER)},
+        "involvedObject": {
+            "apiVersion": kind.resource().0,
+            "kind": kind,
+            "namespace": namespace,
+            "name": about.name,
+            "uid": about.uid,
+        },
+        "type": if notice.is_warning { "Warning" } else { "Normal" },
+        "reason": notice.reason,
+        "message": &notice.message[..notice.message.floor_char_boundary(LONGEST)],
+        "source": {"component": marks::MANAGER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    });
+    api.create(Kind::Event, event).await.map(drop)
+}

@@ -1,0 +1,88 @@
+//! Reading what a plan needs.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+use serde_json::Value;
+
+use super::api::{Api, Filter};
+use super::error::{ApiError, Cause};
+use super::{CONCURRENCY, journals};
+use crate::model::journal::swap::Dependent;
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
+use crate::model::set::Set;
+use crate::model::snapshot::Snapshot;
+use crate::model::survey::Survey;
+
+/// The kinds in a snapshot that no operation can do without.
+pub const ESSENTIAL: [Kind; 4] =
+    [Kind::StatefulSet, Kind::PersistentVolumeClaim, Kind::Pod, Kind::ControllerRevision];
+
+pub fn warnings() -> Filter {
+    Filter::fields("type=Warning")
+}
+
+/// Reads one namespace.
+pub async fn survey(api: &Api) -> Result<Survey, ApiError> {
+    let (everything, warnings) = (Filter::default(), warnings());
+    let (listings, events, records) = future::try_join3(
+        future::try_join_all(ESSENTIAL.map(|kind| api.list(kind, &everything))),
+        async { if_allowed(api.list(Kind::Event, &warnings).await) },
+        journals::list(api),
+    )
+    .await?;
+    let mut survey =
+        Survey { snapshot: Snapshot::new(api.namespace()), records, unreadable: BTreeSet::new() };
+    for (kind, listing) in ESSENTIAL.into_iter().zip(listings) {
+        listing.items.into_iter().for_each(|item| survey.snapshot.insert(kind, item));
+    }
+    match events {
+        Some(listing) => listing.items.into_iter().for_each(|item| survey.snapshot.insert(Kind::Event, item)),
+        None => drop(survey.unreadable.insert(Kind::Event)),
+    }
+    Ok(survey)
+}
+
+/// Adds these claims' volumes, by name, since a list of volumes spans the cluster.
+pub async fn add_volumes(api: &Api, survey: &mut Survey, claims: &BTreeSet<String>) -> Result<(), ApiError> {
+    let names: Vec<String> =
+        claims.iter().filter_map(|name| survey.snapshot.claims.get(name)?.volume.clone()).collect();
+    let mut answers = stream::iter(names)
+        .map(async |name| if_allowed(api.get(Kind::PersistentVolume, &name).await))
+        .buffer_unordered(CONCURRENCY);
+    while let Some(answer) = answers.try_next().await? {
+        match answer {
+            Some(Some(volume)) => survey.snapshot.insert(Kind::PersistentVolume, volume),
+            Some(None) => {}
+            None => {
+                survey.unreadable.insert(Kind::PersistentVolume);
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What the set owns besides claims, and the kinds that could not be searched.
+pub async fn dependents(api: &Api, set: &Set) -> Result<(Vec<Dependent>, Vec<Kind>), ApiError> {
+    let search = async |kind| if_allowed(api.list(kind, &Filter::metadata()).await);
+    let listings = future::try_join_all(Dependent::KINDS.map(search)).await?;
+    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
+    for (kind, listing) in Dependent::KINDS.into_iter().zip(listings) {
+        let owned = |item: &Value| Dependent::of(kind, &Meta::of(item), set);
+        match listing {
+            Some(listing) => found.extend(listing.items.iter().filter_map(owned)),
+            None => unreadable.push(kind),
+        }
+    }
+    Ok((found, unreadable))
+}
+
+/// `None` when the caller may not read it, which makes a check "not made" instead of an error.
+pub fn if_allowed<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match answer {
+        Err(error) if error.cause == Cause::Forbidden => Ok(None),
+        other => other.map(Some),
+    }
+}

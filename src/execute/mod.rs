@@ -1,0 +1,211 @@
+//! Carrying out approved plans.
+
+pub mod next;
+pub mod outcome;
+mod perform;
+mod run;
+pub mod step;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
+use outcome::{ClaimReport, Ending, Outcome};
+use perform::Performer;
+use run::{Retreat, Run, sentence};
+use step::Step;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::api::Api;
+use crate::cluster::error::{ApiError, Cause};
+use crate::cluster::events::{self, Notice};
+use crate::cluster::journals::{self, Store};
+use crate::cluster::lease::{Lock, LockError};
+use crate::cluster::mirror::Mirror;
+use crate::model::journal::{FORMAT_VERSION, Journal, Progress};
+use crate::model::json::{self, Json};
+use crate::model::kind::Kind;
+use crate::model::meta::Seen;
+use crate::model::note::{Note, listing};
+use crate::model::snapshot::Snapshot;
+use crate::model::target::Workload;
+use crate::plan::{Plan, Work};
+
+/// Workloads at a time. Each may have a batch of requests in flight.
+const WORKLOADS: usize = 8;
+/// A deadline that never comes, and that adding to an instant cannot overflow.
+pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Where progress goes.
+pub trait Observer: Sync {
+    fn did(&self, workload: &Workload, step: &Step);
+    /// `what` completes "waiting for".
+    fn waiting(&self, workload: &Workload, what: &str);
+    /// Called on every look at the cluster, whether or not anything changed.
+    fn claims(&self, workload: &Workload, claims: &[ClaimReport]);
+    fn ended(&self, workload: &Workload);
+}
+
+pub struct Setting<'a> {
+    pub api: Api,
+    pub observer: &'a dyn Observer,
+    /// Asks to stop at the next safe point.
+    pub interrupt: CancellationToken,
+    pub deadline: Instant,
+    /// Who is running this, for journals and leases.
+    pub actor: String,
+    pub lease_duration: Duration,
+    /// Leases that were watched running out.
+    pub dead_leases: BTreeMap<Workload, Seen>,
+}
+
+/// One outcome for each plan that has work, in order.
+pub async fn execute(plans: &[Plan], setting: &Setting<'_>) -> Vec<Outcome> {
+    let mirrors: BTreeMap<&str, OnceCell<Mirror>> =
+        plans.iter().map(|plan| (plan.workload.namespace.as_str(), OnceCell::new())).collect();
+    let runs = plans.iter().filter(|plan| plan.has_work()).map(async |plan| {
+        let outcome = locked(plan, setting, &mirrors[plan.workload.namespace.as_str()]).await;
+        setting.observer.ended(&plan.workload);
+        outcome.unwrap_or_else(|ending| Outcome::untouched(&plan.workload, ending))
+    });
+    let mut outcomes: Vec<_> = stream::iter(runs).buffer_unordered(WORKLOADS).collect().await;
+    outcomes.sort_by_key(|outcome| plans.iter().position(|plan| plan.workload == outcome.workload));
+    outcomes
+}
+
+async fn locked(plan: &Plan, setting: &Setting<'_>, mirror: &OnceCell<Mirror>) -> Result<Outcome, Ending> {
+    let workload = &plan.workload;
+    if setting.interrupt.is_cancelled() {
+        return Err(Ending::Unfinished(Note::new(
+            "Interrupted before it was started. Run the same command again",
+        )));
+    }
+    let api = setting.api.within(&workload.namespace);
+    let holder = format!("{} ({})", setting.actor, short_id());
+    let dead = setting.dead_leases.get(workload).cloned();
+    let lock =
+        Lock::take(&api, workload, &holder, setting.lease_duration, dead).await.map_err(
+            |error| match error {
+                LockError::Held(_) => Ending::Refused(Note::new(error.to_string())),
+                LockError::Api(error) => not_started(&error),
+            },
+        )?;
+    let outcome = async {
+        let mirror =
+            mirror.get_or_try_init(|| Mirror::start(&api)).await.map_err(|error| not_started(&error))?;
+        operate(plan, setting, Performer { api: &api, mirror }, &lock).await
+    };
+    let mut outcome = outcome.await;
+    if let (Err(error), Ok(outcome)) = (lock.release().await, &mut outcome) {
+        outcome.remarks.push(format!("Its lease was left to run out: {error}"));
+    }
+    outcome
+}
+
+async fn operate(
+    plan: &Plan,
+    setting: &Setting<'_>,
+    performer: Performer<'_>,
+    lock: &Lock,
+) -> Result<Outcome, Ending> {
+    let (api, workload) = (performer.api, &plan.workload);
+    let journal = match &plan.work {
+        Work::Resume(journal) | Work::Abort(journal) => Journal::clone(journal),
+        Work::Nothing => return Err(Ending::Done),
+        Work::Start(goal) => Journal {
+            format_version: FORMAT_VERSION,
+            id: short_id(),
+            workload: workload.clone(),
+            started_by: setting.actor.clone(),
+            started_at: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
+            goal: goal.clone(),
+            progress: Progress::default(),
+        },
+    };
+    let stored =
+        journals::read(api, workload).await.map_err(|error| not_started(&error))?.map(|record| record.seen);
+    if stored != plan.record {
+        let message = "Another operation started or ended after the plan was made. Run the command again";
+        return Err(Ending::Refused(Note::new(message)));
+    }
+    let view = performer.mirror.subscribe();
+    if let Some(change) = staleness(plan, &journal, &view.borrow().snapshot) {
+        return Err(Ending::Refused(change));
+    }
+
+    let job = journal.goal.job;
+    let notice = |reason: &str, message: String, is_warning| Notice {
+        reason: format!("{job:?}{reason}"),
+        message,
+        is_warning,
+    };
+    let started = notice("Started", format!("{}: {}", setting.actor, plan.title), false);
+    let is_new = matches!(plan.work, Work::Start(_));
+    let mut run = Run::new(journal, setting, performer, lock, Store::new(api.clone(), stored));
+    run.open(is_new).await?;
+    let first = if is_new { tell(performer, &run.journal, &started).await } else { Ok(()) };
+    if matches!(plan.work, Work::Abort(_)) {
+        run.retreat(Retreat::Abort);
+    }
+    let ending = run.drive().await;
+    let journal = run.journal;
+    let mut outcome = Outcome::of(
+        &view.borrow().snapshot,
+        workload,
+        &journal.goal,
+        ending,
+        journal.progress.remarks.clone(),
+    );
+    let ended = match &outcome.ending {
+        Ending::Done => notice("Finished", plan.title.clone(), false),
+        Ending::Aborted => notice("Aborted", plan.title.clone(), false),
+        Ending::Unfinished(note) => notice("Paused", note.message.clone(), false),
+        Ending::Failed(note) | Ending::Refused(note) => notice("Failed", note.message.clone(), true),
+    };
+    if let Err(error) = tell(performer, &journal, &ended).await.and(first) {
+        outcome.remarks.push(format!("An event was not recorded: {error}"));
+    }
+    Ok(outcome)
+}
+
+/// What changed between a new plan and its first write.
+fn staleness(plan: &Plan, journal: &Journal, snapshot: &Snapshot) -> Option<Note> {
+    let Work::Start(goal) = &plan.work else { return None };
+    let workload = &plan.workload;
+    next::drift(snapshot, journal).or_else(|| {
+        let (before, now) = plan.set_spec.as_ref().zip(snapshot.set_for(workload))?;
+        let fields = Some(json::differences("spec", before, now.raw.at("/spec")))
+            .filter(|fields| !fields.is_empty())?;
+        let message = format!("{} of {workload} changed after the plan was made", listing(fields));
+        Some(Note::new(message).suggest("To plan again", goal.command(workload)))
+    })
+}
+
+/// Records an event on the workload, if it exists.
+async fn tell(performer: Performer<'_>, journal: &Journal, notice: &Notice) -> Result<(), ApiError> {
+    let target = &journal.workload.target;
+    let about = {
+        let view = performer.mirror.subscribe();
+        let snapshot = &view.borrow().snapshot;
+        match target.kind {
+            Kind::StatefulSet => snapshot.sets.get(&target.name).map(|set| set.meta.seen()),
+            _ => snapshot.claims.get(&target.name).map(|claim| claim.meta.seen()),
+        }
+    };
+    match about {
+        Some(about) => events::record(performer.api, target.kind, &about, notice).await,
+        None => Ok(()),
+    }
+}
+
+fn not_started(error: &ApiError) -> Ending {
+    let note = Note::new(sentence(error));
+    if error.cause == Cause::Forbidden { Ending::Refused(note) } else { Ending::Failed(note) }
+}
+
+fn short_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect()
+}

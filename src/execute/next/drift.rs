@@ -1,0 +1,65 @@
+//! Noticing that something the plan relied on has changed.
+
+use crate::model::journal::{ClaimGoal, Journal};
+use crate::model::note::Note;
+use crate::model::set::Set;
+use crate::model::snapshot::Snapshot;
+use crate::model::wish::Scope;
+
+pub fn drift(snapshot: &Snapshot, journal: &Journal) -> Option<Note> {
+    let set = snapshot.set_for(&journal.workload);
+    let again = journal.goal.command(&journal.workload);
+    if let Some(set) = set
+        && journal.progress.swapped_to.is_some()
+        && !set.has_sizes(&journal.goal.template_sizes())
+    {
+        let message = format!(
+            "Something else re-created {} without the new size, probably a GitOps tool or an operator. \
+             The claims keep their size. Change the size at the source, or pause it",
+            journal.workload
+        );
+        return Some(Note::new(message).suggest("Then", again));
+    }
+    let in_claims = || journal.goal.active_claims().find_map(|wanted| in_claim(snapshot, set, wanted));
+    let change = in_set(snapshot, set, journal).or_else(in_claims)?;
+    Some(Note::new(format!("{change} after the plan was approved")).suggest("To plan again", again))
+}
+
+fn in_set(snapshot: &Snapshot, set: Option<&Set>, journal: &Journal) -> Option<String> {
+    let Journal { workload, goal, progress, .. } = journal;
+    if goal.wish.scope != Scope::WholeSet {
+        return None;
+    }
+    let Some(set) = set.filter(|set| !set.meta.terminating) else {
+        return Some(format!("{workload} was deleted"));
+    };
+    if Some(&set.meta.uid) != progress.swapped_to.as_ref().or(goal.set_uid.as_ref()) {
+        return Some(format!("{workload} was replaced"));
+    }
+    for (name, change) in &goal.templates {
+        if set.template(name).is_none_or(|template| ![change.from, change.to].contains(&template.size)) {
+            return Some(format!("Template {name:?} of {workload} changed"));
+        }
+    }
+    let unplanned = snapshot.members(set).into_iter().find(|member| {
+        let wanted = goal.templates.get(&member.template.name);
+        let size = member.claim.request.max(member.claim.capacity);
+        wanted.is_some_and(|change| size < change.to) && goal.claim(member.claim.name()).is_none()
+    })?;
+    Some(format!("pvc/{} appeared, at {},", unplanned.claim.name(), unplanned.claim.request))
+}
+
+fn in_claim(snapshot: &Snapshot, set: Option<&Set>, wanted: &ClaimGoal) -> Option<String> {
+    let ClaimGoal { name, uid, change, .. } = wanted;
+    let Some(claim) = snapshot.claims.get(name).filter(|claim| !claim.meta.terminating) else {
+        // A scale-down may take its claims with it.
+        let is_scaled_down =
+            set.is_some_and(|set| set.slot_of(name).is_some_and(|(_, at)| !set.ordinals.contains(&at)));
+        return (uid.is_some() && !is_scaled_down).then(|| format!("pvc/{name} was deleted"));
+    };
+    if uid.as_ref().is_some_and(|uid| *uid != claim.meta.uid) {
+        return Some(format!("pvc/{name} was replaced"));
+    }
+    let is_expected = [change.from, change.to].contains(&claim.request);
+    (!is_expected).then(|| format!("The request of pvc/{name} was changed to {}", claim.request))
+}

@@ -1,0 +1,114 @@
+//! How a run ended, as the cluster shows it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::model::expansion::{State, diagnose};
+use crate::model::journal::{Action, ClaimGoal, Goal};
+use crate::model::note::Note;
+use crate::model::size::Size;
+use crate::model::snapshot::Snapshot;
+use crate::model::target::Workload;
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub workload: Workload,
+    pub ending: Ending,
+    pub claims: Vec<ClaimReport>,
+    /// The live size of each template that the goal names.
+    pub templates: BTreeMap<String, Size>,
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Done,
+    Aborted,
+    /// Nothing was written.
+    Refused(Note),
+    /// Safe as it stands.
+    Unfinished(Note),
+    Failed(Note),
+}
+
+impl Ending {
+    pub fn note(&self) -> Option<&Note> {
+        match self {
+            Self::Done | Self::Aborted => None,
+            Self::Refused(note) | Self::Unfinished(note) | Self::Failed(note) => Some(note),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimReport {
+    pub claim: String,
+    pub wanted: Size,
+    pub request: Size,
+    pub capacity: Size,
+    pub state: State,
+    /// The driver's own words.
+    pub message: Option<String>,
+}
+
+impl ClaimReport {
+    /// One for each claim that the goal changes and that exists.
+    pub fn all(snapshot: &Snapshot, goal: &Goal) -> Vec<Self> {
+        let report = |wanted: &ClaimGoal| {
+            let claim = snapshot.claims.get(&wanted.name).filter(|_| wanted.action != Action::Keep)?;
+            let expansion = diagnose(snapshot, claim);
+            Some(Self {
+                claim: wanted.name.clone(),
+                wanted: wanted.change.to,
+                request: claim.request,
+                capacity: claim.capacity,
+                state: expansion.state,
+                message: expansion.message,
+            })
+        };
+        goal.claims.iter().filter_map(report).collect()
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.request == self.wanted
+    }
+
+    pub fn in_words(&self) -> &'static str {
+        if self.is_started() { self.state.in_words() } else { "not changed" }
+    }
+}
+
+impl Outcome {
+    pub fn untouched(workload: &Workload, ending: Ending) -> Self {
+        Self {
+            workload: workload.clone(),
+            ending,
+            claims: Vec::new(),
+            templates: BTreeMap::new(),
+            remarks: Vec::new(),
+        }
+    }
+
+    pub fn of(
+        snapshot: &Snapshot,
+        workload: &Workload,
+        goal: &Goal,
+        ending: Ending,
+        remarks: Vec<String>,
+    ) -> Self {
+        let templates = snapshot.set_for(workload).into_iter().flat_map(|set| &set.templates);
+        let templates = templates.filter(|template| goal.templates.contains_key(&template.name));
+        let claims = ClaimReport::all(snapshot, goal);
+        let is_unproved = !claims.is_empty() && claims.iter().all(|claim| claim.state == State::Queued);
+        let ending = match ending {
+            Ending::Done if is_unproved => Ending::Unfinished(Note::new(
+                "The new size is requested, but no volume has it yet. They grow by themselves once pods mount them",
+            )),
+            other => other,
+        };
+        let templates = templates.map(|template| (template.name.clone(), template.size)).collect();
+        Self { workload: workload.clone(), ending, claims, templates, remarks }
+    }
+}

@@ -1,0 +1,198 @@
+//! Turning one step into requests. No decisions are made here.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::{Value, json};
+
+use super::step::Step;
+use crate::cluster::api::{Api, Patch, Propagation};
+use crate::cluster::error::{ApiError, Cause};
+use crate::cluster::mirror::Mirror;
+use crate::cluster::{CONCURRENCY, rehearse};
+use crate::model::journal::swap::{Blueprint, Dependent, Swap};
+use crate::model::journal::{Journal, Progress, TemplateRoute};
+use crate::model::kind::Kind;
+use crate::model::meta::{Meta, Seen};
+use crate::model::note::Note;
+use crate::model::{marks, writes};
+use crate::plan;
+
+/// What a step found out that only the journal can keep.
+pub enum Finding {
+    Nothing,
+    CannotWake(String),
+    SwapBegun(Box<Swap>),
+    SetDeleted,
+    HandedOver {
+        to: String,
+        left_out: Vec<String>,
+    },
+    /// A dry run says not to go on.
+    Blocked(Note),
+}
+
+impl Finding {
+    pub fn enter(self, progress: &mut Progress) {
+        match self {
+            Self::Nothing | Self::Blocked(_) => {}
+            Self::CannotWake(_) if progress.cannot_wake => {}
+            Self::CannotWake(why) => {
+                progress.cannot_wake = true;
+                progress
+                    .remarks
+                    .push(format!("Kubelets were left to their own sync, which is slower: {why}"));
+            }
+            Self::SwapBegun(swap) => progress.swap = Some(*swap),
+            Self::SetDeleted => progress.amend_swap(|swap| swap.deleted = true),
+            Self::HandedOver { to, left_out } => {
+                progress.amend_swap(|swap| swap.handed_to = Some(to));
+                progress.remarks.extend(left_out);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Performer<'a> {
+    pub api: &'a Api,
+    pub mirror: &'a Mirror,
+}
+
+impl Performer<'_> {
+    pub async fn perform(self, step: &Step, journal: &Journal) -> Result<Finding, ApiError> {
+        let (kind, name) = step.object();
+        let patch = match step {
+            Step::SetRequest { claim, size } => Patch::if_unchanged(claim, writes::request(*size)),
+            Step::Wake { pod, token } => return self.wake(pod, Some(token)).await,
+            Step::Unwake { pod } => return self.wake(pod, None).await,
+            Step::BeginSwap { set } => return self.begin_swap(set, journal).await,
+            Step::MarkSet { set, patch } | Step::UpdateTemplates { set, patch } => {
+                Patch::if_unchanged(set, patch.clone())
+            }
+            Step::Disown { claim, remaining } => Patch::if_unchanged(claim, owners(remaining)),
+            Step::DeleteSet { set } => {
+                let deleted = self.api.delete(kind, set, Propagation::Orphan).await?;
+                // The delete has happened whether or not the watch shows it yet.
+                let _ = self.mirror.catch_up(kind, name, &deleted).await;
+                return Ok(Finding::SetDeleted);
+            }
+            Step::CreateSet { body, .. } => return self.create(kind, name, body).await,
+            Step::RestoreSpec { set, fields } => {
+                let version =
+                    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": set.version});
+                let restore = |(field, value): &(_, Value)| json!({"op": "add", "path": format!("/spec/{field}"), "value": value});
+                Patch::Operations(fields.iter().map(restore).chain([version]).collect())
+            }
+            Step::HandOver { set, dependents } => return self.hand_over(set, dependents).await,
+            Step::UnmarkSet { set, managed_fields } => {
+                let mut patch = writes::annotation(marks::OPERATION, None);
+                // An empty list would leave the field as it is; one empty entry clears it.
+                patch["metadata"]["managedFields"] =
+                    if managed_fields.is_empty() { json!([{}]) } else { json!(managed_fields) };
+                Patch::if_unchanged(set, patch)
+            }
+        };
+        self.patch(kind, name, &patch).await
+    }
+
+    /// Brings the snapshot up to date about an object after a write to it has failed.
+    pub async fn settle(self, kind: Kind, name: &str) -> Result<(), ApiError> {
+        match self.api.get(kind, name).await? {
+            Some(object) => self.mirror.catch_up(kind, name, &object).await,
+            None => self.mirror.refresh(kind, name).await,
+        }
+    }
+
+    async fn patch(self, kind: Kind, name: &str, patch: &Patch) -> Result<Finding, ApiError> {
+        let object = self.api.patch(kind, name, patch).await?;
+        self.mirror.catch_up(kind, name, &object).await.map(|()| Finding::Nothing)
+    }
+
+    async fn create(self, kind: Kind, name: &str, body: &Value) -> Result<Finding, ApiError> {
+        let object = self.api.create(kind, body.clone()).await?;
+        self.mirror.catch_up(kind, name, &object).await.map(|()| Finding::Nothing)
+    }
+
+    /// Waking only saves time, so a refusal does not end the run.
+    async fn wake(self, pod: &Seen, token: Option<&str>) -> Result<Finding, ApiError> {
+        let patch = Patch::Merge(writes::annotation(marks::WAKE, token));
+        match self.patch(Kind::Pod, &pod.name, &patch).await {
+            Err(error) if matches!(error.cause, Cause::Forbidden | Cause::Invalid) => {
+                Ok(Finding::CannotWake(error.to_string()))
+            }
+            other => other,
+        }
+    }
+
+    /// The plan's dry runs may be days old by now.
+    async fn begin_swap(self, seen: &Seen, journal: &Journal) -> Result<Finding, ApiError> {
+        let (set, blueprint, mut swap) = {
+            let view = self.mirror.subscribe();
+            let snapshot = &view.borrow().snapshot;
+            let Some(set) = snapshot.sets.get(&seen.name).filter(|set| set.meta.uid == seen.uid) else {
+                return Ok(Finding::Nothing);
+            };
+            (set.clone(), Blueprint::capture(snapshot, set, Vec::new()), Swap::begin(snapshot, set))
+        };
+        if journal.goal.route == Some(TemplateRoute::Swap) {
+            let rehearsal =
+                rehearse::swap(self.api, &blueprint, &set, &journal.goal.template_sizes()).await?;
+            let blockers = plan::swap::blockers(&journal.workload, &set, &journal.goal, Some(&rehearsal));
+            if let Some(blocker) = blockers.into_iter().next() {
+                // Comparing with a set that has just been edited proves nothing, so look again.
+                self.settle(Kind::StatefulSet, &seen.name).await?;
+                let view = self.mirror.subscribe();
+                let is_current = view
+                    .borrow()
+                    .snapshot
+                    .sets
+                    .get(&seen.name)
+                    .is_some_and(|now| now.raw["spec"] == set.raw["spec"]);
+                return Ok(if is_current { Finding::Blocked(blocker.note) } else { Finding::Nothing });
+            }
+            swap.dependents.extend(rehearsal.dependents);
+        }
+        Ok(Finding::SwapBegun(Box::new(swap)))
+    }
+
+    async fn hand_over(self, set: &Seen, dependents: &[Dependent]) -> Result<Finding, ApiError> {
+        let adoptions: Vec<_> = dependents.iter().map(|dependent| self.adopt(set, dependent)).collect();
+        let refusals: Vec<Option<String>> =
+            stream::iter(adoptions).buffered(CONCURRENCY).try_collect().await?;
+        Ok(Finding::HandedOver { to: set.uid.clone(), left_out: refusals.into_iter().flatten().collect() })
+    }
+
+    /// Returns a remark if the server refuses. An object without an owner is merely kept longer.
+    async fn adopt(self, set: &Seen, dependent: &Dependent) -> Result<Option<String>, ApiError> {
+        let Dependent { kind, name, uid, reference } = dependent;
+        let adoption = async {
+            let Some(meta) = self.api.get(*kind, name).await?.as_ref().map(Meta::of) else { return Ok(()) };
+            if meta.uid != *uid || meta.terminating || meta.owner(&set.uid).is_some() {
+                return Ok(());
+            }
+            // With the old UID, the garbage collector would delete the object within seconds.
+            let renewed = OwnerReference {
+                api_version: Kind::StatefulSet.resource().0.into(),
+                kind: format!("{:?}", Kind::StatefulSet),
+                name: set.name.clone(),
+                uid: set.uid.clone(),
+                ..reference.clone()
+            };
+            let others = meta.owners.iter().filter(|owner| owner.uid != reference.uid).cloned();
+            let patch =
+                Patch::if_unchanged(&meta.seen(), owners(&others.chain([renewed]).collect::<Vec<_>>()));
+            self.patch(*kind, name, &patch).await.map(drop)
+        };
+        match adoption.await {
+            Ok(()) => Ok(None),
+            Err(error) if matches!(error.cause, Cause::Forbidden | Cause::Invalid) => {
+                Ok(Some(format!("{kind}/{name} is no longer owned by statefulset/{}: {error}", set.name)))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn owners(references: &[OwnerReference]) -> Value {
+    json!({"metadata": {"ownerReferences": Some(references).filter(|references| !references.is_empty())}})
+}

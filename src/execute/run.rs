@@ -1,0 +1,311 @@
+//! The loop that drives one journal: look, decide, take one step, look again.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::time::Instant;
+
+use super::Setting;
+use super::next::{Course, Halt, Next, is_committed, next};
+use super::outcome::{ClaimReport, Ending};
+use super::perform::{Finding, Performer};
+use super::step::Step;
+use crate::cluster::CONCURRENCY;
+use crate::cluster::error::{ApiError, Backoff};
+use crate::cluster::journals::Store;
+use crate::cluster::lease::{Lock, LockError};
+use crate::model::journal::Journal;
+use crate::model::note::Note;
+
+/// How long reaching a safe point may take while nothing is absent, as when the controller is down.
+const GRACE: Duration = Duration::from_secs(30);
+/// A step that keeps succeeding and is still needed is being undone by someone.
+const MOST_REPEATS: u32 = 5;
+
+/// Why a run is heading for a safe point.
+pub enum Retreat {
+    Abort,
+    Halt(Halt),
+}
+
+pub struct Run<'a> {
+    pub journal: Journal,
+    setting: &'a Setting<'a>,
+    performer: Performer<'a>,
+    lock: &'a Lock,
+    store: Store,
+    /// The journal differs from the stored one.
+    is_dirty: bool,
+    /// The journal has been stored at least once, so there may be something to unwind.
+    is_open: bool,
+    retreat: Option<(Retreat, Instant)>,
+    first_seen: HashMap<String, Instant>,
+    last_steps: (String, u32),
+    backoff: Backoff,
+}
+
+/// Ends the loop at once, wherever the journal stands.
+pub type Flow = Result<(), Ending>;
+
+impl<'a> Run<'a> {
+    pub fn new(
+        journal: Journal,
+        setting: &'a Setting<'a>,
+        performer: Performer<'a>,
+        lock: &'a Lock,
+        store: Store,
+    ) -> Self {
+        Self {
+            journal,
+            setting,
+            performer,
+            lock,
+            store,
+            is_dirty: false,
+            is_open: false,
+            retreat: None,
+            first_seen: HashMap::new(),
+            last_steps: (String::new(), 0),
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// The first reason stands.
+    pub fn retreat(&mut self, why: Retreat) {
+        self.retreat.get_or_insert((why, Instant::now() + GRACE));
+    }
+
+    /// Stores a new journal. A resumed one is stored already.
+    pub async fn open(&mut self, is_new: bool) -> Flow {
+        self.is_dirty = is_new;
+        while let Err(error) = self.save().await {
+            self.stumble(error, false).await?;
+        }
+        self.is_open = true;
+        Ok(())
+    }
+
+    pub async fn drive(&mut self) -> Ending {
+        loop {
+            if let Err(ending) = self.turn().await {
+                return ending;
+            }
+        }
+    }
+
+    async fn turn(&mut self) -> Flow {
+        if self.setting.interrupt.is_cancelled() {
+            self.pause("Interrupted".into());
+        }
+        let course = if self.retreat.is_some() { Course::Unwind } else { Course::Onward };
+        let mut view = self.performer.mirror.subscribe();
+        let mut decision = {
+            let snapshot = &view.borrow_and_update().snapshot;
+            self.setting
+                .observer
+                .claims(&self.journal.workload, &ClaimReport::all(snapshot, &self.journal.goal));
+            next(snapshot, &self.journal, course)
+        };
+        let (waiting_for, until) = loop {
+            match decision {
+                Next::Once { sign, period, waiting_for, then } => {
+                    let due = *self.first_seen.entry(sign).or_insert_with(Instant::now)
+                        + period.min(super::FOREVER);
+                    if Instant::now() < due {
+                        break (waiting_for, Some(due));
+                    }
+                    decision = *then;
+                }
+                Next::Wait(waiting_for) => break (waiting_for, None),
+                Next::Do(steps) => return self.take(&steps).await,
+                Next::Record(progress) => {
+                    (self.journal.progress, self.is_dirty) = (*progress, true);
+                    return Ok(());
+                }
+                Next::Stop(halt) => return self.halt(halt),
+                Next::Done => return self.finish().await,
+            }
+        };
+        if let Err(error) = self.save_unless_committed().await {
+            return self.stumble(error, false).await;
+        }
+        self.setting.observer.waiting(&self.journal.workload, &waiting_for);
+        let deadline = self.deadline();
+        tokio::select! {
+            biased;
+            () = self.setting.interrupt.cancelled(), if self.retreat.is_none() => Ok(()),
+            () = tokio::time::sleep_until(deadline) => self.out_of_time(&format!("Timed out waiting for {waiting_for}")),
+            () = tokio::time::sleep_until(until.unwrap_or(deadline)) => Ok(()),
+            _ = view.changed() => Ok(()),
+        }
+    }
+
+    async fn take(&mut self, steps: &[Step]) -> Flow {
+        let is_vital = steps.iter().any(Step::is_vital);
+        if !is_vital && let Err(error) = self.prepare().await? {
+            return self.stumble(error, false).await;
+        }
+        let (performer, journal) = (self.performer, &self.journal);
+        let attempts: Vec<_> = steps.iter().map(|step| performer.perform(step, journal)).collect();
+        let results: Vec<_> = stream::iter(attempts).buffered(CONCURRENCY).collect().await;
+
+        let (before, mut failure) = (self.journal.progress.clone(), None::<ApiError>);
+        for (step, result) in steps.iter().zip(results) {
+            match result {
+                Ok(Finding::Blocked(note)) => return self.halt(Halt::Failed(note)),
+                Ok(finding) => {
+                    if !step.is_quiet() && !matches!(finding, Finding::CannotWake(_)) {
+                        self.setting.observer.did(&self.journal.workload, step);
+                    }
+                    finding.enter(&mut self.journal.progress);
+                }
+                Err(error) => {
+                    let (kind, name) = step.object();
+                    // If this fails too, the next attempt's preconditions catch a stale snapshot.
+                    let _ = performer.settle(kind, name).await;
+                    failure = Some(failure.filter(|earlier| !earlier.may_pass()).unwrap_or(error));
+                }
+            }
+        }
+        self.is_dirty |= self.journal.progress != before;
+        match failure {
+            Some(error) => self.stumble(error, is_vital).await,
+            None => self.note_success(steps),
+        }
+    }
+
+    /// Before a write, the lease must still be ours and the intent must be stored.
+    async fn prepare(&mut self) -> Result<Result<(), ApiError>, Ending> {
+        match self.lock.check().await {
+            Ok(()) => Ok(self.save().await),
+            Err(LockError::Api(error)) => Ok(Err(error)),
+            Err(LockError::Held(holder)) => Err(Ending::Unfinished(Note::new(format!(
+                "This process lost its lease, and {holder} has taken over"
+            )))),
+        }
+    }
+
+    async fn save(&mut self) -> Result<(), ApiError> {
+        if self.is_dirty {
+            self.store.save(&self.journal).await?;
+            self.is_dirty = false;
+        }
+        Ok(())
+    }
+
+    async fn save_unless_committed(&mut self) -> Result<(), ApiError> {
+        if self.is_committed() { Ok(()) } else { self.save().await }
+    }
+
+    fn note_success(&mut self, steps: &[Step]) -> Flow {
+        self.backoff = Backoff::default();
+        let (last, repeats) = &mut self.last_steps;
+        let these = steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; ");
+        *repeats = if *last == these { *repeats + 1 } else { 0 };
+        *last = these;
+        if *repeats < MOST_REPEATS
+            || steps.iter().any(|step| step.is_vital() || matches!(step, Step::Wake { .. }))
+        {
+            return Ok(());
+        }
+        let message = format!("Something keeps undoing this step, perhaps a webhook or an operator: {last}");
+        self.halt(Halt::Failed(Note::new(message)))
+    }
+
+    async fn stumble(&mut self, error: ApiError, is_vital: bool) -> Flow {
+        if !error.may_pass() && !is_vital {
+            return self.halt(Halt::Failed(Note::new(sentence(&error))));
+        }
+        let pause = self.backoff.after(&error);
+        // A conflict or two is routine.
+        if self.backoff.failures() > 2 {
+            self.setting.observer.waiting(&self.journal.workload, &format!("another try ({error})"));
+        }
+        tokio::time::sleep(pause).await;
+        match Instant::now() >= self.deadline() && self.backoff.failures() > 2 {
+            true => self.out_of_time(&format!("Timed out: {error}")),
+            false => Ok(()),
+        }
+    }
+
+    fn is_committed(&self) -> bool {
+        is_committed(&self.performer.mirror.subscribe().borrow().snapshot, &self.journal)
+    }
+
+    fn deadline(&self) -> Instant {
+        match &self.retreat {
+            None => self.setting.deadline,
+            Some(_) if self.is_committed() => Instant::now() + super::FOREVER,
+            Some((_, grace)) => *grace,
+        }
+    }
+
+    fn out_of_time(&mut self, why: &str) -> Flow {
+        if self.retreat.is_some() || !self.is_open {
+            return Err(Ending::Unfinished(self.resumable(Note::new(why))));
+        }
+        self.pause(why.to_owned());
+        Ok(())
+    }
+
+    fn pause(&mut self, why: String) {
+        let resume = self.journal.resume_command();
+        let note =
+            Note::new(why).suggest("To go on", resume.clone()).suggest("To give up", resume.arg("--abort"));
+        self.retreat(Retreat::Halt(Halt::Paused(note)));
+    }
+
+    fn halt(&mut self, halt: Halt) -> Flow {
+        let (Halt::Failed(note) | Halt::Paused(note)) = &halt;
+        if !self.is_open {
+            return Err(Ending::Refused(note.clone()));
+        }
+        let earlier = match &self.retreat {
+            None => {
+                self.retreat(Retreat::Halt(halt));
+                return Ok(());
+            }
+            Some((Retreat::Halt(Halt::Failed(earlier)), _)) if earlier != note => {
+                format!("{}. Then: ", earlier.message)
+            }
+            Some(_) => String::new(),
+        };
+        Err(Ending::Failed(
+            self.resumable(Note { message: format!("{earlier}{}", note.message), ..note.clone() }),
+        ))
+    }
+
+    fn resumable(&self, note: Note) -> Note {
+        note.suggest("The journal is kept. To go on", self.journal.resume_command())
+    }
+
+    /// At a safe point: keeps the journal or closes it.
+    async fn finish(&mut self) -> Flow {
+        let is_complete = || {
+            let view = self.performer.mirror.subscribe();
+            next(&view.borrow().snapshot, &self.journal, Course::Onward)
+        };
+        let ending = match &self.retreat {
+            None => Ending::Done,
+            Some((Retreat::Halt(Halt::Failed(note)), _)) => Ending::Failed(note.clone()),
+            // The only way to a safe point may have been through to the end.
+            Some(_) if is_complete() == Next::Done => Ending::Done,
+            Some((Retreat::Abort, _)) => Ending::Aborted,
+            Some((Retreat::Halt(Halt::Paused(note)), _)) => Ending::Unfinished(note.clone()),
+        };
+        let stored = match ending {
+            Ending::Unfinished(_) => self.prepare().await?,
+            _ => self.store.close(&self.journal).await,
+        };
+        match stored {
+            Ok(()) => Err(ending),
+            Err(error) if error.may_pass() => self.stumble(error, false).await,
+            Err(error) => Err(Ending::Failed(self.resumable(Note::new(sentence(&error))))),
+        }
+    }
+}
+
+pub fn sentence(error: &ApiError) -> String {
+    format!("Cannot {}: {}", error.action, error.message)
+}

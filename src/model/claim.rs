@@ -1,0 +1,112 @@
+//! A PersistentVolumeClaim.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::json::Json;
+use super::meta::Meta;
+use super::size::Size;
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub meta: Meta,
+    pub bound: bool,
+    pub volume: Option<String>,
+    pub class: Option<String>,
+    pub request: Size,
+    /// When the request was last written, or a little later.
+    pub requested_at: Option<Timestamp>,
+    pub capacity: Size,
+    /// The size that the resizer is working on, or last worked on.
+    pub allocated: Option<Size>,
+    pub stage: Option<ResizeStage>,
+    pub conditions: Vec<Condition>,
+    /// As the server sent it, for re-creating it with fields that this release does not know.
+    pub raw: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResizeStage {
+    ControllerInProgress,
+    ControllerInfeasible,
+    NodePending,
+    NodeInProgress,
+    NodeInfeasible,
+}
+
+impl ResizeStage {
+    /// The names of 1.31 and later, of 1.28 to 1.30, and of `status.resizeStatus` before that.
+    fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "ControllerResizeInProgress" | "ControllerExpansionInProgress" => Self::ControllerInProgress,
+            "ControllerResizeInfeasible" | "ControllerResizeFailed" | "ControllerExpansionFailed" => {
+                Self::ControllerInfeasible
+            }
+            "NodeResizePending" | "NodeExpansionPending" => Self::NodePending,
+            "NodeResizeInProgress" | "NodeExpansionInProgress" => Self::NodeInProgress,
+            "NodeResizeInfeasible" | "NodeResizeFailed" | "NodeExpansionFailed" => Self::NodeInfeasible,
+            _ => return None,
+        })
+    }
+}
+
+/// A condition whose status is `True`.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub name: String,
+    pub message: Option<String>,
+    pub since: Option<Timestamp>,
+}
+
+impl Claim {
+    pub fn of(raw: Value) -> Self {
+        let meta = Meta::of(&raw);
+        // The old annotation outranks the field.
+        let class = meta.annotation("volume.beta.kubernetes.io/storage-class").map(str::to_owned);
+        let stage = raw
+            .text("/status/allocatedResourceStatuses/storage")
+            .or_else(|| raw.text("/status/resizeStatus"));
+        let true_conditions = raw.items("/status/conditions").iter().filter(|c| c["status"] == "True");
+        let request_writers = raw.items("/metadata/managedFields").iter();
+        Self {
+            bound: raw.at("/status/phase") == "Bound",
+            volume: raw.text("/spec/volumeName"),
+            class: class.or_else(|| raw.text("/spec/storageClassName")).filter(|class| !class.is_empty()),
+            request: raw.size("/spec/resources/requests/storage").unwrap_or_default(),
+            requested_at: request_writers
+                .filter(|entry| !entry.at("/fieldsV1/f:spec/f:resources/f:requests/f:storage").is_null())
+                .filter_map(|entry| entry.time("/time"))
+                .min(),
+            capacity: raw.size("/status/capacity/storage").unwrap_or_default(),
+            allocated: raw.size("/status/allocatedResources/storage"),
+            stage: stage.as_deref().and_then(ResizeStage::parse),
+            conditions: true_conditions
+                .map(|condition| Condition {
+                    name: condition.text("/type").unwrap_or_default(),
+                    message: condition.text("/message"),
+                    since: condition.time("/lastTransitionTime"),
+                })
+                .collect(),
+            meta,
+            raw,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    /// What a ResourceQuota counts for this claim.
+    pub fn charge(&self) -> Size {
+        self.request.max(self.allocated.unwrap_or_default())
+    }
+
+    /// Whether the resizer has yet to take up the present request.
+    pub fn is_behind(&self) -> bool {
+        self.stage.is_some() && self.allocated.is_some_and(|allocated| allocated != self.request)
+    }
+}

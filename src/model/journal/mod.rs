@@ -1,0 +1,159 @@
+//! The journal: everything needed to finish an operation, from any machine.
+//!
+//! This is a stored format. Every later release must read what this one writes, so add fields
+//! with defaults, and raise [`FORMAT_VERSION`] for anything that an older release must not ignore.
+
+mod record;
+pub mod swap;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+pub use record::{Record, Unreadable, record_name};
+use serde::{Deserialize, Serialize};
+use swap::Swap;
+
+use super::note::Command;
+use super::size::Size;
+use super::target::{Target, Workload};
+use super::wish::{Scope, Wish};
+
+pub const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Journal {
+    pub format_version: u64,
+    pub id: String,
+    pub workload: Workload,
+    pub started_by: String,
+    pub started_at: Timestamp,
+    pub goal: Goal,
+    pub progress: Progress,
+}
+
+/// What was approved. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Goal {
+    pub job: Job,
+    pub wish: Wish,
+    /// The StatefulSet that the plan saw.
+    pub set_uid: Option<String>,
+    /// The size that each template's claims must reach, whether or not the template changes.
+    pub templates: BTreeMap<String, Change>,
+    /// How the templates change; `None` leaves the StatefulSet alone.
+    pub route: Option<TemplateRoute>,
+    pub claims: Vec<ClaimGoal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Job {
+    Resize,
+}
+
+impl Job {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Resize => "resize",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub from: Size,
+    pub to: Size,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum TemplateRoute {
+    InPlace,
+    Swap,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimGoal {
+    pub name: String,
+    /// `None` for the claim of a replica that is still to be created.
+    pub uid: Option<String>,
+    /// The request before and after.
+    #[serde(flatten)]
+    pub change: Change,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Keep,
+    /// Grows alone, so that a size that the backend rejects harms one claim.
+    GrowFirst,
+    Grow,
+}
+
+/// The original values, and what the cluster itself cannot tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    pub swap: Option<Swap>,
+    /// The StatefulSet that stood when the swap ended. There is never a second swap.
+    pub swapped_to: Option<String>,
+    /// Annotating pods was refused, so the kubelet's own sync has to do.
+    pub cannot_wake: bool,
+    /// What the user must be told at the end, whichever process gets there.
+    pub remarks: Vec<String>,
+}
+
+impl Progress {
+    pub fn amend_swap(&mut self, change: impl FnOnce(&mut Swap)) {
+        if let Some(swap) = &mut self.swap {
+            change(swap);
+        }
+    }
+}
+
+impl Journal {
+    /// Whether nothing is left in a temporary state, so that the journal could be dropped.
+    pub fn is_at_safe_point(&self) -> bool {
+        self.progress.swap.is_none()
+    }
+
+    pub fn resume_command(&self) -> Command {
+        Command::plugin("resume").arg(&self.workload)
+    }
+}
+
+impl Goal {
+    pub fn template_sizes(&self) -> BTreeMap<String, Size> {
+        self.templates.iter().map(|(name, change)| (name.clone(), change.to)).collect()
+    }
+
+    pub fn claim(&self, name: &str) -> Option<&ClaimGoal> {
+        self.claims.iter().find(|claim| claim.name == name)
+    }
+
+    pub fn active_claims(&self) -> impl Iterator<Item = &ClaimGoal> {
+        self.claims.iter().filter(|claim| claim.action != Action::Keep)
+    }
+
+    /// The resize with absolute sizes, so that it is safe to paste twice. Claims that were named
+    /// and end at different sizes have no one such command; this is then the first one's.
+    pub fn command(&self, workload: &Workload) -> Command {
+        let resize = Command::plugin("resize");
+        match &self.wish.scope {
+            Scope::WholeSet => resize
+                .arg(workload)
+                .args(self.templates.iter().map(|(name, change)| format!("{name}={}", change.to)))
+                .args(self.wish.claims_only.then_some("--claims-only")),
+            Scope::Claims(_) => {
+                let size = self.active_claims().chain(&self.claims).next().map(|claim| claim.change.to);
+                let alike = self.claims.iter().filter(|claim| Some(claim.change.to) == size);
+                resize.args(alike.map(|claim| Target::claim(&claim.name))).args(size)
+            }
+        }
+    }
+}

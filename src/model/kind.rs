@@ -1,0 +1,85 @@
+//! The kinds of object that this tool reads or writes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    StatefulSet,
+    ControllerRevision,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    Pod,
+    Node,
+    Event,
+    ConfigMap,
+    Service,
+    PodDisruptionBudget,
+    Lease,
+    ResourceQuota,
+    LimitRange,
+    StorageClass,
+    VolumeAttachment,
+    CSIDriver,
+    CSIStorageCapacity,
+    SelfSubjectAccessReview,
+}
+
+impl Kind {
+    /// The `apiVersion` and the resource name.
+    pub fn resource(self) -> (&'static str, &'static str) {
+        match self {
+            Self::StatefulSet => ("apps/v1", "statefulsets"),
+            Self::ControllerRevision => ("apps/v1", "controllerrevisions"),
+            Self::PersistentVolumeClaim => ("v1", "persistentvolumeclaims"),
+            Self::PersistentVolume => ("v1", "persistentvolumes"),
+            Self::Pod => ("v1", "pods"),
+            Self::Node => ("v1", "nodes"),
+            Self::Event => ("v1", "events"),
+            Self::ConfigMap => ("v1", "configmaps"),
+            Self::Service => ("v1", "services"),
+            Self::PodDisruptionBudget => ("policy/v1", "poddisruptionbudgets"),
+            Self::Lease => ("coordination.k8s.io/v1", "leases"),
+            Self::ResourceQuota => ("v1", "resourcequotas"),
+            Self::LimitRange => ("v1", "limitranges"),
+            Self::StorageClass => ("storage.k8s.io/v1", "storageclasses"),
+            Self::VolumeAttachment => ("storage.k8s.io/v1", "volumeattachments"),
+            Self::CSIDriver => ("storage.k8s.io/v1", "csidrivers"),
+            Self::CSIStorageCapacity => ("storage.k8s.io/v1", "csistoragecapacities"),
+            Self::SelfSubjectAccessReview => ("authorization.k8s.io/v1", "selfsubjectaccessreviews"),
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.resource().1
+    }
+
+    /// The API group; empty for the core group.
+    pub fn group(self) -> &'static str {
+        self.resource().0.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(
+            self,
+            Self::PersistentVolume
+                | Self::Node
+                | Self::StorageClass
+                | Self::VolumeAttachment
+                | Self::CSIDriver
+                | Self::SelfSubjectAccessReview
+        )
+    }
+}
+
+/// The word that kubectl accepts before a slash.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PersistentVolumeClaim => f.write_str("pvc"),
+            Self::PersistentVolume => f.write_str("pv"),
+            other => f.write_str(&format!("{other:?}").to_lowercase()),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Plain data: what the cluster holds, what the user asked for, and what the journal records.
+//! Nothing here does I/O or reads a clock.
+
+pub mod claim;
+pub mod event;
+pub mod expansion;
+pub mod journal;
+pub mod json;
+pub mod kind;
+pub mod meta;
+pub mod note;
+pub mod pod;
+pub mod set;
+pub mod size;
+pub mod snapshot;
+pub mod storage;
+pub mod survey;
+pub mod target;
+pub mod verdict;
+pub mod wish;
+pub mod writes;
+
+/// The names that this tool writes into a cluster. Later releases must keep reading them.
+pub mod marks {
+    /// The field manager of every write.
+    pub const MANAGER: &str = "kubectl-volume";
+    /// Label on journals.
+    pub const JOURNAL: &str = "kubectl-volume.io/journal";
+    /// Annotation that ties an object to the journal that is changing it.
+    pub const OPERATION: &str = "kubectl-volume.io/operation";
+    /// Pod annotation whose change makes the kubelet look at the pod's claims again.
+    pub const WAKE: &str = "kubectl-volume.io/wake";
+}

@@ -1,0 +1,83 @@
+//! A pod, as far as its volumes and its readiness go.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::json::Json;
+use super::meta::Meta;
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub meta: Meta,
+    pub node: Option<String>,
+    /// It has succeeded or failed, so its containers have stopped for good.
+    pub ended: bool,
+    pub ready: bool,
+    /// The scheduler's message, when it found no node.
+    pub unschedulable: Option<String>,
+    pub grace_period: Duration,
+    pub claims: Vec<ClaimUse>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClaimUse {
+    pub claim: String,
+    pub read_only: bool,
+    /// Some container mounts it. The kubelet ignores a volume that none does.
+    pub mounted: bool,
+}
+
+impl Pod {
+    pub fn of(raw: &Value) -> Self {
+        let meta = Meta::of(raw);
+        let condition = |name: &str| raw.items("/status/conditions").iter().find(|c| c["type"] == name);
+        let containers = ["/spec/containers", "/spec/initContainers", "/spec/ephemeralContainers"];
+        let mounts: Vec<&Value> = containers
+            .iter()
+            .flat_map(|list| raw.items(list))
+            .flat_map(|container| {
+                container.items("/volumeMounts").iter().chain(container.items("/volumeDevices"))
+            })
+            .map(|mount| &mount["name"])
+            .collect();
+        let claim_use = |volume: &Value| {
+            let ephemeral =
+                || volume.get("ephemeral").and(volume.text("/name")).map(|v| format!("{}-{v}", meta.name));
+            Some(ClaimUse {
+                claim: volume.text("/persistentVolumeClaim/claimName").or_else(ephemeral)?,
+                read_only: volume.flag("/persistentVolumeClaim/readOnly"),
+                mounted: mounts.contains(&&volume["name"]),
+            })
+        };
+        Self {
+            node: raw.text("/spec/nodeName"),
+            ended: matches!(raw.at("/status/phase").as_str(), Some("Succeeded" | "Failed")),
+            ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
+            unschedulable: condition("PodScheduled")
+                .filter(|scheduled| scheduled["status"] == "False")
+                .map(|scheduled| scheduled.text("/message").unwrap_or_default()),
+            grace_period: Duration::from_secs(raw.count("/spec/terminationGracePeriodSeconds").unwrap_or(30)),
+            claims: raw.items("/spec/volumes").iter().filter_map(claim_use).collect(),
+            meta,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    pub fn revision(&self) -> Option<&str> {
+        self.meta.label("controller-revision-hash")
+    }
+
+    pub fn names(&self, claim: &str) -> bool {
+        self.claims.iter().any(|used| used.claim == claim)
+    }
+
+    /// Whether this pod's kubelet will grow the claim's filesystem. Readiness does not matter.
+    pub fn grows(&self, claim: &str) -> bool {
+        let live = self.node.is_some() && !self.ended && !self.meta.terminating;
+        live && self.claims.iter().any(|used| used.claim == claim && used.mounted && !used.read_only)
+    }
+}

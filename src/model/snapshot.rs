@@ -1,0 +1,179 @@
+//! One namespace at one moment, and how its objects relate.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::claim::Claim;
+use super::event::Event;
+use super::json::Json;
+use super::kind::Kind;
+use super::pod::Pod;
+use super::set::{Revision, Set, Template};
+use super::storage::Volume;
+use super::target::{Target, Workload};
+
+/// Objects by name. Each kind is read on its own, so one kind can be slightly ahead of another.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub namespace: String,
+    pub sets: BTreeMap<String, Set>,
+    /// The last state of sets whose deletion was watched.
+    pub departed: BTreeMap<String, Set>,
+    pub revisions: BTreeMap<String, Revision>,
+    pub claims: BTreeMap<String, Claim>,
+    pub pods: BTreeMap<String, Pod>,
+    /// Warnings only.
+    pub events: BTreeMap<String, Event>,
+    /// Only the volumes that were asked for, and could be read.
+    pub volumes: BTreeMap<String, Volume>,
+}
+
+/// A claim in its place in a set.
+#[derive(Clone, Copy, Debug)]
+pub struct Member<'a> {
+    pub claim: &'a Claim,
+    pub template: &'a Template,
+    pub ordinal: u64,
+}
+
+/// How firmly a claim belongs to a set. Names alone collide: `a-b` + `c` and `a` + `b-c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tie {
+    Name,
+    Ordinal,
+    Labels,
+    Owner,
+    Pod,
+}
+
+impl Snapshot {
+    pub fn new(namespace: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), ..Self::default() }
+    }
+
+    pub fn insert(&mut self, kind: Kind, raw: Value) {
+        let name = raw.text("/metadata/name").unwrap_or_default();
+        match kind {
+            Kind::StatefulSet => drop(self.sets.insert(name, Set::of(raw))),
+            Kind::ControllerRevision => drop(self.revisions.insert(name, Revision::of(&raw))),
+            Kind::PersistentVolumeClaim => drop(self.claims.insert(name, Claim::of(raw))),
+            Kind::Pod => drop(self.pods.insert(name, Pod::of(&raw))),
+            Kind::Event => drop(self.events.insert(name, Event::of(&raw))),
+            Kind::PersistentVolume => drop(self.volumes.insert(name, Volume::of(raw))),
+            _ => {}
+        }
+    }
+
+    /// Removes one object, or with `None` every object of the kind.
+    pub fn remove(&mut self, kind: Kind, name: Option<&str>) {
+        fn from<T>(objects: &mut BTreeMap<String, T>, name: Option<&str>) {
+            match name {
+                Some(name) => drop(objects.remove(name)),
+                None => objects.clear(),
+            }
+        }
+        match kind {
+            Kind::StatefulSet => from(&mut self.sets, name),
+            Kind::ControllerRevision => from(&mut self.revisions, name),
+            Kind::PersistentVolumeClaim => from(&mut self.claims, name),
+            Kind::Pod => from(&mut self.pods, name),
+            Kind::Event => from(&mut self.events, name),
+            Kind::PersistentVolume => from(&mut self.volumes, name),
+            _ => {}
+        }
+    }
+
+    pub fn set_for(&self, workload: &Workload) -> Option<&Set> {
+        self.sets.get(workload.set_name()?)
+    }
+
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Volume> {
+        self.volumes.get(claim.volume.as_deref()?)
+    }
+
+    /// The pods that name a claim, whether they run or not.
+    pub fn users<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
+        self.pods.values().filter(move |pod| pod.names(claim))
+    }
+
+    /// A pod whose kubelet will grow the claim's filesystem.
+    pub fn grower(&self, claim: &str) -> Option<&Pod> {
+        self.pods.values().find(|pod| pod.grows(claim))
+    }
+
+    pub fn events_about<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Event> {
+        self.events.values().filter(move |event| event.about == uid)
+    }
+
+    /// The pods that the set has or would adopt, with their ordinals.
+    pub fn pods_of<'a>(&'a self, set: &'a Set) -> impl Iterator<Item = (u64, &'a Pod)> {
+        with_prefix(&self.pods, format!("{}-", set.name()))
+            .filter(|pod| set.selects(&pod.meta.labels))
+            .filter(|pod| pod.meta.controller().is_none_or(|owner| owner.kind == "StatefulSet"))
+            .filter_map(|pod| Some((set.ordinal_of(pod.name())?, pod)))
+    }
+
+    pub fn revisions_of<'a>(&'a self, set: &'a Set) -> impl Iterator<Item = &'a Revision> {
+        with_prefix(&self.revisions, format!("{}-", set.name()))
+            .filter(|revision| set.selects(&revision.meta.labels))
+            .filter(|revision| revision.meta.controller().is_none_or(|owner| owner.name == set.name()))
+    }
+
+    /// The set's claims by template and ordinal, including those that a scale-down left.
+    pub fn members<'a>(&'a self, set: &'a Set) -> Vec<Member<'a>> {
+        let mut members = Vec::new();
+        for template in &set.templates {
+            let start = members.len();
+            for claim in with_prefix(&self.claims, format!("{}-{}-", template.name, set.name())) {
+                let slot = set.slot_of(claim.name()).filter(|(slot, _)| slot.name == template.name);
+                if let Some((_, ordinal)) = slot
+                    && self.set_of(claim).is_some_and(|owner| owner.name() == set.name())
+                {
+                    members.push(Member { claim, template, ordinal });
+                }
+            }
+            members[start..].sort_by_key(|member| member.ordinal);
+        }
+        members
+    }
+
+    pub fn set_of(&self, claim: &Claim) -> Option<&Set> {
+        let tied = self.sets.values().filter_map(|set| Some((self.tie(set, claim)?, set)));
+        tied.max_by_key(|(tie, _)| *tie).map(|(_, set)| set)
+    }
+
+    /// A claim counts as its set.
+    pub fn workload_of(&self, claim: &Claim) -> Workload {
+        let target =
+            self.set_of(claim).map_or_else(|| Target::claim(claim.name()), |set| Target::set(set.name()));
+        Workload::new(&self.namespace, target)
+    }
+
+    fn tie(&self, set: &Set, claim: &Claim) -> Option<Tie> {
+        let (_, ordinal) = set.slot_of(claim.name())?;
+        let owning_set = claim.meta.owners.iter().find(|owner| owner.kind == "StatefulSet");
+        // The controller copies `matchLabels` onto each claim that it makes.
+        let expected = set.raw.text_map("/spec/selector/matchLabels");
+        let contradicts =
+            expected.iter().any(|(key, value)| claim.meta.label(key).is_some_and(|own| own != value));
+        if self.pods.get(&set.pod_name(ordinal)).is_some_and(|pod| pod.names(claim.name())) {
+            Some(Tie::Pod)
+        } else if let Some(owner) = owning_set {
+            (owner.name == set.name()).then_some(Tie::Owner)
+        } else if set.selects(&claim.meta.labels) {
+            Some(Tie::Labels)
+        } else if set.ordinals.contains(&ordinal) {
+            Some(Tie::Ordinal)
+        } else {
+            (!contradicts).then_some(Tie::Name)
+        }
+    }
+}
+
+fn with_prefix<T>(objects: &BTreeMap<String, T>, prefix: String) -> impl Iterator<Item = &T> {
+    objects
+        .range(prefix.clone()..)
+        .take_while(move |(name, _)| name.starts_with(&prefix))
+        .map(|(_, object)| object)
+}

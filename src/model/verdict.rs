@@ -1,0 +1,38 @@
+//! The API server's answers to dry runs, as data for the planner.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::journal::swap::Dependent;
+use super::kind::Kind;
+
+/// The object as it would be stored, or the server's reason for refusing.
+pub type Verdict = Result<Value, String>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Rehearsal {
+    /// By claim name.
+    pub requests: BTreeMap<String, Verdict>,
+    pub template: Option<TemplateRehearsal>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TemplateRehearsal {
+    InPlace,
+    Swap(Box<SwapRehearsal>),
+}
+
+#[derive(Clone, Debug)]
+pub struct SwapRehearsal {
+    /// The body that both creates sent.
+    pub interim: Value,
+    pub marked: Verdict,
+    pub deleted: Verdict,
+    pub created: Verdict,
+    /// The create under another name.
+    pub twin: Verdict,
+    pub dependents: Vec<Dependent>,
+    /// Kinds in which the caller may not look for dependents.
+    pub unsearched: Vec<Kind>,
+}

@@ -1,0 +1,44 @@
+//! The sizes that a resize was asked for, before they meet a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::size::SizeSpec;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Sizes {
+    /// No size: each claim is brought up to its template.
+    #[default]
+    Template,
+    One(SizeSpec),
+    ByTemplate(BTreeMap<String, SizeSpec>),
+}
+
+/// Which of a workload's claims a command concerns.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Scope {
+    #[default]
+    WholeSet,
+    Claims(BTreeSet<String>),
+}
+
+impl Scope {
+    pub fn covers(&self, claim: &str) -> bool {
+        match self {
+            Self::WholeSet => true,
+            Self::Claims(names) => names.contains(claim),
+        }
+    }
+}
+
+/// One workload's share of a command. The journal keeps it, to recognise the same command later.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wish {
+    pub scope: Scope,
+    pub sizes: Sizes,
+    pub claims_only: bool,
+}

@@ -1,0 +1,251 @@
+//! What a resize does with each claim.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::sizes;
+use crate::model::claim::Claim;
+use crate::model::expansion::{Expansion, State, diagnose};
+use crate::model::journal::{Action, Change, ClaimGoal, Goal};
+use crate::model::note::{Command, Note, listing};
+use crate::model::pod::Pod;
+use crate::model::set::{Set, Template};
+use crate::model::size::Size;
+use crate::model::snapshot::Snapshot;
+use crate::model::target::Target;
+use crate::model::wish::{Sizes, Wish};
+use crate::plan::{Plan, Reason, Row, UsageError};
+
+pub struct Candidate<'a> {
+    pub name: String,
+    pub template: Option<&'a Template>,
+    pub request: Size,
+    pub target: Size,
+    /// The target was typed, not taken from the template.
+    pub is_sized: bool,
+    pub is_mounted: bool,
+    pub state: State,
+    pub action: Action,
+    /// `None` for a replica that is still to be created.
+    claim: Option<&'a Claim>,
+    expansion: Option<Expansion>,
+    pod: Option<&'a Pod>,
+    is_scaled_down: bool,
+    /// It is unbound, and nothing shows that it will stay so.
+    is_provisioning: bool,
+}
+
+pub fn of_set<'a>(
+    snapshot: &'a Snapshot,
+    set: &'a Set,
+    templates: &BTreeMap<String, Change>,
+    wish: &Wish,
+) -> Vec<Candidate<'a>> {
+    /// Replicas beyond this many missing ones are left to a second run.
+    const MOST_MISSING: usize = 1000;
+    let members = snapshot.members(set);
+    let mut candidates = Vec::new();
+    for template in &set.templates {
+        let Some(Change { to: target, .. }) = templates.get(&template.name).copied() else { continue };
+        let mut by_ordinal = BTreeMap::new();
+        for member in members.iter().filter(|member| member.template.name == template.name) {
+            by_ordinal.insert(member.ordinal, Candidate::of(snapshot, member.claim, Some(set), target, wish));
+        }
+        // A scale-up in motion creates these from the old template.
+        let expected = set.ordinals.clone().map(|ordinal| (ordinal, set.claim_name(&template.name, ordinal)));
+        let missing =
+            expected.filter(|(_, name)| target > template.size && !snapshot.claims.contains_key(name));
+        by_ordinal.extend(
+            missing.take(MOST_MISSING).map(|(at, name)| (at, Candidate::expected(name, template, target))),
+        );
+        candidates.extend(by_ordinal.into_values());
+    }
+    candidates
+}
+
+pub fn named<'a>(
+    snapshot: &'a Snapshot,
+    set: Option<&'a Set>,
+    names: &BTreeSet<String>,
+    wish: &Wish,
+    origin: Option<&Goal>,
+) -> Result<Vec<Candidate<'a>>, UsageError> {
+    let candidate = |claim: &'a Claim| {
+        let template = set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template);
+        Ok(Candidate::of(snapshot, claim, set, sizes::for_claim(claim, template, &wish.sizes, origin)?, wish))
+    };
+    names.iter().filter_map(|name| snapshot.claims.get(name)).map(candidate).collect()
+}
+
+impl<'a> Candidate<'a> {
+    fn of(snapshot: &'a Snapshot, claim: &'a Claim, set: Option<&'a Set>, target: Size, wish: &Wish) -> Self {
+        let slot = set.and_then(|set| set.slot_of(claim.name()));
+        let is_scaled_down =
+            set.zip(slot).is_some_and(|(set, (_, ordinal))| !set.ordinals.contains(&ordinal));
+        let expansion = diagnose(snapshot, claim);
+        let is_sized = wish.sizes != Sizes::Template;
+        let grower = snapshot.grower(claim.name());
+        let pod = grower.or_else(|| snapshot.pods.values().find(|pod| pod.names(claim.name()) && !pod.ended));
+        let has_failed_to_bind =
+            snapshot.events_about(&claim.meta.uid).any(|e| e.reason == "ProvisioningFailed");
+        let is_awaited = pod.map_or(slot.is_some() && !is_scaled_down, |pod| pod.unschedulable.is_none());
+        let in_flight = claim.bound && !expansion.state.is_at_rest();
+        let grows = match claim.capacity >= target {
+            _ if claim.meta.terminating && is_scaled_down => false,
+            true => in_flight && !is_sized,
+            false => claim.request < target || in_flight,
+        };
+        Self {
+            name: claim.meta.name.clone(),
+            template: slot.map(|(template, _)| template),
+            request: claim.request,
+            target,
+            is_sized,
+            is_mounted: grower.is_some(),
+            state: expansion.state,
+            action: if grows { Action::Grow } else { Action::Keep },
+            claim: Some(claim),
+            expansion: Some(expansion),
+            pod,
+            is_scaled_down,
+            is_provisioning: !claim.bound && is_awaited && !has_failed_to_bind,
+        }
+    }
+
+    fn expected(name: String, template: &'a Template, target: Size) -> Self {
+        Self {
+            name,
+            template: Some(template),
+            request: template.size,
+            target,
+            is_sized: true,
+            is_mounted: false,
+            state: State::Unbound,
+            action: Action::Grow,
+            claim: None,
+            expansion: None,
+            pod: None,
+            is_scaled_down: false,
+            is_provisioning: true,
+        }
+    }
+
+    pub fn goal(&self) -> ClaimGoal {
+        let to = if self.action == Action::Keep { self.request } else { self.request.max(self.target) };
+        ClaimGoal {
+            name: self.name.clone(),
+            uid: self.claim.map(|claim| claim.meta.uid.clone()),
+            change: Change { from: self.request, to },
+            action: self.action,
+        }
+    }
+
+    /// Something else has made the request already.
+    pub fn is_followed(&self) -> bool {
+        self.request >= self.target
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.state.is_failure()
+    }
+
+    fn capacity(&self) -> Option<Size> {
+        self.claim.filter(|claim| claim.bound).map(|claim| claim.capacity)
+    }
+
+    fn notes(&self, has_followers: bool) -> Vec<&'static str> {
+        let mut notes = Vec::from_iter(self.is_scaled_down.then_some("scaled down"));
+        if self.action == Action::Keep {
+            notes.push(match self.state {
+                State::Complete if self.capacity() == Some(self.target) => "already that size",
+                State::Complete if self.capacity() > Some(self.target) => "already larger",
+                _ if self.claim.is_some_and(|claim| claim.meta.terminating) => "being deleted",
+                other => other.in_words(),
+            });
+            return notes;
+        }
+        if self.action == Action::GrowFirst && has_followers {
+            notes.push("first; the others follow once it has grown");
+        }
+        match self.state {
+            State::Unbound if self.claim.is_none() => {
+                notes.push("not created yet; grows if it appears meanwhile")
+            }
+            State::Unbound if self.is_provisioning => notes.push("being provisioned; grows once it is bound"),
+            state if state.is_failure() || state == State::Unbound => notes.push(state.in_words()),
+            State::AwaitingMount | State::Queued if self.claim.is_some_and(|claim| claim.stage.is_some()) => {
+                notes.push("grows after the next mount, which finishes an earlier expansion");
+            }
+            state if self.is_followed() => notes.extend(["already requested", state.in_words()]),
+            _ if self.is_mounted => {}
+            _ => notes.push("its filesystem grows at the next read-write mount"),
+        }
+        notes
+    }
+}
+
+/// Each template and class is a backend of its own, so each gets a claim that goes first.
+pub fn choose_first(candidates: &mut [Candidate]) {
+    let mut best = BTreeMap::new();
+    for (index, c) in candidates.iter().enumerate().filter(|(_, c)| c.action == Action::Grow) {
+        let Some(claim) = c.claim.filter(|claim| claim.bound) else { continue };
+        let can_start = !matches!(c.state, State::AwaitingMount | State::Queued);
+        let rank = (c.is_mounted, can_start, c.is_followed(), Reverse(index));
+        let leader =
+            best.entry((c.template.map(|t| t.name.as_str()), claim.class.as_deref())).or_insert(rank);
+        *leader = rank.max(*leader);
+    }
+    for (.., Reverse(index)) in best.into_values() {
+        candidates[index].action = Action::GrowFirst;
+    }
+}
+
+pub fn rows(candidates: &[Candidate]) -> Vec<Row> {
+    let has_followers = candidates.iter().filter(|c| c.action != Action::Keep).count() > 1;
+    let row = |c: &Candidate| Row {
+        claim: c.name.clone(),
+        pod: c.pod.map(|pod| pod.meta.name.clone()),
+        capacity: c.capacity(),
+        new_size: (c.action != Action::Keep).then(|| c.goal().change.to),
+        note: c.notes(has_followers).join("; "),
+    };
+    candidates.iter().map(row).collect()
+}
+
+/// Blocks on claims that must grow and cannot.
+pub fn refuse_unfit(plan: &mut Plan, goal: &Goal, candidates: &[Candidate]) {
+    let active = || candidates.iter().filter(|c| c.action != Action::Keep);
+    let is_terminating = |c: &Candidate| c.claim.is_some_and(|claim| claim.meta.terminating);
+    let names = |unfit: &dyn Fn(&Candidate) -> bool| {
+        let names: Vec<_> = active().filter(|c| unfit(c)).map(|c| Target::claim(&c.name)).collect();
+        (!names.is_empty()).then(|| listing(names))
+    };
+    let fit: Vec<_> =
+        active().filter(|c| c.capacity().is_some() && !c.has_failed() && !is_terminating(c)).collect();
+    let with_others = |note: Note| match fit.first() {
+        Some(first) if goal.active_claims().count() > fit.len() => {
+            let alike = fit.iter().filter(|c| c.target == first.target).map(|c| Target::claim(&c.name));
+            note.suggest(
+                "To grow the other claims now",
+                Command::plugin("resize").args(alike).arg(first.target),
+            )
+        }
+        _ => note,
+    };
+    if let Some(names) = names(&is_terminating) {
+        let message = format!("{names} is being deleted, and goes when its pod does. Save its data first");
+        plan.block(Reason::Terminating, with_others(Note::new(message)));
+    }
+    if let Some(names) = names(&|c| c.state == State::Unbound && !c.is_provisioning) {
+        plan.block(
+            Reason::Unbound,
+            with_others(Note::new(format!("{names} is not bound, so it cannot be resized"))),
+        );
+    }
+    for c in active().filter(|c| c.has_failed()) {
+        let cause = c.expansion.as_ref().map(Expansion::in_words).unwrap_or_default();
+        let message =
+            format!("pvc/{} cannot reach the {} that it already requests: {cause}", c.name, c.request);
+        plan.block(Reason::ExpansionFailed, Note::new(message));
+    }
+}

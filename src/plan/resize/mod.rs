@@ -1,0 +1,156 @@
+//! Planning a resize.
+
+mod claims;
+mod sizes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use claims::Candidate;
+
+use super::unfinished::{self, Standing};
+use super::{Plan, Reason, UsageError, Work, swap};
+use crate::model::expansion::State;
+use crate::model::journal::{Action, Change, Goal, Job, TemplateRoute};
+use crate::model::json::Json;
+use crate::model::kind::Kind;
+use crate::model::note::{Command, Note, counted, listing};
+use crate::model::set::Set;
+use crate::model::survey::Survey;
+use crate::model::target::Workload;
+use crate::model::wish::{Scope, Wish};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub workload: Workload,
+    pub wish: Wish,
+    /// Named on the command line, as against chosen by `-l` or `-A`.
+    pub by_name: bool,
+}
+
+pub fn plan(survey: &Survey, request: &Request) -> Result<Plan, UsageError> {
+    let Request { workload, wish, .. } = request;
+    let mut plan = Plan::new(workload, "nothing to do");
+    let earlier = match unfinished::standing(survey, workload, Job::Resize, wish, request.by_name) {
+        Standing::Clear => None,
+        Standing::Replaceable(earlier) => Some(earlier),
+        Standing::Decided(plan) => return Ok(*plan),
+    };
+    // The same command again counts `+10Gi` from where it first did.
+    let origin = earlier.as_ref().filter(|earlier| earlier.is_same).map(|earlier| &earlier.journal.goal);
+    let set = survey.snapshot.set_for(workload);
+    if set.is_none() && wish.scope == Scope::WholeSet {
+        plan.block(Reason::Unfinished, unfinished::gone(workload));
+        return Ok(plan);
+    }
+
+    let templates = match set.filter(|_| wish.scope == Scope::WholeSet) {
+        Some(set) => sizes::for_templates(set, request, origin)?,
+        None => BTreeMap::new(),
+    };
+    let mut candidates = match &wish.scope {
+        Scope::WholeSet => {
+            set.map(|set| claims::of_set(&survey.snapshot, set, &templates, wish)).unwrap_or_default()
+        }
+        Scope::Claims(names) => claims::named(&survey.snapshot, set, names, wish, origin)?,
+    };
+    claims::choose_first(&mut candidates);
+
+    let sizes = templates.iter().map(|(name, change)| (name.clone(), change.to)).collect();
+    let rewrite = set.filter(|set| !wish.claims_only && !set.has_sizes(&sizes));
+    let goal = Goal {
+        job: Job::Resize,
+        wish: wish.clone(),
+        set_uid: set.map(|set| set.meta.uid.clone()),
+        templates,
+        route: rewrite.map(|_| TemplateRoute::Swap),
+        claims: candidates.iter().map(Candidate::goal).collect(),
+    };
+    plan.rows = claims::rows(&candidates);
+    plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
+    refuse_shrinking(&mut plan, &goal, &candidates);
+    claims::refuse_unfit(&mut plan, &goal, &candidates);
+    if let Some(set) = rewrite {
+        swap::describe(&mut plan, set, &goal);
+    }
+    if goal.route.is_some() || goal.active_claims().next().is_some() {
+        plan.title = title(&goal, &candidates);
+        advise(&mut plan, survey, set, &goal, &candidates);
+        plan.work = Work::Start(goal);
+    } else if earlier.is_some() {
+        plan.title = "nothing is left to grow".into();
+        plan.work = Work::Start(goal);
+    }
+    if let Some(earlier) = earlier {
+        earlier.announce(&mut plan);
+    }
+    Ok(plan)
+}
+
+fn refuse_shrinking(plan: &mut Plan, goal: &Goal, candidates: &[Candidate]) {
+    let templates = goal.templates.iter().filter(|_| !goal.wish.claims_only);
+    let templates = templates.map(|(name, change)| (format!("template {name:?}"), *change));
+    let named =
+        candidates.iter().filter(|c| goal.wish.scope != Scope::WholeSet && c.is_sized && !c.has_failed());
+    let claims = named.map(|c| (format!("pvc/{}", c.name), Change { from: c.request, to: c.target }));
+    for (what, Change { from, to }) in templates.chain(claims).filter(|(_, change)| change.to < change.from) {
+        let (new, now) = to.side_by_side(from);
+        let spelled = if new == to.to_string() { new } else { format!("{to} ({new})") };
+        let message = format!(
+            "{spelled} is less than the {now} of {what}, and volumes cannot shrink. \
+             Moving to smaller ones means copying the data, one replica at a time"
+        );
+        plan.title = "cannot shrink".into();
+        plan.block(Reason::Shrink, Note::new(message));
+    }
+}
+
+fn title(goal: &Goal, candidates: &[Candidate]) -> String {
+    let active: Vec<_> = candidates.iter().filter(|c| c.action != Action::Keep).collect();
+    let changed = goal.templates.iter().filter(|(_, change)| change.from != change.to);
+    let changes: Vec<_> = changed.map(|(name, c)| format!("{name:?} from {} to {}", c.from, c.to)).collect();
+    let claims = counted(active.len(), "claim");
+    let sizes: BTreeSet<_> = active.iter().map(|c| c.goal().change.to).collect();
+    match goal.route {
+        Some(_) if active.is_empty() => format!("change template {}", listing(changes)),
+        Some(_) => format!("grow {}", listing(changes)),
+        None if active.iter().all(|c| c.is_followed()) => format!("follow the expansion of {claims}"),
+        None => format!("grow {claims} to {}", listing(sizes)),
+    }
+}
+
+fn advise(plan: &mut Plan, survey: &Survey, set: Option<&Set>, goal: &Goal, candidates: &[Candidate]) {
+    plan.facts.push("No pod restarts.".into());
+    let active = || candidates.iter().filter(|candidate| candidate.action != Action::Keep);
+    if active().next().is_some() {
+        plan.facts.push("Volumes cannot shrink afterwards.".into());
+        if survey.unreadable.contains(&Kind::Event) {
+            plan.not_checked.push("failures that only events show (you may not list events)".into());
+        }
+    }
+    let blind =
+        active().filter(|c| c.action == Action::GrowFirst && !c.is_mounted && c.state != State::Unbound);
+    if let blind @ [_, ..] = blind.map(|c| &c.name).collect::<Vec<_>>().as_slice() {
+        plan.warnings.push(Note::new(format!(
+            "Nothing mounts {} read-write. If a node-local driver refuses the size, that cannot be seen \
+             until the next mount, and the mount then fails",
+            listing(blind)
+        )));
+    }
+    let Some(set) = set.filter(|_| goal.route.is_none()) else { return };
+    let mut outgrown = BTreeMap::new();
+    for candidate in active().filter(|candidate| candidate.is_sized) {
+        if let Some(template) = candidate.template.filter(|template| template.size < candidate.target) {
+            outgrown.insert(&template.name, candidate.target);
+        }
+    }
+    if !outgrown.is_empty() {
+        let sizes = outgrown.iter().map(|(name, size)| format!("{name}={size}"));
+        let message =
+            format!("statefulset/{} keeps its template, so new replicas get the old size", set.name());
+        let command = Command::plugin("resize").arg(&plan.workload).args(sizes);
+        plan.warnings.push(Note::new(message).suggest("To resize the whole set", command));
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,139 @@
+//! Planning to finish or abort what a journal describes. A journal is input, not authority.
+
+use super::unfinished::{describe, unusable};
+use super::{Plan, Reason, Row, Work, swap};
+use crate::model::expansion::diagnose;
+use crate::model::journal::swap::Swap;
+use crate::model::journal::{Action, ClaimGoal, Journal, Record};
+use crate::model::json::Json;
+use crate::model::note::{Note, counted, listing};
+use crate::model::set::Set;
+use crate::model::snapshot::Snapshot;
+use crate::model::target::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Finish,
+    /// Return the workload to service, and no more.
+    Abort,
+}
+
+pub fn plan(
+    snapshot: &Snapshot,
+    workload: &Workload,
+    record: &Record,
+    intent: Intent,
+    by_name: bool,
+) -> Plan {
+    let mut plan = Plan::new(workload, "an operation is unfinished");
+    let mut journal = match &record.journal {
+        Ok(journal) => journal.clone(),
+        Err(why) => {
+            plan.block(Reason::UnusableJournal, unusable(workload, &why.to_string()));
+            return plan;
+        }
+    };
+    let verb = if intent == Intent::Finish { "finish" } else { "abort" };
+    plan.title = format!("{verb} the {}", describe(&journal));
+    plan.record = Some(record.seen.clone());
+    plan.rows = journal.goal.claims.iter().map(|claim| row(snapshot, claim, intent)).collect();
+
+    let live = snapshot.set_for(workload);
+    if let Some(swap) = &mut journal.progress.swap {
+        // Only the process that sent the delete knows this; any other asks the cluster.
+        swap.deleted = false;
+    }
+    match &journal.progress.swap {
+        Some(swap) => midway(&mut plan, snapshot, &journal, swap, intent),
+        None if intent == Intent::Finish => template_to_come(&mut plan, snapshot, live, &journal),
+        None => {}
+    }
+    if !by_name && !journal.is_at_safe_point() {
+        let command = journal.resume_command().args((intent == Intent::Abort).then_some("--abort"));
+        let note = Note::new("This journal can create objects, so it is taken up only by name");
+        plan.block(Reason::NeedsName, note.suggest("To see its plan", command));
+    }
+    plan.work = match intent {
+        Intent::Finish => Work::Resume(Box::new(journal)),
+        Intent::Abort => {
+            plan.facts.push("Requests that were already made stay, and Kubernetes goes on with them.".into());
+            Work::Abort(Box::new(journal))
+        }
+    };
+    plan
+}
+
+fn row(snapshot: &Snapshot, wanted: &ClaimGoal, intent: Intent) -> Row {
+    let claim = snapshot.claims.get(&wanted.name);
+    let is_requested = claim.is_some_and(|claim| claim.request == wanted.change.to);
+    let note = match claim {
+        _ if wanted.action == Action::Keep => "left alone",
+        Some(claim) if is_requested => diagnose(snapshot, claim).state.in_words(),
+        Some(_) => "not started",
+        None => "does not exist",
+    };
+    let changes = wanted.action != Action::Keep && (is_requested || intent == Intent::Finish);
+    Row {
+        claim: wanted.name.clone(),
+        pod: snapshot.users(&wanted.name).next().map(|pod| pod.meta.name.clone()),
+        capacity: claim.filter(|claim| claim.bound).map(|claim| claim.capacity),
+        new_size: changes.then_some(wanted.change.to),
+        note: note.into(),
+    }
+}
+
+fn template_to_come(plan: &mut Plan, snapshot: &Snapshot, live: Option<&Set>, journal: &Journal) {
+    let goal = &journal.goal;
+    if let Some(set) = live.filter(|set| goal.route.is_some() && !set.has_sizes(&goal.template_sizes())) {
+        swap::describe(plan, set, goal);
+        swap::finish(plan, snapshot, set, goal, None);
+        // The run checks these itself, and closes the journal on finding one.
+        plan.warnings.extend(plan.blockers.drain(..).map(|blocker| blocker.note));
+    }
+}
+
+fn midway(plan: &mut Plan, snapshot: &Snapshot, journal: &Journal, swap: &Swap, intent: Intent) {
+    let workload = &journal.workload;
+    let live = snapshot.set_for(workload);
+    let standing = live.filter(|set| !set.meta.terminating);
+    let is_replacement = |set: &&Set| set.meta.uid != swap.uid && set.meta.is_marked(&journal.id);
+    let blueprint = swap.blueprint.as_ref().filter(|_| standing.is_none_or(|set| is_replacement(&set)));
+    let Some(blueprint) = blueprint else {
+        match intent {
+            Intent::Finish => {
+                template_to_come(plan, snapshot, standing.filter(|set| set.meta.uid == swap.uid), journal)
+            }
+            Intent::Abort => plan.facts.push(format!("{workload} gets its own settings back.")),
+        }
+        return hand_over(plan, swap);
+    };
+    if !blueprint.is_vouched_for(snapshot, live) {
+        let why = format!("the StatefulSet in it matches no revision that {workload} left");
+        return plan.block(Reason::UnusableJournal, unusable(workload, &why));
+    }
+    let saved = Set::of(blueprint.set.clone());
+    swap::describe(plan, &saved, &journal.goal);
+    if let Some(diff) = &mut plan.diff {
+        diff.heading = match standing {
+            Some(_) => format!("{workload} has been re-created, and gets its own settings back"),
+            None => format!("{workload} has been deleted, and is created again around its pods"),
+        };
+    }
+    let policy = |when: &str| swap.retention[when].as_str().unwrap_or("Retain").to_owned();
+    let images = saved.raw.items("/spec/template/spec/containers").iter().filter_map(|c| c.text("/image"));
+    plan.facts.push(format!(
+        "It has {} of {}, and the retention policy whenDeleted={}, whenScaled={}.",
+        counted(saved.ordinals.size_hint().0, "replica"),
+        listing(images),
+        policy("whenDeleted"),
+        policy("whenScaled"),
+    ));
+    hand_over(plan, swap);
+}
+
+fn hand_over(plan: &mut Plan, swap: &Swap) {
+    if !swap.dependents.is_empty() {
+        let names = swap.dependents.iter().map(|dependent| format!("{}/{}", dependent.kind, dependent.name));
+        plan.facts.push(format!("It becomes the owner of {}.", listing(names)));
+    }
+}

@@ -1,0 +1,43 @@
+//! Completing a plan with the API server's verdict on its writes.
+
+use std::collections::BTreeMap;
+
+use super::{Plan, Reason, Work, swap};
+use crate::model::journal::TemplateRoute;
+use crate::model::note::{Note, listing};
+use crate::model::snapshot::Snapshot;
+use crate::model::target::Target;
+use crate::model::verdict::{Rehearsal, TemplateRehearsal};
+
+/// `None` means that the server was not asked, as under `--dry-run=client`.
+pub fn apply(plan: &mut Plan, snapshot: &Snapshot, rehearsal: Option<&Rehearsal>) {
+    let Work::Start(goal) = &mut plan.work else { return };
+    let swap = match rehearsal.and_then(|rehearsal| rehearsal.template.as_ref()) {
+        Some(TemplateRehearsal::Swap(swap)) => Some(&**swap),
+        Some(TemplateRehearsal::InPlace) => {
+            goal.route = Some(TemplateRoute::InPlace);
+            None
+        }
+        None => None,
+    };
+    let goal = goal.clone();
+    if let Some(set) = snapshot.set_for(&plan.workload).filter(|_| goal.route.is_some()) {
+        swap::finish(plan, snapshot, set, &goal, swap);
+    }
+    let Some(rehearsal) = rehearsal else {
+        plan.not_checked.push("the API server's verdict on these writes (it was not asked)".into());
+        return;
+    };
+    // One reason usually holds for every claim, and is worth reading once.
+    let mut refused: BTreeMap<String, Vec<Target>> = BTreeMap::new();
+    for (claim, verdict) in &rehearsal.requests {
+        if let Err(message) = verdict {
+            let prefix = format!("persistentvolumeclaims {claim:?} is forbidden: ");
+            refused.entry(message.replace(&prefix, "")).or_default().push(Target::claim(claim));
+        }
+    }
+    for (message, claims) in refused {
+        let message = format!("The server refuses the new size of {}: {message}", listing(claims));
+        plan.block(Reason::RefusedByServer, Note::new(message));
+    }
+}

@@ -1,0 +1,49 @@
+//! How a run ended: the state of each claim for stdout, and the trouble for stderr.
+
+use super::page::{Page, Place, Tone};
+use crate::execute::outcome::{ClaimReport, Ending, Outcome};
+use crate::model::note::listing;
+
+pub fn write_result(page: &mut Page, outcome: &Outcome) {
+    let (tone, word) = match outcome.ending {
+        Ending::Done => (Tone::Good, "done"),
+        Ending::Aborted => (Tone::Good, "aborted"),
+        Ending::Refused(_) => (Tone::Bad, "refused; nothing was changed"),
+        Ending::Unfinished(_) => (Tone::Caution, "not finished, and safe as it stands"),
+        Ending::Failed(_) => (Tone::Bad, "failed"),
+    };
+    let workload = &outcome.workload;
+    let templates = outcome.templates.iter().map(|(name, size)| format!("{name:?} is {size}"));
+    let templates = if outcome.templates.is_empty() {
+        String::new()
+    } else {
+        format!("; template {}", listing(templates))
+    };
+    page.gap();
+    page.paragraph(tone, &format!("{workload} in {}: {word}{templates}", workload.namespace));
+    if !outcome.claims.is_empty() {
+        let cells = |claim: &ClaimReport| {
+            [
+                claim.claim.clone(),
+                claim.request.to_string(),
+                claim.capacity.to_string(),
+                claim.in_words().to_owned(),
+            ]
+        };
+        page.gap();
+        page.table(["CLAIM", "REQUEST", "CAPACITY", "STATE"], outcome.claims.iter().map(cells));
+    }
+}
+
+pub fn write_trouble(page: &mut Page, outcome: &Outcome, place: &Place) {
+    for remark in &outcome.remarks {
+        page.labelled(Tone::Caution, "Warning", remark);
+    }
+    let (tone, label) = match outcome.ending {
+        Ending::Unfinished(_) => (Tone::Caution, "Not finished"),
+        _ => (Tone::Bad, "error"),
+    };
+    if let Some(note) = outcome.ending.note() {
+        page.note(tone, label, note, place, &outcome.workload.namespace);
+    }
+}

@@ -1,0 +1,196 @@
+//! Progress on stderr: bars in a terminal, and plain lines anywhere else.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::page::{Stream, clean, is_dumb};
+use crate::execute::Observer;
+use crate::execute::outcome::ClaimReport;
+use crate::execute::step::Step;
+use crate::model::expansion::State;
+use crate::model::target::Workload;
+use crate::plan::Plan;
+
+/// More bars than this would scroll the plan off a small terminal.
+const MOST_BARS: usize = 12;
+/// The stages that a bar shows: requested, volume growing, filesystem growing, done.
+const STAGES: u64 = 4;
+/// A wait is mentioned once it is noticeable, and again often enough to show life in a CI log.
+const NOTICEABLE: Duration = Duration::from_secs(2);
+const REMINDER: Duration = Duration::from_secs(10);
+
+type ClaimKey = (String, String);
+
+pub struct Progress {
+    bars: Option<Bars>,
+    is_multi_namespace: bool,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    states: BTreeMap<ClaimKey, State>,
+    waits: BTreeMap<Workload, Wait>,
+}
+
+struct Wait {
+    what: String,
+    since: Instant,
+    mention_at: Instant,
+}
+
+struct Bars {
+    all: MultiProgress,
+    by_claim: BTreeMap<ClaimKey, ProgressBar>,
+    summary: Option<ProgressBar>,
+    status: ProgressBar,
+}
+
+impl Progress {
+    pub fn new(plans: &[Plan]) -> Self {
+        let claims = plans.iter().flat_map(|plan| {
+            let claims = plan.goal().into_iter().flat_map(|goal| goal.active_claims());
+            claims.map(|claim| (plan.workload.namespace.clone(), claim.name.clone()))
+        });
+        let is_animated = Stream::Stderr.is_terminal() && !is_dumb();
+        Self {
+            bars: is_animated.then(|| Bars::new(claims.collect())),
+            is_multi_namespace: plans
+                .windows(2)
+                .any(|pair| pair[0].workload.namespace != pair[1].workload.namespace),
+            seen: Mutex::default(),
+        }
+    }
+
+    /// Keeps long waits visible. Drop it when the run ends.
+    pub async fn tick(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let (mut seen, now) = (self.seen(), Instant::now());
+            let words =
+                |wait: &Wait| format!("waiting for {}, {}s so far", wait.what, (now - wait.since).as_secs());
+            if let Some(bars) = &self.bars {
+                let longest =
+                    seen.waits.values().min_by_key(|wait| wait.since).filter(|wait| now >= wait.mention_at);
+                bars.status.set_message(longest.map(|wait| clean(&words(wait))).unwrap_or_default());
+                bars.status.tick();
+                continue;
+            }
+            for (workload, wait) in seen.waits.iter_mut().filter(|(_, wait)| now >= wait.mention_at) {
+                self.say_of(workload, &words(wait));
+                wait.mention_at = now + REMINDER;
+            }
+        }
+    }
+
+    pub fn say(&self, text: &str) {
+        let print = || Stream::Stderr.print(&(clean(text) + "\n"));
+        match &self.bars {
+            Some(bars) => bars.all.suspend(print),
+            None => print(),
+        }
+    }
+
+    pub fn clear(&self) {
+        if let Some(bars) = &self.bars {
+            bars.by_claim
+                .values()
+                .chain(&bars.summary)
+                .chain([&bars.status])
+                .for_each(ProgressBar::finish_and_clear);
+        }
+    }
+
+    fn say_of(&self, workload: &Workload, text: &str) {
+        match self.is_multi_namespace {
+            true => self.say(&format!("[{}] {text}", workload.namespace)),
+            false => self.say(text),
+        }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Observer for Progress {
+    fn did(&self, workload: &Workload, step: &Step) {
+        self.seen().waits.remove(workload);
+        let is_on_a_bar = self.bars.is_some() && matches!(step, Step::SetRequest { .. } | Step::Wake { .. });
+        if !is_on_a_bar {
+            self.say_of(workload, &step.to_string());
+        }
+    }
+
+    fn waiting(&self, workload: &Workload, what: &str) {
+        let (mut seen, now) = (self.seen(), Instant::now());
+        let new = Wait { what: String::new(), since: now, mention_at: now + NOTICEABLE };
+        what.clone_into(&mut seen.waits.entry(workload.clone()).or_insert(new).what);
+    }
+
+    fn claims(&self, workload: &Workload, claims: &[ClaimReport]) {
+        let mut seen = self.seen();
+        for report in claims.iter().filter(|report| report.is_started()) {
+            let key = (workload.namespace.clone(), report.claim.clone());
+            if seen.states.insert(key.clone(), report.state) == Some(report.state) {
+                continue;
+            }
+            match &self.bars {
+                Some(bars) => {
+                    bars.show(&key, report, seen.states.values().filter(|state| state.is_at_rest()).count())
+                }
+                // It would only repeat the line about the request.
+                None if report.state == State::Unanswered => {}
+                None => self.say_of(workload, &format!("pvc/{}: {}", report.claim, report.in_words())),
+            }
+        }
+    }
+
+    fn ended(&self, workload: &Workload) {
+        self.seen().waits.remove(workload);
+    }
+}
+
+impl Bars {
+    fn new(claims: Vec<ClaimKey>) -> Self {
+        let all = MultiProgress::new();
+        let bar = |length: u64, template: &str| {
+            let style =
+                ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+            all.add(ProgressBar::new(length).with_style(style.progress_chars("=> ")))
+        };
+        let (mut by_claim, mut summary) = (BTreeMap::new(), None);
+        if claims.len() > MOST_BARS {
+            summary = Some(bar(claims.len() as u64, "[{bar:32}] {pos} of {len} claims"));
+        } else {
+            let width = claims.iter().map(|(_, name)| name.len()).max().unwrap_or(0);
+            for key in claims {
+                let bar = bar(STAGES, "{prefix} [{bar:16}] {wide_msg}");
+                bar.set_prefix(clean(&format!("{:width$}", key.1)));
+                bar.set_message("waiting its turn");
+                by_claim.insert(key, bar);
+            }
+        }
+        let status = bar(0, "{spinner} {wide_msg}");
+        Self { all, by_claim, summary, status }
+    }
+
+    fn show(&self, key: &ClaimKey, report: &ClaimReport, finished: usize) {
+        if let Some(summary) = &self.summary {
+            summary.set_position(finished as u64);
+        }
+        if let Some(bar) = self.by_claim.get(key) {
+            bar.set_position(match report.state {
+                state if state.is_at_rest() => STAGES,
+                State::GrowingFilesystem | State::NodeFailed => 3,
+                State::Unbound | State::Unanswered => 1,
+                _ => 2,
+            });
+            bar.set_message(report.in_words());
+        }
+    }
+}

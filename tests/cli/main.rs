@@ -1,0 +1,7 @@
+//! The command line, run as a user runs it, against the lab.
+
+// A test that cannot go on should stop there, in a helper too.
+#![allow(clippy::unwrap_used)]
+
+mod scenarios;
+pub mod support;

@@ -1,0 +1,3 @@
+//! The main scenarios, which also run on real kubelets and on the oldest supported Kubernetes.
+
+mod resize;
