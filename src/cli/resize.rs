@@ -33,6 +33,9 @@ pub struct ResizeArgs {
     /// Grow the claims and leave the StatefulSet alone
     #[arg(long)]
     claims_only: bool,
+    /// If the driver expands only detached volumes, stop the pods one at a time
+    #[arg(long)]
+    allow_restart: bool,
     #[command(flatten)]
     pub writing: Writing,
 }
@@ -41,6 +44,7 @@ pub struct Request {
     selection: Selection,
     sizes: Sizes,
     claims_only: bool,
+    allow_restart: bool,
 }
 
 impl ResizeArgs {
@@ -56,6 +60,7 @@ impl ResizeArgs {
             selection: Selection::new(targets, &self.choosing)?,
             sizes,
             claims_only: self.claims_only,
+            allow_restart: self.allow_restart,
         })
     }
 }
@@ -69,7 +74,12 @@ pub async fn plans(session: &Session, request: Request) -> Result<Vec<Plan>, Fai
         let mut drafts = Vec::new();
         for (workload, scope) in found.workloads {
             let wish = Wish { scope, sizes: request.sizes.clone(), claims_only: request.claims_only };
-            let request = resize::Request { workload, wish, by_name: request.selection.is_by_name() };
+            let request = resize::Request {
+                workload,
+                wish,
+                by_name: request.selection.is_by_name(),
+                allow_restart: request.allow_restart,
+            };
             drafts.push(resize::plan(&found.survey, &request)?);
         }
         plans.extend(session.rehearse(&found.survey.snapshot, drafts).await?);

@@ -212,6 +212,20 @@ impl Api {
         self.send(Call::new(Method::DELETE, url, action).with(&options)).await
     }
 
+    /// Asks the pod to stop, within its disruption budget. A budget's "no" is a 429.
+    pub async fn evict(&self, pod: &Seen) -> Result<Value, ApiError> {
+        let action = format!("evict pod/{}", pod.name);
+        let url =
+            format!("{}/eviction{}", self.object_url(Kind::Pod, &pod.name, &action)?, self.write_options());
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": self.dry_run.then_some(["All"])},
+        });
+        self.send(Call::new(Method::POST, url, action).with(&eviction)).await
+    }
+
     fn write_options(&self) -> String {
         format!("?fieldManager={}{}", marks::MANAGER, if self.dry_run { "&dryRun=All" } else { "" })
     }

@@ -21,7 +21,7 @@ pub enum Cause {
     NotFound,
     /// A precondition failed, or the name is taken.
     Conflict,
-    /// By authorization, admission or a quota.
+    /// By authorization, admission, a quota or a disruption budget.
     Forbidden,
     Invalid,
     /// No answer, or one that says to come back. A write may have happened all the same.
@@ -39,6 +39,9 @@ impl ApiError {
             404 => Cause::NotFound,
             409 => Cause::Conflict,
             403 => Cause::Forbidden,
+            429 if status.message.contains("disruption budget") => Cause::Forbidden,
+            // An eviction that matches several budgets is answered so for ever.
+            500 if status.message.contains("more than one PodDisruptionBudget") => Cause::Forbidden,
             400 | 422 => Cause::Invalid,
             408 | 429 | 500.. => Cause::Transient,
             _ => Cause::Other,

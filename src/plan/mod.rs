@@ -1,5 +1,6 @@
 //! Planning: pure functions from a survey and a request to a plan. No I/O and no clock.
 
+mod reason;
 pub mod resize;
 pub mod resume;
 pub mod swap;
@@ -9,6 +10,7 @@ pub mod verdict;
 #[cfg(test)]
 pub(crate) mod fixtures;
 
+pub use reason::Reason;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -70,23 +72,6 @@ pub struct Diff {
 pub struct Blocker {
     pub reason: Reason,
     pub note: Note,
-}
-
-/// Why a plan cannot go ahead. The names are part of the JSON output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Reason {
-    Shrink,
-    Unbound,
-    Terminating,
-    ExpansionFailed,
-    Finalizer,
-    MutatedByAdmission,
-    RefusedByServer,
-    Running,
-    Unfinished,
-    UnusableJournal,
-    NeedsName,
 }
 
 /// The request makes no sense for this workload.

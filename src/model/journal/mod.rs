@@ -38,6 +38,8 @@ pub struct Journal {
 pub struct Goal {
     pub job: Job,
     pub wish: Wish,
+    /// The consent to stop pods.
+    pub allow_restart: bool,
     /// The StatefulSet that the plan saw.
     pub set_uid: Option<String>,
     /// The size that each template's claims must reach, whether or not the template changes.

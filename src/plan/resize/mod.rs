@@ -25,6 +25,7 @@ pub struct Request {
     pub wish: Wish,
     /// Named on the command line, as against chosen by `-l` or `-A`.
     pub by_name: bool,
+    pub allow_restart: bool,
 }
 
 pub fn plan(survey: &Survey, request: &Request) -> Result<Plan, UsageError> {
@@ -60,6 +61,7 @@ pub fn plan(survey: &Survey, request: &Request) -> Result<Plan, UsageError> {
     let goal = Goal {
         job: Job::Resize,
         wish: wish.clone(),
+        allow_restart: request.allow_restart,
         set_uid: set.map(|set| set.meta.uid.clone()),
         templates,
         route: rewrite.map(|_| TemplateRoute::Swap),

@@ -1,0 +1,26 @@
+//! The kinds of blocker.
+
+use serde::Serialize;
+
+/// Why a plan cannot go ahead. The names are part of the JSON output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reason {
+    Shrink,
+    Unbound,
+    Terminating,
+    ExpansionFailed,
+    Finalizer,
+    MutatedByAdmission,
+    RefusedByServer,
+    Running,
+    Unfinished,
+    UnusableJournal,
+    NeedsName,
+    NeedsRestart,
+    NeedsSize,
+    CannotStopPod,
+    CannotRebind,
+    NoNodeFits,
+    MayHoldData,
+}
