@@ -140,11 +140,12 @@ fn a_rounded_size_is_reported_as_allocated_only_with_recovery() {
 
 #[test]
 fn a_pod_that_never_mounted_ends_as_failed() {
-    let ns = one_replica("never-started", "node-only");
+    let ns = one_replica("never-started", "standard");
+    ns.disk(CLAIM).set_parameter("nodeCode", "INTERNAL");
     let scale = |replicas| ns.patch("sts", "db", json!({"spec": {"replicas": replicas}}));
     scale(0);
     ns.wait_gone("pod", "db-0");
-    expand_in_controller(&ns, "200Gi");
+    expand_in_controller(&ns, "2Gi");
     scale(1);
     assert!(await_event(&ns, "FailedMount").starts_with("MountVolume.Setup failed while expanding volume"));
     ns.patch("pod", "db-0", json!({"metadata": {"finalizers": ["lab.test/hold"]}}));

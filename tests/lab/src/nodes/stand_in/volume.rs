@@ -18,13 +18,16 @@ use super::{Kubelet, expand::Outcome};
 use crate::{
     Driver,
     api::{Object, Severity, volume_path},
-    storage::{Claim, claim_of, volume_size},
+    storage::{Claim, State, claim_of, volume_size},
 };
 
 /// The volume manager's two loops each run every 100 ms, so a sync takes effect about this much later.
 const LOOP_DELAY: Duration = Duration::from_millis(200);
 /// A pod that waits for its volumes is not synced until the wait times out.
 const MOUNT_TIMEOUT: Duration = Duration::from_secs(123);
+
+/// Far longer than the resizer takes to answer, if it is going to.
+const RESIZER_TURN: Duration = Duration::from_secs(20);
 
 /// What a node knows about one volume, for all its pods together.
 #[derive(Default)]
@@ -150,6 +153,19 @@ impl PodVolume {
         Ok(Claim::read(&self.kubelet.api, self.pod.namespace(), &self.claim).await?)
     }
 
+    /// A mount succeeds if it falls in the instant before the resizer answers `NodeResizeInfeasible`. On a
+    /// starved machine that instant is long, so the stand-in sits it out, to keep tests repeatable.
+    async fn read_claim_after_resizer(&self) -> Result<Claim> {
+        let deadline = Instant::now() + RESIZER_TURN;
+        loop {
+            let claim = self.read_claim().await?;
+            if claim.state() != Some(State::NodeResizeInfeasible) || Instant::now() > deadline {
+                return Ok(claim);
+            }
+            sleep(LOOP_DELAY).await;
+        }
+    }
+
     async fn read(&self) -> Result<(Claim, Value)> {
         let claim = self.read_claim().await?;
         let protected = claim.0.has_finalizer("kubernetes.io/pvc-protection");
@@ -208,7 +224,7 @@ impl PodVolume {
             .mount(csi["volumeHandle"].text())
             .map_err(|fault| anyhow!("{failed} {fault}"))?;
 
-        let claim = self.read_claim().await?;
+        let claim = self.read_claim_after_resizer().await?;
         if claim.capacity().bytes >= volume_size(volume).bytes {
             return Ok(());
         }

@@ -89,7 +89,9 @@ pub fn state(object: &Value) -> String {
             "size": spec["capacity"]["storage"],
             "before": metadata["annotations"]["volume.alpha.kubernetes.io/pre-resize-capacity"],
             "policy": spec["persistentVolumeReclaimPolicy"],
-            "held": items(&metadata["finalizers"]).contains(&PROVISIONER_FINALIZER.into()),
+            // Which finalizer leaves a terminating volume first is chance.
+            "held": metadata["deletionTimestamp"].is_null()
+                && items(&metadata["finalizers"]).contains(&PROVISIONER_FINALIZER.into()),
             "claimed": spec["claimRef"]["uid"].is_string(),
             "on": spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"],
         }),
