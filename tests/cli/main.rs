@@ -3,5 +3,7 @@
 // A test that cannot go on should stop there, in a helper too.
 #![allow(clippy::unwrap_used)]
 
+mod install;
+mod kubeconfig;
 mod scenarios;
 pub mod support;

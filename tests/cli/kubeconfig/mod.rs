@@ -1,0 +1,13 @@
+//! The plugin connects as kubectl does.
+//!
+//! Most tests point both programs at a server that records who is asking, and compare.
+
+mod bench;
+mod failures;
+mod identity;
+mod logins;
+mod output;
+mod pki;
+mod real_server;
+mod routes;
+mod server;
