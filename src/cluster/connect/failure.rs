@@ -5,7 +5,7 @@ use std::io;
 
 use rustls::{AlertDescription, CertificateError};
 
-use super::report::printable;
+use crate::render::page::clean;
 
 /// Why a request got no answer from the API server.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub fn explain(error: &kube::Error) -> TransportFailure {
 
 impl TransportFailure {
     pub(super) fn permanent(message: &str) -> Self {
-        Self { message: printable(message), transient: false }
+        Self { message: clean(message), transient: false }
     }
 
     fn transient(message: &str) -> Self {

@@ -35,6 +35,7 @@ pub use self::flags::ConnectFlags;
 use self::report::Reporter;
 use self::session::Sessions;
 use self::settings::{Pod, Settings};
+use crate::render::page::clean;
 
 /// A client that never retries by itself, and what it points at.
 #[derive(Clone)]
@@ -70,7 +71,7 @@ pub struct ConnectError(String);
 pub async fn connect(flags: &ConnectFlags) -> Result<Connection, ConnectError> {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
     nss::use_built_in_services();
-    build(flags).await.map_err(|error| ConnectError(report::printable(&format!("{error:#}"))))
+    build(flags).await.map_err(|error| ConnectError(clean(&format!("{error:#}"))))
 }
 
 async fn build(flags: &ConnectFlags) -> anyhow::Result<Connection> {

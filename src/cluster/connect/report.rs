@@ -9,6 +9,7 @@ use http::header::WARNING;
 use http::{Request, Response};
 
 use super::failure::TransportFailure;
+use crate::render::page::clean;
 
 /// As in kubectl.
 const HEADERS_FROM_LEVEL: u32 = 7;
@@ -71,19 +72,13 @@ impl Reporter {
     pub fn say(&self, line: &str) {
         if !self.silent {
             // A closed stderr must not fail a request.
-            let _ = std::io::stderr().write_all(format!("{}\n", printable(line)).as_bytes());
+            let _ = std::io::stderr().write_all(format!("{}\n", clean(line)).as_bytes());
         }
     }
 
     fn warnings(&self) -> MutexGuard<'_, HashSet<String>> {
         self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Spells out the characters that would steer a terminal or reorder a line.
-pub fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// The texts with code 299 in one `Warning` header: `code agent "text" ["date"], …` (RFC 7234, 5.5).
@@ -116,10 +111,5 @@ mod tests {
     fn only_whole_warnings_with_code_299_count() {
         let header = r#"299 - "a, \"b\"" "a date", 110 cache "stale",299 - "c", 299 - "", 299 - "cut"#;
         assert_eq!(parse_warnings(header), ["a, \"b\"", "c"]);
-    }
-
-    #[test]
-    fn terminal_controls_are_spelled_out() {
-        assert_eq!(printable("é\x1b[2J\u{9b}\r\n\u{202e}"), r"é\u{1b}[2J\u{9b}\r\n\u{202e}");
     }
 }
