@@ -41,6 +41,7 @@ impl Caller {
             headers.sort();
             Some(Self { namespace, headers, certificate: request.certificate })
         };
+        server.settle();
         server.take().into_iter().find_map(of).unwrap_or_else(|| panic!("no request arrived:\n{stderr}"))
     }
 }
@@ -123,6 +124,7 @@ impl Bench {
     fn fail(&self, command: &mut Command, flags: &str) -> String {
         command.current_dir(self.ns.home()).env("KUBECONFIG", "config").envs(self.environment.clone());
         let output = command.args(flags.split_whitespace()).output().unwrap();
+        self.server.settle();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert!(matches!(output.status.code(), Some(1..=3)), "{flags}: {}\n{stderr}", output.status);
         stderr

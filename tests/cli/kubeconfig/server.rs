@@ -1,9 +1,9 @@
 //! Loopback servers that record what they are sent.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use rustls::pki_types::CertificateDer;
 use rustls::server::WebPkiClientVerifier;
@@ -82,6 +82,7 @@ pub struct Server {
     pub url: String,
     pub address: SocketAddr,
     requests: Arc<Mutex<Vec<Request>>>,
+    threads: Threads,
 }
 
 pub trait Answer: Fn(&Request) -> Reply + Send + Sync + 'static {}
@@ -107,7 +108,8 @@ impl Server {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let requests = Arc::new(Mutex::new(Vec::new()));
         let log = requests.clone();
-        let address = listen(move |mut socket| {
+        let threads = Threads::default();
+        let address = listen_tracking(threads.clone(), move |mut socket| {
             let record = |request: Request| {
                 log.lock().unwrap().push(request.clone());
                 answer(&request)
@@ -119,7 +121,19 @@ impl Server {
             let stream = StreamOwned::new(session, socket);
             converse(stream, |request| record(Request { certificate: certificate.clone(), ..request }))
         });
-        Self { url: format!("{scheme}://{address}"), address, requests }
+        Self { url: format!("{scheme}://{address}"), address, requests, threads }
+    }
+
+    /// Waits for the last requests of a program that has exited, which would count as the next one's.
+    pub fn settle(&self) {
+        // Connections are accepted in order, so once this one is served, all earlier ones have a thread.
+        let mut last = TcpStream::connect(self.address).unwrap();
+        last.shutdown(Shutdown::Write).unwrap();
+        last.read_to_end(&mut Vec::new()).unwrap();
+        for thread in std::mem::take(&mut *self.threads.lock().unwrap()) {
+            // Every conversation ends in an error, when its client hangs up.
+            let _ = thread.join().unwrap();
+        }
     }
 
     /// The requests since the last call.
@@ -130,13 +144,23 @@ impl Server {
 
 /// Serves each connection in a thread, until the tests end.
 pub fn listen(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
+    listen_tracking(Threads::default(), serve)
+}
+
+type Threads = Arc<Mutex<Vec<JoinHandle<io::Result<()>>>>>;
+
+fn listen_tracking(
+    threads: Threads,
+    serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let serve = Arc::new(serve);
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
             let serve = serve.clone();
-            thread::spawn(move || socket.set_nodelay(true).and_then(|()| serve(socket)));
+            let mut threads = threads.lock().unwrap();
+            threads.push(thread::spawn(move || socket.set_nodelay(true).and_then(|()| serve(socket))));
         }
     });
     address
