@@ -8,5 +8,6 @@ pub mod cluster;
 pub mod execute;
 pub mod model;
 pub mod plan;
+pub mod preflight;
 pub mod render;
 pub mod yaml;

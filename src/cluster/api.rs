@@ -146,6 +146,40 @@ impl Api {
         }
     }
 
+    /// The `apiVersion`s of a group, the preferred one first. Empty if it is not installed.
+    pub async fn versions(&self, group: &str) -> Result<Vec<String>, ApiError> {
+        let action = format!("discover {group}");
+        match self.send(Call::new(Method::GET, format!("/apis/{}", segment(group, &action)?), action)).await {
+            Err(error) if error.cause == Cause::NotFound => Ok(Vec::new()),
+            answer => Ok(answer?.items("/versions").iter().filter_map(|v| v.text("/groupVersion")).collect()),
+        }
+    }
+
+    /// Custom resources: all of them, or those with this name.
+    pub async fn read_custom(
+        &self,
+        version: &str,
+        plural: &str,
+        name: Option<&str>,
+    ) -> Result<Vec<Value>, ApiError> {
+        let action = format!("get {plural}");
+        let name = name.map(|name| segment(name, &action)).transpose()?;
+        let url = match (self.namespace.as_deref().map(|ns| segment(ns, &action)).transpose()?, name) {
+            (Some(namespace), Some(name)) => {
+                format!("/apis/{version}/namespaces/{namespace}/{plural}/{name}")
+            }
+            (Some(namespace), None) => format!("/apis/{version}/namespaces/{namespace}/{plural}"),
+            (None, Some(name)) => format!("/apis/{version}/{plural}?fieldSelector=metadata.name%3D{name}"),
+            (None, None) => format!("/apis/{version}/{plural}"),
+        };
+        let answer = self.send(Call::new(Method::GET, url, action)).await?;
+        Ok(if self.namespace.is_some() && name.is_some() {
+            vec![answer]
+        } else {
+            answer.items("/items").to_vec()
+        })
+    }
+
     /// Watch events, as `{type, object}`, from `version` until the server ends the watch.
     pub async fn watch(
         &self,

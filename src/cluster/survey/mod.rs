@@ -1,9 +1,12 @@
 //! Reading what a plan needs.
 
+mod surroundings;
+
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::Value;
+pub use surroundings::answer;
 
 use super::api::{Api, Filter};
 use super::error::{ApiError, Cause};

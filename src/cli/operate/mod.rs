@@ -1,12 +1,15 @@
 //! The course of every command that writes: plan, show, ask, execute, report.
 
+mod ask;
+mod vet;
+
 use std::collections::BTreeMap;
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+pub use vet::Proposal;
 
 use super::args::{DryRun, Format, Writing};
 use super::exit::{Exit, Failure};
@@ -15,15 +18,14 @@ use super::signals;
 use crate::cluster::api::Api;
 use crate::cluster::connect::{self, ConnectFlags, Connection};
 use crate::cluster::error::ApiError;
-use crate::cluster::{CONCURRENCY, lease, rehearse, survey};
-use crate::execute::outcome::Outcome;
+use crate::cluster::{CONCURRENCY, lease, survey};
+use crate::execute::outcome::{Ending, Outcome};
 use crate::execute::{self, FOREVER, Setting};
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
 use crate::model::note::Note;
-use crate::model::snapshot::Snapshot;
 use crate::model::target::Workload;
-use crate::plan::{self, Plan, Reason, UsageError, Work};
+use crate::plan::{Plan, Reason, UsageError};
 use crate::render::page::{Page, Place, Stream, Tone};
 use crate::render::progress::Progress;
 use crate::{render, yaml};
@@ -39,16 +41,16 @@ pub struct Session {
 #[derive(Default)]
 struct Report {
     place: Place,
-    plans: Vec<Plan>,
+    proposal: Proposal,
     outcomes: Vec<Outcome>,
 }
 
 impl Session {
-    pub async fn conduct<R>(
+    pub async fn conduct<R, P: Into<Proposal>>(
         flags: &ConnectFlags,
         writing: &Writing,
         request: Result<R, UsageError>,
-        planner: impl AsyncFnOnce(&Self, R) -> Result<Vec<Plan>, Failure>,
+        planner: impl AsyncFnOnce(&Self, R) -> Result<P, Failure>,
     ) -> Exit {
         let mut report = Report::default();
         let course = async {
@@ -58,7 +60,7 @@ impl Session {
                 Place { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
             let (api, interrupt) = (Api::new(&connection), signals::listen()?);
             let session = Self { api, writing: writing.clone(), connection, interrupt };
-            report.plans = session.unless_interrupted(planner(&session, request)).await?;
+            report.proposal = session.unless_interrupted(planner(&session, request)).await?.into();
             match session.carry_out(&mut report).await? {
                 Exit::Done if session.connection.warnings_are_fatal() => Err(Failure::new(
                     Exit::Failed,
@@ -75,7 +77,7 @@ impl Session {
                 &report.place,
                 exit.code(),
                 error,
-                &report.plans,
+                &report.proposal.plans,
                 &report.outcomes,
             );
             Stream::Stdout.print(&match format {
@@ -90,34 +92,23 @@ impl Session {
         selection.find(&self.api, &self.connection.namespace, sweep).await
     }
 
-    /// Completes plans with the API server's verdict, unless only reading is allowed.
-    pub async fn rehearse(&self, snapshot: &Snapshot, plans: Vec<Plan>) -> Result<Vec<Plan>, ApiError> {
-        let api = self.api.within(&snapshot.namespace);
-        let complete = async |mut plan: Plan| {
-            // The server would only say the same about a shrink, less plainly.
-            if plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink) {
-                return Ok(plan);
-            }
-            let rehearsal = match &plan.work {
-                Work::Start(goal) if self.writing.dry_run != DryRun::Client => {
-                    Some(rehearse::rehearse(&api, snapshot, snapshot.set_for(&plan.workload), goal).await?)
-                }
-                _ => None,
-            };
-            plan::verdict::apply(&mut plan, snapshot, rehearsal.as_ref());
-            Ok(plan)
-        };
-        stream::iter(plans).map(complete).buffered(CONCURRENCY / 4).try_collect().await
-    }
-
     async fn carry_out(&self, report: &mut Report) -> Result<Exit, Failure> {
-        let dead_leases = self.unless_interrupted(self.check_leases(&mut report.plans)).await?;
-        let Report { place, plans, outcomes } = report;
+        let Report { place, proposal, outcomes } = report;
+        let Proposal { plans, consents, remainders, stdin_is_spent } = proposal;
+        let dead_leases = self.unless_interrupted(self.check_leases(plans)).await?;
+        self.unless_interrupted(async { Ok(self.check_resumed(plans, consents).await?) }).await?;
+        // Whoever resumes has not typed the consent that the journal holds.
+        consents.allow_restart |=
+            matches!(&plans[..], [plan] if plan.goal().is_some_and(|goal| goal.allow_restart));
+        for plan in plans.iter_mut() {
+            let blockers = plan.blockers.iter_mut().map(|blocker| &mut blocker.note);
+            blockers.chain(&mut plan.warnings).for_each(|note| consents.repeat_in(note));
+        }
         let is_blocked = plans.iter().any(|plan| !plan.blockers.is_empty());
         let would_write =
             !is_blocked && self.writing.dry_run == DryRun::None && plans.iter().any(Plan::has_work);
         let must_ask = would_write && !self.writing.yes;
-        let can_ask = Stream::Stderr.is_terminal() && std::io::stdin().is_terminal();
+        let can_ask = self.will_ask(*stdin_is_spent);
         let is_text = self.writing.output.is_none();
         if is_text {
             show(Stream::Stdout, plans, place);
@@ -138,7 +129,15 @@ impl Session {
         }
 
         *outcomes = self.execute(plans, dead_leases).await;
-        for outcome in outcomes.iter() {
+        for outcome in outcomes.iter_mut() {
+            if let (Ending::Done, Some(rest)) = (&outcome.ending, remainders.remove(&outcome.workload)) {
+                outcome.ending = Ending::Unfinished(rest);
+            }
+            if let Ending::Refused(note) | Ending::Unfinished(note) | Ending::Failed(note) =
+                &mut outcome.ending
+            {
+                consents.repeat_in(note);
+            }
             let (mut result, mut trouble) = (Page::on(Stream::Stdout), Page::on(Stream::Stderr));
             render::outcome::write_result(&mut result, outcome);
             render::outcome::write_trouble(&mut trouble, outcome, place);
@@ -181,22 +180,6 @@ impl Session {
         };
         let dead: Vec<_> = stream::iter(plans).map(check).buffer_unordered(CONCURRENCY).try_collect().await?;
         Ok(dead.into_iter().flatten().collect())
-    }
-
-    async fn ask(&self) -> bool {
-        Stream::Stderr.print("\n");
-        let question =
-            || dialoguer::Confirm::new().with_prompt("Proceed?").default(false).wait_for_newline(true);
-        let answer = self
-            .interrupt
-            .run_until_cancelled(tokio::task::spawn_blocking(move || question().interact()))
-            .await;
-        if !matches!(answer, Some(Ok(Ok(_)))) {
-            // The prompt hides the cursor, and an interrupted one does not bring it back.
-            let _ = console::Term::stderr().show_cursor();
-            Stream::Stderr.print("\n");
-        }
-        matches!(answer, Some(Ok(Ok(true))))
     }
 
     async fn execute(&self, plans: &[Plan], dead_leases: BTreeMap<Workload, Seen>) -> Vec<Outcome> {

@@ -1,14 +1,19 @@
 //! `kubectl volume resize`.
 
+mod propose;
+
+use propose::{Order, propose};
+
 use super::args::{Choosing, Writing};
 use super::exit::{Exit, Failure};
-use super::operate::Session;
+use super::operate::{Proposal, Session};
 use super::select::Selection;
 use super::words;
-use crate::cluster::survey;
 use crate::model::kind::Kind;
-use crate::model::wish::{Sizes, Wish};
-use crate::plan::{Plan, UsageError, resize};
+use crate::model::target::Workload;
+use crate::model::wish::{Scope, Sizes, Wish};
+use crate::plan::{UsageError, resize};
+use crate::preflight::Consents;
 
 /// Grow a StatefulSet's claims and its template, or single claims
 ///
@@ -36,6 +41,12 @@ pub struct ResizeArgs {
     /// If the driver expands only detached volumes, stop the pods one at a time
     #[arg(long)]
     allow_restart: bool,
+    /// Allow growth of more than tenfold
+    #[arg(long)]
+    allow_large: bool,
+    /// Go ahead although this GitOps tool or operator manages the workload; can be repeated
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    ignore_manager: Vec<String>,
     #[command(flatten)]
     pub writing: Writing,
 }
@@ -44,7 +55,7 @@ pub struct Request {
     selection: Selection,
     sizes: Sizes,
     claims_only: bool,
-    allow_restart: bool,
+    consents: Consents,
 }
 
 impl ResizeArgs {
@@ -60,33 +71,38 @@ impl ResizeArgs {
             selection: Selection::new(targets, &self.choosing)?,
             sizes,
             claims_only: self.claims_only,
-            allow_restart: self.allow_restart,
+            consents: Consents {
+                allow_large: self.allow_large,
+                allow_restart: self.allow_restart,
+                ignored_managers: self.ignore_manager.iter().cloned().collect(),
+            },
         })
     }
 }
 
-pub async fn plans(session: &Session, request: Request) -> Result<Vec<Plan>, Failure> {
-    let mut plans = Vec::new();
-    for mut found in session.find(&request.selection, &[Kind::StatefulSet]).await? {
-        let api = session.api.within(&found.survey.snapshot.namespace);
-        let claims = found.claims();
-        survey::add_volumes(&api, &mut found.survey, &claims).await?;
-        let mut drafts = Vec::new();
-        for (workload, scope) in found.workloads {
-            let wish = Wish { scope, sizes: request.sizes.clone(), claims_only: request.claims_only };
-            let request = resize::Request {
-                workload,
-                wish,
-                by_name: request.selection.is_by_name(),
-                allow_restart: request.allow_restart,
-            };
-            drafts.push(resize::plan(&found.survey, &request)?);
-        }
-        plans.extend(session.rehearse(&found.survey.snapshot, drafts).await?);
+pub async fn plans(session: &Session, request: Request) -> Result<Proposal, Failure> {
+    let mut orders = Vec::new();
+    for found in session.find(&request.selection, &[Kind::StatefulSet]).await? {
+        let wishes = found.workloads.iter().map(|(workload, scope)| {
+            request.on(workload, scope.clone(), request.sizes.clone(), request.selection.is_by_name())
+        });
+        orders.push(Order::new(session, wishes.collect(), found).await?);
     }
-    if plans.is_empty() {
+    if orders.iter().all(|order| order.requests.is_empty()) {
         // A pipeline with a mistyped selector must not pass by doing nothing.
         return Err(Failure::new(Exit::Failed, "no StatefulSet or claim matches"));
     }
-    Ok(plans)
+    propose(session, orders, &request.consents, false).await
+}
+
+impl Request {
+    fn on(&self, workload: &Workload, scope: Scope, sizes: Sizes, by_name: bool) -> resize::Request {
+        let wish = Wish { scope, sizes, claims_only: self.claims_only };
+        resize::Request {
+            workload: workload.clone(),
+            wish,
+            by_name,
+            allow_restart: self.consents.allow_restart,
+        }
+    }
 }

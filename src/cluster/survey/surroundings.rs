@@ -1,0 +1,74 @@
+//! Answering the preflight's questions.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::if_allowed;
+use crate::cluster::CONCURRENCY;
+use crate::cluster::api::{Api, Filter};
+use crate::cluster::error::{ApiError, Cause};
+use crate::model::kind::Kind;
+use crate::model::target::is_valid_name;
+use crate::preflight::{Access, Custom, Question, Reference, Surroundings};
+
+const SNAPSHOTS: Custom = Custom::new("VolumeSnapshot", "volumesnapshots", "snapshot.storage.k8s.io");
+
+/// `api` is for all namespaces.
+pub async fn answer(api: &Api, questions: BTreeSet<Question>) -> Result<Surroundings, ApiError> {
+    let answers = stream::iter(questions).map(async |question| {
+        let objects = if_allowed(read(api, &question).await)?.flatten();
+        Ok((question, objects))
+    });
+    answers.buffer_unordered(CONCURRENCY).try_collect().await
+}
+
+async fn read(api: &Api, question: &Question) -> Result<Option<Vec<Value>>, ApiError> {
+    Ok(match question {
+        // It came from an annotation, which can hold anything.
+        Question::Named(_, name) if !is_valid_name(name) => Some(Vec::new()),
+        Question::Named(kind, name) => Some(Vec::from_iter(api.get(*kind, name).await?)),
+        Question::Within(kind, namespace) => {
+            Some(api.within(namespace).list(*kind, &Filter::default()).await?.items)
+        }
+        Question::Capacities(driver) => {
+            // They live in the driver's own namespace, where external-provisioner labels them.
+            let filter = Filter::labels(format!("csi.storage.k8s.io/drivername={driver}"));
+            Some(api.list(Kind::CSIStorageCapacity, &filter).await?.items)
+        }
+        // Another project's API can be down with its conversion webhook, which is no reason to fail.
+        Question::Snapshots(namespace) => custom(&api.within(namespace), SNAPSHOTS, None).await.ok(),
+        Question::Resource(Reference { custom: kind, namespace, name }) => {
+            let api = namespace.as_ref().map_or_else(|| api.clone(), |namespace| api.within(namespace));
+            custom(&api, *kind, Some(name)).await.ok()
+        }
+        Question::May(access) => Some(vec![review(api, access).await?]),
+    })
+}
+
+/// From the first version that has the resource. Empty if it is not installed.
+async fn custom(api: &Api, custom: Custom, name: Option<&str>) -> Result<Vec<Value>, ApiError> {
+    for version in api.versions(custom.group).await? {
+        match api.read_custom(&version, custom.plural, name).await {
+            Err(error) if error.cause == Cause::NotFound => {}
+            answer => return answer,
+        }
+    }
+    Ok(Vec::new())
+}
+
+async fn review(api: &Api, access: &Access) -> Result<Value, ApiError> {
+    let attributes = json!({
+        "namespace": access.namespace,
+        "verb": access.verb,
+        "group": access.kind.group(),
+        "resource": access.kind.plural(),
+        "subresource": access.subresource,
+        "name": access.name,
+    });
+    // A review stores nothing. As a dry run it is also retried.
+    api.rehearsing()
+        .create(Kind::SelfSubjectAccessReview, json!({"spec": {"resourceAttributes": attributes}}))
+        .await
+}

@@ -1,0 +1,263 @@
+//! Operators. Some put a claim's old size back, and some delete the claim.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::Value;
+
+use super::deployer::Deployer;
+use super::field::{Evidence, Place};
+use super::operators::{Growth, OPERATORS, Operator};
+use crate::model::claim::Claim;
+use crate::model::meta::Meta;
+use crate::model::note::{Command, Note, listing};
+use crate::model::set::Set;
+use crate::model::size::Size;
+use crate::plan::{Plan, Reason};
+use crate::preflight::consents::ignore_flag;
+use crate::preflight::subject::Subject;
+use crate::preflight::{Question, Reference};
+
+/// A workload under a known operator.
+struct Operated<'a> {
+    subject: &'a Subject<'a>,
+    operator: &'static Operator,
+    reference: Reference,
+    /// Null if it cannot be read.
+    resource: &'a Value,
+}
+
+/// Returns whether an operator manages the workload.
+pub fn check(plan: &mut Plan, subject: &Subject) -> bool {
+    let claims = subject.goal.claims.iter().filter_map(|wanted| subject.snapshot.claims.get(&wanted.name));
+    let of_claims = claims.flat_map(|claim| evidence(subject, claim).holders);
+    let holders: Vec<&Meta> = subject.set.map(|set| &set.meta).into_iter().chain(of_claims).collect();
+    let known = Operated::find(subject, &holders);
+    let Some((name, title)) = known.as_ref().map(Operated::title).or_else(|| stranger(&holders)) else {
+        return false;
+    };
+    if is_catching_up(subject) {
+        return true;
+    }
+    let workload = subject.workload;
+    if subject.consents.ignores(&name) {
+        let message =
+            format!("{title} manages {workload}, and is ignored. It may undo this, or delete a claim");
+        plan.warnings.push(Note::new(message));
+        return true;
+    }
+    let refusal = match known {
+        Some(known) => known.judge(plan),
+        None => Some(Note::new(format!(
+            "{title} manages {workload}. Some operators undo a change that is made behind them, and some \
+             delete the claim, so change the size where this one takes it from"
+        ))),
+    };
+    if let Some(note) = refusal {
+        let anyway = subject.command().arg(ignore_flag(&name));
+        plan.block(Reason::Operator, note.suggest("To go ahead regardless, at the risk of the data", anyway));
+    }
+    true
+}
+
+/// Whether nothing is asked beyond what the template already has, which the operator itself wrote.
+fn is_catching_up(subject: &Subject) -> bool {
+    let template = |claim: &Claim| Some(subject.set?.slot_of(claim.name())?.0.size);
+    subject.goal.route.is_none()
+        && subject
+            .resized()
+            .all(|r| r.to > r.claim.request && template(r.claim).is_some_and(|size| r.to <= size))
+}
+
+fn evidence<'a>(subject: &Subject<'a>, claim: &'a Claim) -> Evidence<'a> {
+    // A set's own pods say no more than the set, and a visitor such as a backup job says nothing.
+    let pods = subject.snapshot.users(claim.name()).filter(|pod| subject.set.is_none() && !pod.ended);
+    let holders = [&claim.meta].into_iter().chain(subject.set.map(|set| &set.meta));
+    Evidence { claim, set: subject.set, holders: holders.chain(pods.map(|pod| &pod.meta)).collect() }
+}
+
+fn group(owner: &OwnerReference) -> &str {
+    owner.api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// An operator that is not in the table: its name for `--ignore-manager`, and for a sentence.
+fn stranger(holders: &[&Meta]) -> Option<(String, String)> {
+    // Only custom resources have a dot in their group.
+    let owner = holders.iter().flat_map(|meta| &meta.owners).find(|owner| group(owner).contains('.'));
+    let by_owner = owner.map(|owner| {
+        let kind = owner.kind.to_lowercase();
+        (kind.clone(), format!("The operator of {kind}/{}", owner.name))
+    });
+    let labels = holders.iter().filter_map(|meta| meta.label("app.kubernetes.io/managed-by"));
+    let mut by_label = labels.filter(|name| name.to_lowercase().contains("operator"));
+    by_owner.or_else(|| by_label.next().map(|name| (name.to_owned(), name.to_owned())))
+}
+
+impl<'a> Operated<'a> {
+    fn find(subject: &'a Subject<'a>, holders: &[&Meta]) -> Option<Self> {
+        OPERATORS.iter().find_map(|operator| {
+            let custom = operator.resource;
+            let mut owners = holders.iter().flat_map(|meta| &meta.owners);
+            let owner = owners.find(|owner| owner.kind == custom.kind && group(owner) == custom.group);
+            let by_label = || holders.iter().find_map(|meta| named_by_label(operator, meta));
+            let reference =
+                custom.named(subject.namespace(), owner.map(|o| o.name.as_str()).or_else(by_label)?);
+            let resource = match subject.ask(Question::Resource(reference.clone())) {
+                // Labels outlive the resource, and charts use them too.
+                Some([]) if owner.is_none() => return None,
+                found => found.and_then(<[_]>::first).unwrap_or(&Value::Null),
+            };
+            Some(Self { subject, operator, reference, resource })
+        })
+    }
+
+    fn title(&self) -> (String, String) {
+        (self.operator.name.to_owned(), format!("{} ({})", self.operator.name, self.reference))
+    }
+
+    /// The refusal, unless the operator is paused and already agrees.
+    fn judge(&self, plan: &mut Plan) -> Option<Note> {
+        let (manages, sizes) =
+            (format!("{} manages {}", self.title().1, self.subject.workload), self.sizes());
+        let Some(sizes) = sizes.filter(|sizes| !sizes.is_empty()) else {
+            return Some(Note::new(format!("{manages}, so change the size in {}", self.reference)));
+        };
+        let is_held = sizes.iter().all(|(place, size)| place.size_in(self.resource) == Some(*size));
+        let settings = listing(sizes.iter().map(|(place, size)| format!("{} to {size}", place.in_words())));
+        let source = Deployer::of(self.subject.namespace(), self.resource);
+        let source = source.map(|by| format!(". {by} deploys that resource, so change its source too"));
+        let source = source.unwrap_or_default();
+        match (self.pause(), &self.operator.growth) {
+            (Some(unpause), _) if is_held => {
+                let note = Note::new(format!("{manages}. It is paused, and has the new size{source}"));
+                let note = self.resizing(note, |set| set.name() != self.subject.workload.target.name);
+                plan.warnings.push(note.suggest("Then unpause it", unpause));
+                None
+            }
+            (_, Growth::Never) => Some(self.by_hand(&sizes, format!(
+                "{manages}. It grows no claims, and restarts every pod if its size is edited while it is not \
+                 paused. Pause it and set {settings} in one step{source}"
+            ))),
+            (pause, _) => {
+                let message = match is_held {
+                    true => format!("{manages}, and already has the new size. It grows the claims itself"),
+                    false => format!("{manages}, and grows the claims itself: set {settings}{source}"),
+                };
+                Some(self.by_operator(&sizes, Note::new(message), pause))
+            }
+        }
+    }
+
+    fn by_operator(&self, sizes: &BTreeMap<Place, Size>, mut note: Note, unpause: Option<Command>) -> Note {
+        if let Growth::OptIn(switches @ [first, ..]) = self.operator.growth
+            && !switches.iter().any(|switch| switch.is_on(self.resource))
+        {
+            note = note.suggest("To let it grow claims", self.reference.patch(&first.patch(true)));
+        }
+        for (place, size) in sizes.iter().filter(|(place, size)| place.size_in(self.resource) != Some(**size))
+        {
+            if let Some(patch) = place.patch(self.resource, *size, None) {
+                note = note.suggest("To set the size", self.reference.patch(&patch));
+            }
+        }
+        if let Some(unpause) = unpause {
+            note = note.suggest("Then unpause it", unpause);
+        }
+        note.suggest("Then, to follow the expansion", Command::plugin("resize").arg(self.subject.workload))
+    }
+
+    fn by_hand(&self, sizes: &BTreeMap<Place, Size>, message: String) -> Note {
+        let mut note = Note::new(message);
+        let Some(pause) = self.operator.pauses.first() else { return note };
+        for patch in
+            sizes.iter().filter_map(|(place, size)| place.patch(self.resource, *size, Some(pause.on())))
+        {
+            note = note.suggest("To do that", self.reference.patch(&patch));
+        }
+        self.resizing(note, |_| true).suggest("Then unpause it", self.reference.patch(&pause.patch(false)))
+    }
+
+    /// Adds a resize for each of the resource's sets, such as shards, that it would otherwise replace.
+    fn resizing(&self, note: Note, is_wanted: impl Fn(&Set) -> bool) -> Note {
+        let Some(own) = self.subject.set.filter(|_| matches!(self.operator.growth, Growth::Never)) else {
+            return note;
+        };
+        let size = |name: &str| Some((name.to_owned(), self.size_for(own, name)?));
+        let sizes: BTreeMap<_, _> =
+            own.templates.iter().filter_map(|template| size(&template.name)).collect();
+        let is_sibling =
+            |set: &&Set| own.meta.owners.iter().any(|owner| set.meta.owner(&owner.uid).is_some());
+        let sets = self.subject.snapshot.sets.values().filter(is_sibling);
+        sets.filter(|set| is_wanted(set) && !set.has_sizes(&sizes)).fold(note, |note, set| {
+            let resize = Command::plugin("resize").arg(format!("statefulset/{}", set.name()));
+            note.suggest(
+                "Then resize",
+                resize.args(sizes.iter().map(|(name, size)| format!("{name}={size}"))),
+            )
+        })
+    }
+
+    /// What a template must become, if it or one of its claims changes. No claim may end above it.
+    fn size_for(&self, set: &Set, template: &str) -> Option<Size> {
+        let is_own = |claim: &Claim| set.slot_of(claim.name()).is_some_and(|(slot, _)| slot.name == template);
+        let changed = self.subject.resized().filter(|r| is_own(r.claim)).map(|r| r.to);
+        let wanted =
+            self.subject.templates().filter(|(name, _)| *name == template).map(|(_, change)| change.to);
+        let members = self.subject.snapshot.members(set).into_iter().filter(|member| is_own(member.claim));
+        let least = changed.chain(wanted).max()?;
+        Some(members.map(|member| self.final_size(member.claim)).fold(least, Size::max))
+    }
+
+    /// The size that each field must hold. `None` if some claim's field is not known.
+    fn sizes(&self) -> Option<BTreeMap<Place, Size>> {
+        let subject = self.subject;
+        let place = |claim| evidence(subject, claim).place(self.operator.fields, &self.reference.name);
+        let mut sizes = BTreeMap::new();
+        for member in subject.set.iter().flat_map(|set| subject.snapshot.members(set)) {
+            if let Some(size) = subject.set.and_then(|set| self.size_for(set, &member.template.name)) {
+                sizes.insert(place(member.claim)?, size);
+            }
+        }
+        for resized in subject.resized().filter(|_| subject.set.is_none()) {
+            // One field sizes the claims of every replica, and an operator cannot shrink the largest.
+            let own = place(resized.claim)?;
+            let shares = |other: &&'a Claim| self.is_over(&other.meta) && place(other).as_ref() == Some(&own);
+            let others = subject.snapshot.claims.values().filter(shares);
+            let size = others.map(|claim| self.final_size(claim)).fold(resized.to, Size::max);
+            sizes.insert(own, size);
+        }
+        // Growth never lowers what the resource holds.
+        for (place, size) in sizes.iter_mut().filter(|_| subject.resized().all(|r| r.to > r.claim.request)) {
+            *size = place.size_in(self.resource).map_or(*size, |held| held.max(*size));
+        }
+        Some(sizes)
+    }
+
+    fn is_over(&self, object: &Meta) -> bool {
+        let Reference { custom, name, .. } = &self.reference;
+        named_by_label(self.operator, object) == Some(name)
+            || object.owners.iter().any(|owner| owner.kind == custom.kind && owner.name == *name)
+    }
+
+    fn final_size(&self, claim: &Claim) -> Size {
+        self.subject.goal.claim(claim.name()).map_or(claim.request, |wanted| wanted.change.to)
+    }
+
+    /// If it is paused, the command that ends the pause.
+    fn pause(&self) -> Option<Command> {
+        let reference = match self.operator.paused_through {
+            None => self.reference.clone(),
+            Some((parent, label)) => {
+                parent.named(self.subject.namespace(), Meta::of(self.resource).label(label)?)
+            }
+        };
+        let holder = self.subject.ask(Question::Resource(reference.clone()))?.first()?;
+        let switch = self.operator.pauses.iter().find(|switch| switch.is_on(holder))?;
+        Some(reference.patch(&switch.patch(false)))
+    }
+}
+
+fn named_by_label<'a>(operator: &Operator, object: &'a Meta) -> Option<&'a str> {
+    let is_marked = operator.marked.is_none_or(|(key, value)| object.label(key) == Some(value));
+    object.label(operator.named_by?).filter(|_| is_marked)
+}

@@ -1,0 +1,107 @@
+//! What lies around a workload, as answers to questions.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::model::kind::Kind;
+use crate::model::note::Command;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Question {
+    /// A cluster-wide object, by name.
+    Named(Kind, String),
+    /// Every object of a kind in a namespace.
+    Within(Kind, String),
+    /// The CSIStorageCapacity objects of a driver.
+    Capacities(String),
+    /// The VolumeSnapshots in a namespace.
+    Snapshots(String),
+    Resource(Reference),
+    /// Answered by a SelfSubjectAccessReview.
+    May(Access),
+}
+
+/// The objects that answer each question; `None` where they could not be read.
+pub type Surroundings = BTreeMap<Question, Option<Vec<Value>>>;
+
+/// A custom resource's type, in whichever version the cluster serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Custom {
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub group: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    pub custom: Custom,
+    /// `None` looks for the name in every namespace.
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Access {
+    pub namespace: String,
+    pub verb: &'static str,
+    pub kind: Kind,
+    pub subresource: Option<&'static str>,
+    /// `None` asks about every object of the kind.
+    pub name: Option<String>,
+}
+
+impl Custom {
+    pub const fn new(kind: &'static str, plural: &'static str, group: &'static str) -> Self {
+        Self { kind, plural, group }
+    }
+
+    pub fn named(self, namespace: &str, name: &str) -> Reference {
+        Reference { custom: self, namespace: Some(namespace.to_owned()), name: name.to_owned() }
+    }
+}
+
+impl Reference {
+    /// An object is sent as a merge patch, and an array as a JSON patch.
+    pub fn patch(&self, patch: &Value) -> Command {
+        let Custom { plural, group, .. } = self.custom;
+        let command = Command::kubectl("patch")
+            .arg(format!("{plural}.{group}/{}", self.name))
+            .arg(if patch.is_array() { "--type=json" } else { "--type=merge" })
+            .args(["-p".to_owned(), patch.to_string()]);
+        Command { namespace: self.namespace.clone(), ..command }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.custom.kind.to_lowercase(), self.name)
+    }
+}
+
+/// One pass over the checks, which notes the questions that have no answer yet.
+pub struct Inquiry<'a> {
+    known: &'a Surroundings,
+    open: RefCell<BTreeSet<Question>>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn of(known: &'a Surroundings) -> Self {
+        Self { known, open: RefCell::default() }
+    }
+
+    /// `None` if it cannot be read. An open question looks the same, in a pass that is thrown away.
+    pub fn ask(&self, question: Question) -> Option<&'a [Value]> {
+        let answer = self.known.get(&question);
+        if answer.is_none() {
+            self.open.borrow_mut().insert(question);
+        }
+        answer?.as_deref()
+    }
+
+    pub fn open_questions(&self) -> BTreeSet<Question> {
+        self.open.take()
+    }
+}

@@ -1,0 +1,82 @@
+use lab::{Grant, Namespace, Retention, User};
+use serde_json::{Value, json};
+
+use super::{db, reasons, started};
+use crate::support::{assert_resized, killed_after, request, scale, template, volume_via};
+
+/// The Role of this name on the page.
+fn documented(name: &str) -> Value {
+    let blocks = include_str!("../../../docs/permissions.md").split("```yaml\n").skip(1);
+    let mut roles =
+        blocks.map(|block| serde_saphyr::from_str::<Value>(block.split("```").next().unwrap()).unwrap());
+    roles.find(|role| role["metadata"]["name"] == name).unwrap()
+}
+
+fn holder(ns: &Namespace, role: Value) -> User {
+    ns.user(&[Grant::Role(ns.create(role)["metadata"]["name"].as_str().unwrap())])
+}
+
+#[test]
+fn the_documented_role_resizes_and_resumes() {
+    let ns = started("role", db(1).retention(Retention::Delete, Retention::Delete));
+    // Without the optional rule for pods, a run waits a minute or more for the kubelet.
+    let [role, extras] = ["kubectl-volume-resize", "kubectl-volume-extras"];
+    for name in [role, extras] {
+        ns.create(documented(name));
+    }
+    let user = ns.user(&[Grant::Role(role), Grant::Role(extras)]);
+    let output = volume_via(&ns, user.kubeconfig(), "resize db 2Gi --yes").exits(0);
+    assert!(!output.stderr.contains("Warning"), "{output}");
+    assert_resized(&ns, "db", "2Gi");
+
+    killed_after(&ns, "resize db 3Gi --yes", |request| request.is("DELETE", "/statefulsets/db"));
+    volume_via(&ns, ns.user(&[Grant::Role(role)]).kubeconfig(), "resume db --yes").exits(0);
+    assert_resized(&ns, "db", "3Gi");
+}
+
+#[test]
+fn the_documented_role_alone_is_enough_and_has_no_verb_to_spare() {
+    let ns = started("minimal", db(1));
+    let role = documented("kubectl-volume-resize");
+    for (index, rule) in role["rules"].as_array().unwrap().iter().enumerate() {
+        for verb in rule["verbs"].as_array().unwrap() {
+            let mut less = role.clone();
+            less["metadata"]["name"] = json!(format!("without-{index}-{}", verb.as_str().unwrap()));
+            less["rules"][index]["verbs"].as_array_mut().unwrap().retain(|other| other != verb);
+            let output = volume_via(&ns, holder(&ns, less).kubeconfig(), "resize db 2Gi --dry-run");
+            assert_ne!(output.code, Some(0), "{verb} {} is not needed", rule["resources"]);
+        }
+    }
+    // Scaled down, so that no kubelet has to be waited for.
+    scale(&ns, "db", 0);
+    volume_via(&ns, holder(&ns, role).kubeconfig(), "resize db 2Gi --yes").exits(0);
+    assert_eq!([template(&ns, "db"), request(&ns, "data-db-0")], ["2Gi", "2Gi"]);
+}
+
+#[test]
+fn the_edit_role_resizes_and_is_told_what_was_not_checked() {
+    let ns = started("edit", db(1));
+    let editor = ns.user(&[Grant::ClusterRole("edit")]);
+    volume_via(&ns, editor.kubeconfig(), "resize db 2Gi --yes")
+        .exits(0)
+        .says("Not checked: storageclass/standard");
+    assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
+fn the_documented_cluster_role_leaves_nothing_unchecked() {
+    let ns = started("sighted", db(1));
+    ns.create(documented("kubectl-volume-checks"));
+    let user = ns.user(&[Grant::ClusterRole("edit"), Grant::ClusterWide("kubectl-volume-checks")]);
+    let output = volume_via(&ns, user.kubeconfig(), "resize db 2Gi --dry-run -o json").exits(0);
+    assert_eq!(output.json()["workloads"][0]["plan"]["notChecked"], json!([]));
+}
+
+#[test]
+fn the_view_role_can_plan_and_is_refused_in_one_sentence() {
+    let ns = started("view", db(1));
+    let viewer = ns.user(&[Grant::ClusterRole("view")]);
+    volume_via(&ns, viewer.kubeconfig(), "resize db 2Gi --dry-run=client").exits(0);
+    let output = volume_via(&ns, viewer.kubeconfig(), "resize db 2Gi --yes -o json").exits(3);
+    assert_eq!(reasons(&output), [["permission"]]);
+}
