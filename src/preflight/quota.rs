@@ -70,6 +70,12 @@ fn charge<'a>(plans: &mut [&mut (&mut Plan, Subject<'a>)], quota: &Value, key: &
         };
         let (needed, left) = more.side_by_side(free);
         if more <= free {
+            let later = still_to_come(subject, class);
+            if more + later > free {
+                plan.warnings.push(Note::new(format!(
+                    "{name} will lack the {later} for the replicas whose claims do not exist yet"
+                )));
+            }
             plan.facts.push(format!(
                 "Quota{of_class}: {} more{across}, {} free.",
                 roughly(more),
@@ -83,6 +89,15 @@ fn charge<'a>(plans: &mut [&mut (&mut Plan, Subject<'a>)], quota: &Value, key: &
         ));
         plan.block(Reason::Quota, subject.or_up_to(note, largest_fit(&growths, free), share));
     }
+}
+
+/// What the claims of replicas that are still to be created will ask for.
+fn still_to_come(subject: &Subject, class: Option<&str>) -> Size {
+    let template = |claim: &str| Some(subject.set?.slot_of(claim)?.0);
+    let counts =
+        |claim: &str| class.is_none() || template(claim).is_some_and(|t| t.class.as_deref() == class);
+    let missing = subject.goal.active_claims().filter(|claim| claim.uid.is_none() && counts(&claim.name));
+    missing.map(|claim| claim.change.to).sum()
 }
 
 /// The only scope that matches claims is their VolumeAttributesClass.

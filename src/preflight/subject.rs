@@ -16,6 +16,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::storage::{Class, Volume};
 use crate::model::survey::Survey;
 use crate::model::target::{Target, Workload};
+use crate::model::wish::Scope;
 use crate::plan::{Plan, Reason, Work};
 
 pub struct Subject<'a> {
@@ -113,17 +114,24 @@ impl<'a> Subject<'a> {
 
     /// Adds the command that stops the `affected` claims at `most`, if they would still grow.
     pub fn or_up_to(&self, note: Note, most: Size, affected: &[Resized]) -> Note {
+        let helped: Vec<_> =
+            affected.iter().filter(|r| most > r.claim.request.max(r.claim.capacity)).collect();
+        if helped.is_empty() {
+            return note;
+        }
         let mut goal = self.goal.clone();
-        let cap = |change: &mut Change| change.to = change.to.min(most).max(change.from);
-        for Resized { claim, .. } in affected {
-            let slot = self.set.and_then(|set| set.slot_of(claim.name()));
-            slot.and_then(|(template, _)| goal.templates.get_mut(&template.name)).map(cap);
+        let mut is_whole_set = goal.wish.scope == Scope::WholeSet;
+        for (template, _) in affected.iter().filter_map(|r| self.set?.slot_of(r.claim.name())) {
+            goal.templates.entry(template.name.clone()).and_modify(|change| change.to = change.to.min(most));
+            // A template cannot be made smaller, so claims that would stay below it are named instead.
+            is_whole_set &= template.size <= most;
         }
-        goal.claims.iter_mut().for_each(|claim| cap(&mut claim.change));
-        match affected.iter().any(|resized| most > resized.claim.request.max(resized.claim.capacity)) {
-            true => note.suggest(format!("To grow to {most} instead"), goal.command(self.workload)),
-            false => note,
+        if !is_whole_set {
+            goal.wish.scope = Scope::Claims(helped.iter().map(|r| r.claim.meta.name.clone()).collect());
+            goal.claims.retain(|claim| goal.wish.scope.covers(&claim.name));
         }
+        goal.claims.iter_mut().for_each(|claim| claim.change.to = claim.change.to.min(most));
+        note.suggest(format!("To grow to {most} instead"), goal.command(self.workload))
     }
 }
 

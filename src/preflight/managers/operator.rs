@@ -13,6 +13,7 @@ use crate::model::meta::Meta;
 use crate::model::note::{Command, Note, listing};
 use crate::model::set::Set;
 use crate::model::size::Size;
+use crate::model::snapshot::Member;
 use crate::plan::{Plan, Reason};
 use crate::preflight::consents::ignore_flag;
 use crate::preflight::subject::Subject;
@@ -127,10 +128,14 @@ impl<'a> Operated<'a> {
         let source = Deployer::of(self.subject.namespace(), self.resource);
         let source = source.map(|by| format!(". {by} deploys that resource, so change its source too"));
         let source = source.unwrap_or_default();
+        let subject = self.subject;
+        // Stopping short of the resource's size would leave the operator something to correct.
+        let mut ends =
+            subject.resized().map(|r| r.to).chain(subject.templates().map(|(_, change)| change.to));
         match (self.pause(), &self.operator.growth) {
-            (Some(unpause), _) if is_held => {
+            (Some(unpause), _) if is_held && ends.all(|to| sizes.values().any(|size| *size == to)) => {
                 let note = Note::new(format!("{manages}. It is paused, and has the new size{source}"));
-                let note = self.resizing(note, |set| set.name() != self.subject.workload.target.name);
+                let note = self.resizing(note, &sizes, |set| subject.goal.route.is_none() || set.name() != subject.workload.target.name);
                 plan.warnings.push(note.suggest("Then unpause it", unpause));
                 None
             }
@@ -143,7 +148,8 @@ impl<'a> Operated<'a> {
                     true => format!("{manages}, and already has the new size. It grows the claims itself"),
                     false => format!("{manages}, and grows the claims itself: set {settings}{source}"),
                 };
-                Some(self.by_operator(&sizes, Note::new(message), pause))
+                let caveat = self.operator.caveat.map(|caveat| format!(". {caveat}")).unwrap_or_default();
+Some(self.by_operator(&sizes, Note::new(message + &caveat), pause))
             }
         }
     }
@@ -174,17 +180,18 @@ impl<'a> Operated<'a> {
         {
             note = note.suggest("To do that", self.reference.patch(&patch));
         }
-        self.resizing(note, |_| true).suggest("Then unpause it", self.reference.patch(&pause.patch(false)))
+        self.resizing(note, sizes, |_| true)
+            .suggest("Then unpause it", self.reference.patch(&pause.patch(false)))
     }
 
     /// Adds a resize for each of the resource's sets, such as shards, that it would otherwise replace.
-    fn resizing(&self, note: Note, is_wanted: impl Fn(&Set) -> bool) -> Note {
+    fn resizing(&self, note: Note, fields: &BTreeMap<Place, Size>, is_wanted: impl Fn(&Set) -> bool) -> Note {
         let Some(own) = self.subject.set.filter(|_| matches!(self.operator.growth, Growth::Never)) else {
             return note;
         };
-        let size = |name: &str| Some((name.to_owned(), self.size_for(own, name)?));
-        let sizes: BTreeMap<_, _> =
-            own.templates.iter().filter_map(|template| size(&template.name)).collect();
+        let size =
+            |member: Member| Some((member.template.name.clone(), *fields.get(&self.place(member.claim)?)?));
+        let sizes: BTreeMap<_, _> = self.subject.snapshot.members(own).into_iter().filter_map(size).collect();
         let is_sibling =
             |set: &&Set| own.meta.owners.iter().any(|owner| set.meta.owner(&owner.uid).is_some());
         let sets = self.subject.snapshot.sets.values().filter(is_sibling);
@@ -211,17 +218,18 @@ impl<'a> Operated<'a> {
     /// The size that each field must hold. `None` if some claim's field is not known.
     fn sizes(&self) -> Option<BTreeMap<Place, Size>> {
         let subject = self.subject;
-        let place = |claim| evidence(subject, claim).place(self.operator.fields, &self.reference.name);
+
         let mut sizes = BTreeMap::new();
         for member in subject.set.iter().flat_map(|set| subject.snapshot.members(set)) {
             if let Some(size) = subject.set.and_then(|set| self.size_for(set, &member.template.name)) {
-                sizes.insert(place(member.claim)?, size);
+                sizes.insert(self.place(member.claim)?, size);
             }
         }
         for resized in subject.resized().filter(|_| subject.set.is_none()) {
             // One field sizes the claims of every replica, and an operator cannot shrink the largest.
-            let own = place(resized.claim)?;
-            let shares = |other: &&'a Claim| self.is_over(&other.meta) && place(other).as_ref() == Some(&own);
+            let own = self.place(resized.claim)?;
+            let shares =
+                |other: &&'a Claim| self.is_over(&other.meta) && self.place(other).as_ref() == Some(&own);
             let others = subject.snapshot.claims.values().filter(shares);
             let size = others.map(|claim| self.final_size(claim)).fold(resized.to, Size::max);
             sizes.insert(own, size);
@@ -231,6 +239,10 @@ impl<'a> Operated<'a> {
             *size = place.size_in(self.resource).map_or(*size, |held| held.max(*size));
         }
         Some(sizes)
+    }
+
+    fn place(&self, claim: &Claim) -> Option<Place> {
+        evidence(self.subject, claim).place(self.operator.fields, &self.reference.name)
     }
 
     fn is_over(&self, object: &Meta) -> bool {

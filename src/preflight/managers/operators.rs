@@ -21,6 +21,7 @@ pub struct Operator {
     /// The resource that holds the pause if this one does not, and the label that names it.
     pub paused_through: Option<(Custom, &'static str)>,
     pub growth: Growth,
+    pub caveat: Option<&'static str>,
 }
 
 pub enum Growth {
@@ -82,6 +83,7 @@ const fn operator(name: &'static str, resource: Custom, fields: &'static [Field]
         fields,
         pauses: &[],
         paused_through: None,
+        caveat: None,
         growth,
     }
 }
@@ -89,10 +91,10 @@ const fn operator(name: &'static str, resource: Custom, fields: &'static [Field]
 const PAUSED: &[Switch] = &[Switch::Flag(&["spec", "paused"])];
 const COMPONENT: &str = "app.kubernetes.io/component";
 const KAFKA: Custom = Custom::new("Kafka", "kafkas", "kafka.strimzi.io");
+const ROLLS_PODS: Option<&str> = Some("It may restart the pods, one at a time");
 const STRIMZI_PAUSE: &[Switch] =
     &[Switch::Text(&["metadata", "annotations", "strimzi.io/pause-reconciliation"], "true")];
-const PERCONA_GROWTH: Growth =
-    Growth::OptIn(&[Switch::Flag(&["spec", "enableVolumeExpansion"]), PERCONA_SCALING]);
+const PERCONA_EXPANSION: Switch = Switch::Flag(&["spec", "enableVolumeExpansion"]);
 const PERCONA_SCALING: Switch = Switch::Flag(&["spec", "storageScaling", "enableVolumeScaling"]);
 
 const fn monitoring(kind: &'static str, plural: &'static str) -> Operator {
@@ -104,7 +106,11 @@ const fn monitoring(kind: &'static str, plural: &'static str) -> Operator {
 
 const fn opensearch(group: &'static str) -> Operator {
     const FIELDS: &[Field] = &[field("spec.nodePools[component].diskSize", &[SetAfter("-")])];
-    operator("opensearch", Custom::new("OpenSearchCluster", "opensearchclusters", group), FIELDS)
+    let resource = Custom::new("OpenSearchCluster", "opensearchclusters", group);
+    Operator {
+        caveat: Some("Keep the unit that the field has now"),
+        ..operator("opensearch", resource, FIELDS)
+    }
 }
 
 /// Percona's `spec.pause`, Crunchy's `shutdown`, Altinity's `stop` and cass-operator's `stopped`
@@ -120,6 +126,7 @@ pub const OPERATORS: &[Operator] = &[
             Switch::Text(&["metadata", "annotations", "eck.k8s.elastic.co/pause-orchestration"], "true"),
             Switch::Text(&["metadata", "annotations", "eck.k8s.elastic.co/managed"], "false"),
         ],
+        caveat: Some("It refuses a smaller size afterwards: the way back is to rename the node set"),
         ..operator("eck", Custom::new("Elasticsearch", "elasticsearches", "elasticsearch.k8s.elastic.co"), &[
             field("spec.nodeSets[name].volumeClaimTemplates[metadata/name].spec.resources.requests.storage",
                 &[SetAfter("-es-"), Template]),
@@ -129,6 +136,7 @@ pub const OPERATORS: &[Operator] = &[
         named_by: Some("strimzi.io/pool-name"),
         pauses: STRIMZI_PAUSE,
         paused_through: Some((KAFKA, "strimzi.io/cluster")),
+        caveat: ROLLS_PODS,
         ..operator("strimzi", Custom::new("KafkaNodePool", "kafkanodepools", "kafka.strimzi.io"), &[
             field("spec.storage.volumes[id].size", &[VolumeNumber]),
             field("spec.storage.size", &[]),
@@ -137,6 +145,7 @@ pub const OPERATORS: &[Operator] = &[
     Operator {
         named_by: Some("strimzi.io/cluster"),
         pauses: STRIMZI_PAUSE,
+        caveat: ROLLS_PODS,
         ..operator("strimzi", KAFKA, &[
             labelled("app.kubernetes.io/name", "zookeeper", "spec.zookeeper.storage.size", &[]),
             field("spec.kafka.storage.volumes[id].size", &[VolumeNumber]),
@@ -146,12 +155,13 @@ pub const OPERATORS: &[Operator] = &[
     Operator {
         named_by: Some("cluster-name"),
         marked: Some(("application", "spilo")),
+        caveat: Some("Its storage_resize_mode must not be off"),
         ..operator("zalando", Custom::new("postgresql", "postgresqls", "acid.zalan.do"), &[
             field("spec.volume.size", &[]),
         ])
     },
     Operator {
-        growth: Growth::OptIn(&[PERCONA_SCALING, Switch::Flag(&["spec", "enableVolumeExpansion"])]),
+        growth: Growth::OptIn(&[PERCONA_SCALING, PERCONA_EXPANSION]),
         ..operator("percona-mongodb", Custom::new("PerconaServerMongoDB", "perconaservermongodbs", "psmdb.percona.com"), &[
             labelled("app.kubernetes.io/replset", "cfg",
                 "spec.sharding.configsvrReplSet.volumeSpec.persistentVolumeClaim.resources.requests.storage", &[]),
@@ -161,7 +171,7 @@ pub const OPERATORS: &[Operator] = &[
         ])
     },
     Operator {
-        growth: PERCONA_GROWTH,
+        growth: Growth::OptIn(&[PERCONA_EXPANSION, PERCONA_SCALING]),
         ..operator("percona-xtradb", Custom::new("PerconaXtraDBCluster", "perconaxtradbclusters", "pxc.percona.com"), &[
             labelled(COMPONENT, "pxc", "spec.pxc.volumeSpec.persistentVolumeClaim.resources.requests.storage", &[]),
         ])
@@ -240,9 +250,27 @@ pub const OPERATORS: &[Operator] = &[
     Operator {
         named_by: Some("app.kubernetes.io/instance"),
         marked: Some(("app.kubernetes.io/managed-by", "kubeblocks")),
+        caveat: Some("It has been known to delete a claim that was resized by hand"),
         ..operator("kubeblocks", Custom::new("Cluster", "clusters", "apps.kubeblocks.io"), &[
             field("spec.componentSpecs[name].volumeClaimTemplates[name].spec.resources.requests.storage",
                 &[Label("apps.kubeblocks.io/component-name"), Label("apps.kubeblocks.io/vct-name")]),
         ])
     },
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_operator_is_documented_and_has_a_clue_for_each_list() {
+        let page = include_str!("../../../docs/managers.md");
+        for Operator { name, resource, fields, .. } in OPERATORS {
+            let row = page.lines().find(|line| line.starts_with(&format!("| `{name}` |")));
+            assert!(row.is_some_and(|row| row.contains(resource.kind)), "{name}: {}", resource.kind);
+            for field in *fields {
+                assert_eq!(field.path.matches('[').count(), field.clues.len(), "{}", field.path);
+            }
+        }
+    }
+}
