@@ -6,6 +6,7 @@
 pub mod cli;
 pub mod cluster;
 pub mod execute;
+pub mod manifest;
 pub mod model;
 pub mod plan;
 pub mod preflight;

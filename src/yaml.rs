@@ -1,7 +1,10 @@
-//! The only module that touches `serde_yaml`, which is no longer maintained.
+//! Reading and writing YAML. This is the only module that touches `serde_yaml`, which is no longer maintained.
+
+use std::fmt;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_saphyr::DuplicateKeyPolicy;
 use serde_yaml::Value;
 use serde_yaml::with::singleton_map_recursive;
 
@@ -10,6 +13,45 @@ pub fn from_slice<T: DeserializeOwned>(text: &[u8]) -> anyhow::Result<T> {
     let mut value: Value = serde_yaml::from_slice(text)?;
     value.apply_merge()?;
     Ok(serde_yaml::from_value(value)?)
+}
+
+/// Where and why a document cannot be read. It never quotes the text, which can hold Secrets.
+#[derive(Debug)]
+pub struct Broken {
+    pub line: usize,
+    pub problem: String,
+}
+
+pub const RUNAWAY: &str = "it nests too deeply, or grows too large through its aliases";
+
+impl Broken {
+    /// Without the parser's own line number, which counts from the start of the document.
+    pub fn at(line: usize, error: &impl fmt::Display) -> Self {
+        let message = error.to_string();
+        let problem = message.split_once(" at line ").map_or(&*message, |(problem, _)| problem);
+        let is_runaway = ["budget breached", "limit exceeded"].iter().any(|words| problem.contains(words));
+        Self { line: line.max(1), problem: if is_runaway { RUNAWAY } else { problem }.to_owned() }
+    }
+}
+
+/// Reads one document of a manifest as kubectl does, where `no` is false and a repeated key wins.
+/// It uses kube's parser, because serde_yaml cannot bound what aliases expand to.
+pub fn from_manifest(text: &str) -> Result<serde_json::Value, Broken> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 100_000 },
+        // A List of a whole cluster's objects is one document.
+        budget: serde_saphyr::budget! {
+            max_events: 8_000_000,
+            max_nodes: 4_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let line = error.location().and_then(|at| usize::try_from(at.line()).ok());
+        Broken::at(line.unwrap_or(1), error.without_snippet())
+    })
 }
 
 /// Writes one YAML document, which means to kubectl what the same value in JSON would.

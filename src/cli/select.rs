@@ -13,12 +13,12 @@ use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::note::listing;
 use crate::model::survey::Survey;
-use crate::model::target::{Target, Workload, is_valid_name};
+use crate::model::target::{Target, Workload};
 use crate::model::wish::Scope;
 use crate::plan::UsageError;
 
 /// Namespaces surveyed at a time; each takes several lists.
-const NAMESPACES: usize = 4;
+pub const NAMESPACES: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -46,9 +46,6 @@ impl Selection {
 
     /// With neither names nor `-l`, every object of the `sweep` kinds is selected.
     pub async fn find(&self, api: &Api, namespace: &str, sweep: &[Kind]) -> Result<Vec<Found>, Failure> {
-        if !is_valid_name(namespace) {
-            return Err(UsageError(format!("{namespace:?} is not a valid namespace")).into());
-        }
         let by_namespace = match self.is_by_name() {
             true => BTreeMap::from([(namespace.to_owned(), self.targets.clone())]),
             false if self.choosing.all_namespaces => self.search(api, sweep).await?,

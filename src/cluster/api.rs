@@ -146,6 +146,12 @@ impl Api {
         }
     }
 
+    /// The `34` of Kubernetes 1.34. Some providers put a `+` after it.
+    pub async fn minor_version(&self) -> Result<Option<u64>, ApiError> {
+        let version = self.send(Call::new(Method::GET, "/version".into(), "get the version".into())).await?;
+        Ok(version.text("/minor").and_then(|minor| minor.trim_end_matches('+').parse().ok()))
+    }
+
     /// The `apiVersion`s of a group, the preferred one first. Empty if it is not installed.
     pub async fn versions(&self, group: &str) -> Result<Vec<String>, ApiError> {
         let action = format!("discover {group}");

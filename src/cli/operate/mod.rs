@@ -24,7 +24,7 @@ use crate::execute::{self, FOREVER, Setting};
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
 use crate::model::note::Note;
-use crate::model::target::Workload;
+use crate::model::target::{Workload, is_valid_name};
 use crate::plan::{Plan, Reason, UsageError};
 use crate::render::page::{Page, Place, Stream, Tone};
 use crate::render::progress::Progress;
@@ -33,6 +33,8 @@ use crate::{render, yaml};
 pub struct Session {
     pub api: Api,
     pub writing: Writing,
+    /// By `-n`, and not by the context.
+    pub is_namespace_given: bool,
     connection: Connection,
     interrupt: CancellationToken,
 }
@@ -59,7 +61,8 @@ impl Session {
             report.place =
                 Place { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
             let (api, interrupt) = (Api::new(&connection), signals::listen()?);
-            let session = Self { api, writing: writing.clone(), connection, interrupt };
+            let is_namespace_given = flags.namespace.as_ref().is_some_and(|name| !name.is_empty());
+            let session = Self { api, writing: writing.clone(), is_namespace_given, connection, interrupt };
             report.proposal = session.unless_interrupted(planner(&session, request)).await?.into();
             match session.carry_out(&mut report).await? {
                 Exit::Done if session.connection.warnings_are_fatal() => Err(Failure::new(
@@ -89,7 +92,14 @@ impl Session {
     }
 
     pub async fn find(&self, selection: &Selection, sweep: &[Kind]) -> Result<Vec<Found>, Failure> {
-        selection.find(&self.api, &self.connection.namespace, sweep).await
+        selection.find(&self.api, self.namespace()?, sweep).await
+    }
+
+    pub fn namespace(&self) -> Result<&str, UsageError> {
+        let name = self.connection.namespace.as_str();
+        is_valid_name(name)
+            .then_some(name)
+            .ok_or_else(|| UsageError(format!("{name:?} is not a valid namespace")))
     }
 
     async fn carry_out(&self, report: &mut Report) -> Result<Exit, Failure> {

@@ -1,6 +1,9 @@
 //! `kubectl volume resize`.
 
+mod files;
 mod propose;
+
+use std::path::PathBuf;
 
 use propose::{Order, propose};
 
@@ -9,6 +12,7 @@ use super::exit::{Exit, Failure};
 use super::operate::{Proposal, Session};
 use super::select::Selection;
 use super::words;
+use crate::manifest::{self, Manifest};
 use crate::model::kind::Kind;
 use crate::model::target::Workload;
 use crate::model::wish::{Scope, Sizes, Wish};
@@ -27,12 +31,16 @@ Examples:
   kubectl volume resize sts/db data=20Gi wal=5Gi  Name the templates if there are several
   kubectl volume resize sts/db +50% --dry-run     Show the plan for half as much again
   kubectl volume resize pvc/data-db-0 +10Gi       Grow one claim
-  kubectl volume resize sts/db                    Bring claims up to their template")]
+  kubectl volume resize sts/db                    Bring claims up to their template
+  helm template … | kubectl volume resize -f -    Match a chart's sizes before its upgrade")]
 pub struct ResizeArgs {
     /// Targets (sts/NAME, pvc/NAME, or a StatefulSet's name), then a size (20Gi, +10Gi, +50%) or
     /// TEMPLATE=SIZE for each template
     #[arg(value_name = "TARGET|SIZE")]
     words: Vec<String>,
+    /// Take the targets and sizes from the StatefulSets in this file or directory, or - for stdin
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["words", "selector", "all_namespaces"])]
+    filename: Vec<PathBuf>,
     #[command(flatten)]
     choosing: Choosing,
     /// Grow the claims and leave the StatefulSet alone
@@ -52,14 +60,31 @@ pub struct ResizeArgs {
 }
 
 pub struct Request {
-    selection: Selection,
-    sizes: Sizes,
+    source: Source,
     claims_only: bool,
     consents: Consents,
 }
 
+enum Source {
+    Words(Selection, Sizes),
+    Files { manifests: Vec<Manifest>, has_stdin: bool },
+}
+
 impl ResizeArgs {
     pub fn request(&self) -> Result<Request, UsageError> {
+        let consents = Consents {
+            allow_large: self.allow_large,
+            allow_restart: self.allow_restart,
+            ignored_managers: self.ignore_manager.iter().cloned().collect(),
+        };
+        Ok(Request { source: self.source()?, claims_only: self.claims_only, consents })
+    }
+
+    fn source(&self) -> Result<Source, UsageError> {
+        if !self.filename.is_empty() {
+            let has_stdin = self.filename.iter().any(|path| manifest::is_stdin(path));
+            return Ok(Source::Files { manifests: manifest::read(&self.filename)?, has_stdin });
+        }
         let (targets, sizes) = words::targets_and_sizes(&self.words)?;
         if let Some(pod) = targets.iter().find(|target| target.kind == Kind::Pod) {
             return Err(UsageError(format!("resize takes StatefulSets and claims: name those of {pod}")));
@@ -67,32 +92,38 @@ impl ResizeArgs {
         if targets.is_empty() && self.choosing.selector.is_none() && !self.choosing.all_namespaces {
             return Err(UsageError("say what to resize, as in: kubectl volume resize sts/db 20Gi".into()));
         }
-        Ok(Request {
-            selection: Selection::new(targets, &self.choosing)?,
-            sizes,
-            claims_only: self.claims_only,
-            consents: Consents {
-                allow_large: self.allow_large,
-                allow_restart: self.allow_restart,
-                ignored_managers: self.ignore_manager.iter().cloned().collect(),
-            },
-        })
+        Ok(Source::Words(Selection::new(targets, &self.choosing)?, sizes))
     }
 }
 
 pub async fn plans(session: &Session, request: Request) -> Result<Proposal, Failure> {
+    let (orders, stdin_is_spent) = match &request.source {
+        Source::Words(selection, sizes) => (selected(session, &request, selection, sizes).await?, false),
+        Source::Files { manifests, has_stdin } => {
+            (files::orders(session, &request, manifests).await?, *has_stdin)
+        }
+    };
+    propose(session, orders, &request.consents, stdin_is_spent).await
+}
+
+async fn selected(
+    session: &Session,
+    request: &Request,
+    selection: &Selection,
+    sizes: &Sizes,
+) -> Result<Vec<Order>, Failure> {
     let mut orders = Vec::new();
-    for found in session.find(&request.selection, &[Kind::StatefulSet]).await? {
-        let wishes = found.workloads.iter().map(|(workload, scope)| {
-            request.on(workload, scope.clone(), request.sizes.clone(), request.selection.is_by_name())
-        });
-        orders.push(Order::new(session, wishes.collect(), found).await?);
+    for found in session.find(selection, &[Kind::StatefulSet]).await? {
+        let on = |(workload, scope): (_, &Scope)| {
+            request.on(workload, scope.clone(), sizes.clone(), selection.is_by_name())
+        };
+        orders.push(Order::new(session, found.workloads.iter().map(on).collect(), found).await?);
     }
     if orders.iter().all(|order| order.requests.is_empty()) {
         // A pipeline with a mistyped selector must not pass by doing nothing.
         return Err(Failure::new(Exit::Failed, "no StatefulSet or claim matches"));
     }
-    propose(session, orders, &request.consents, false).await
+    Ok(orders)
 }
 
 impl Request {

@@ -8,13 +8,18 @@ use crate::cli::select::Found;
 use crate::cluster::survey;
 use crate::model::note::{Note, Suggestion};
 use crate::model::survey::Survey;
-use crate::plan::{Plan, Reason, resize};
+use crate::model::target::Workload;
+use crate::plan::{Plan, Reason, Work, resize};
 use crate::preflight::Consents;
 
 /// What is asked in one namespace.
 pub struct Order {
     pub survey: Survey,
     pub requests: Vec<resize::Request>,
+    /// What a manifest changes besides sizes.
+    pub conflicts: BTreeMap<Workload, Note>,
+    /// Sets that are in a manifest, and not yet in the cluster.
+    pub absent: Vec<Workload>,
 }
 
 impl Order {
@@ -25,7 +30,7 @@ impl Order {
     ) -> Result<Self, Failure> {
         let (claims, mut survey) = (found.claims(), found.survey);
         survey::add_volumes(&session.api.within(&survey.snapshot.namespace), &mut survey, &claims).await?;
-        Ok(Self { survey, requests })
+        Ok(Self { survey, requests, conflicts: BTreeMap::new(), absent: Vec::new() })
     }
 }
 
@@ -57,10 +62,21 @@ pub async fn propose(
 
 async fn checked(session: &Session, orders: &[Order], consents: &Consents) -> Result<Proposal, Failure> {
     let mut plans = Vec::new();
-    for Order { survey, requests } in orders {
+    for Order { survey, requests, conflicts, absent } in orders {
         let drafts =
             requests.iter().map(|request| resize::plan(survey, request)).collect::<Result<_, _>>()?;
-        plans.extend(session.rehearse(&survey.snapshot, drafts).await?);
+        for mut plan in session.rehearse(&survey.snapshot, drafts).await? {
+            // An unfinished swap is finished whatever the manifest says.
+            if let Some(note) =
+                conflicts.get(&plan.workload).filter(|_| !matches!(plan.work, Work::Resume(_)))
+            {
+                plan.block(Reason::ImmutableField, note.clone());
+            }
+            plans.push(plan);
+        }
+        plans.extend(
+            absent.iter().map(|set| Plan::new(set, "does not exist yet, so there is nothing to resize")),
+        );
     }
     let surveys: Vec<_> = orders.iter().map(|order| &order.survey).collect();
     Ok(session.preflight(&surveys, plans, consents.clone()).await?)

@@ -3,6 +3,7 @@
 mod checks;
 mod fleets;
 mod managers;
+mod manifests;
 mod permissions;
 
 use lab::{Lab, Namespace, StatefulSet};

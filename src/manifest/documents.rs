@@ -1,0 +1,117 @@
+//! From a file's text to its documents, one at a time.
+
+use serde_json::Value;
+
+use super::Origin;
+use crate::plan::UsageError;
+use crate::yaml;
+
+/// How much more than its own length a file may grow through aliases.
+const EXPANSION: usize = 8 << 20;
+const JSON_COMMENT: &str = "JSON cannot have comments";
+
+pub struct Document {
+    pub origin: Origin,
+    pub content: Value,
+}
+
+pub fn each(
+    file: &str,
+    text: &str,
+    mut take: impl FnMut(Document) -> Result<(), UsageError>,
+) -> Result<(), UsageError> {
+    let (mut allowance, mut document) = (EXPANSION + 2 * text.len(), 0);
+    for (first_line, part) in parts(text) {
+        let origin =
+            |document, line: usize| Origin { file: file.to_owned(), document, line: first_line + line - 1 };
+        let values = parse(part).map_err(|(before, yaml::Broken { line, problem })| {
+            let (line, problem) = pasted(part, line).unwrap_or((line, &problem));
+            origin(document + before + 1, line).error(problem)
+        })?;
+        for (line, content) in values {
+            document += 1;
+            let origin = origin(document, line);
+            // Each document has limits of its own, which many small ones would get round.
+            allowance = allowance.checked_sub(weight(&content)).ok_or_else(|| origin.error(yaml::RUNAWAY))?;
+            take(Document { origin, content })?;
+        }
+    }
+    Ok(())
+}
+
+/// The stretches between `---` lines, each from its first line with content, and that line's number.
+/// kubectl splits first too, so a marker ends even a quoted string.
+fn parts(text: &str) -> Vec<(usize, &str)> {
+    let (mut parts, mut start, mut offset) = (Vec::new(), None, 0);
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        let marked = line.strip_prefix("---").or_else(|| line.strip_prefix("..."));
+        let after_marker = marked.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '\n', '#']));
+        if after_marker.is_some() {
+            parts.extend(start.take().map(|(number, from)| (number, &text[from..offset])));
+        }
+        offset += line.len();
+        let content = after_marker.unwrap_or(line);
+        if start.is_none() && !content.trim().is_empty() && !content.trim_start().starts_with(['#', '%']) {
+            start = Some((index + 1, offset - content.len()));
+        }
+    }
+    parts.extend(start.map(|(number, from)| (number, &text[from..])));
+    parts
+}
+
+/// Each value with its line. An error comes with the number of good values before it.
+fn parse(part: &str) -> Result<Vec<(usize, Value)>, (usize, yaml::Broken)> {
+    let as_yaml = || yaml::from_manifest(part).map(|value| vec![(1, value)]).map_err(|error| (0, error));
+    let Some(inside) = part.trim_start().strip_prefix(['{', '[']) else { return as_yaml() };
+    // YAML can start so too. A quote next says whose complaint is the one to show.
+    let is_json = inside.trim_start_matches(['{', ' ', '\t', '\n']).starts_with('"');
+    match as_json(part) {
+        // YAML would take the comment for the start of the next key, and so lose that field.
+        Err(of_json) if of_json.1.problem == JSON_COMMENT => Err(of_json),
+        Err(of_json) => as_yaml().map_err(|of_yaml| if is_json { of_json } else { of_yaml }),
+        values => values,
+    }
+}
+
+/// `jq` and `kubectl` print objects one after another, which YAML does not allow.
+fn as_json(part: &str) -> Result<Vec<(usize, Value)>, (usize, yaml::Broken)> {
+    let (mut stream, mut values) = (serde_json::Deserializer::from_str(part).into_iter(), Vec::new());
+    let (mut line, mut counted) = (1, 0);
+    loop {
+        let start = part.len() - part[stream.byte_offset()..].trim_start().len();
+        line += part[counted..start].matches('\n').count();
+        counted = start;
+        match stream.next() {
+            None => return Ok(values),
+            Some(Ok(value)) => values.push((line, value)),
+            Some(Err(error)) => {
+                let text = part.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+                let is_comment = text.as_bytes().get(error.column().saturating_sub(1)) == Some(&b'/');
+                let problem = if is_comment { JSON_COMMENT.to_owned() } else { error.to_string() };
+                return Err((values.len(), yaml::Broken::at(error.line(), &problem)));
+            }
+        }
+    }
+}
+
+/// What pasting brings along, at or just above the line where the parser stumbled over it.
+fn pasted(part: &str, stumbled: usize) -> Option<(usize, &'static str)> {
+    let mut near = (1..).zip(part.lines()).take(stumbled).skip(stumbled.saturating_sub(2));
+    let cause = |text: &str| match text.trim_start_matches([' ', '\t']) {
+        text if text.starts_with("```") => Some("this is a Markdown fence, not part of a manifest"),
+        text if text.starts_with('\u{a0}') || text.contains(":\u{a0}") => {
+            Some("a no-break space (U+00A0) stands for a plain one")
+        }
+        _ => None,
+    };
+    near.find_map(|(line, text)| Some((line, cause(text)?)))
+}
+
+fn weight(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() + weight(value)).sum(),
+        _ => 0,
+    }
+}

@@ -1,0 +1,85 @@
+//! From files, directories and standard input to text.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::is_stdin;
+use crate::model::size::Size;
+use crate::plan::UsageError;
+
+/// For all input together. Far above any chart, and low enough to stop an endless pipe at once.
+const LARGEST: Size = Size::from_bytes(64 << 20);
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+pub fn label(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+/// Each file's label and text.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, UsageError> {
+    let (mut texts, mut left) = (Vec::new(), LARGEST.bytes());
+    for path in paths {
+        for file in files(path).map_err(|error| unreadable(path, &error))? {
+            let bytes = up_to(left + 1, &file).map_err(|error| unreadable(&file, &error))?;
+            let too_large =
+                || UsageError(format!("{} takes the manifests above the limit of {LARGEST}B", label(&file)));
+            left = left.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+            texts.push((label(&file), decode(&bytes)));
+        }
+    }
+    Ok(texts)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> UsageError {
+    let hint = if label(path).contains("://") { "; download it, and pipe it to -f -" } else { "" };
+    UsageError(format!("cannot read {}: {error}{hint}", label(path)))
+}
+
+/// A directory's own manifests, without its subdirectories', as `kubectl apply` would take them.
+fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if is_stdin(path) || !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        // macOS keeps a file's attributes in a binary twin of this name.
+        let is_twin = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"));
+        let is_manifest = |extension: &std::ffi::OsStr| {
+            EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        };
+        file.is_file() && !is_twin && file.extension().is_some_and(is_manifest)
+    });
+    files.sort();
+    match files.is_empty() {
+        true => {
+            Err(io::Error::other("it has no .yaml, .yml or .json file, and subdirectories are not searched"))
+        }
+        false => Ok(files),
+    }
+}
+
+fn up_to(most: u64, file: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if is_stdin(file) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut bytes = Vec::new();
+    source.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A manifest starts with ASCII, so the place of its zero bytes tells UTF-16 even without a mark.
+/// Names and sizes are ASCII too, so a comment in a legacy code page does no harm.
+pub fn decode(bytes: &[u8]) -> String {
+    let units = || bytes.as_chunks::<2>().0.iter().copied();
+    let text = match bytes {
+        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => {
+            String::from_utf16_lossy(&Vec::from_iter(units().map(u16::from_le_bytes)))
+        }
+        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => {
+            String::from_utf16_lossy(&Vec::from_iter(units().map(u16::from_be_bytes)))
+        }
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    // Files that were joined have a mark each.
+    text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n")
+}
