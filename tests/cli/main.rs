@@ -5,5 +5,6 @@
 
 mod install;
 mod kubeconfig;
+mod resize;
 mod scenarios;
 pub mod support;

@@ -155,4 +155,4 @@ fn advise(plan: &mut Plan, survey: &Survey, set: Option<&Set>, goal: &Goal, cand
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -2,6 +2,10 @@
 
 mod checks;
 mod plugin;
+mod terminal;
+mod workloads;
 
 pub use checks::*;
 pub use plugin::*;
+pub use terminal::*;
+pub use workloads::*;

@@ -1,0 +1,78 @@
+//! A journal is input, not authority.
+
+use lab::Namespace;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const JOURNAL: &str = "kubectl-volume-statefulset-db";
+
+/// The set is gone, and only its journal says how to bring it back.
+fn in_the_gap(hint: &str) -> Namespace {
+    let ns = running(hint, db(1, "standard"));
+    killed_after(&ns, "resize db 2Gi -y", deletes_set);
+    ns.wait_gone("statefulset", "db");
+    ns
+}
+
+fn store(ns: &Namespace, content: &str) {
+    ns.patch("configmap", JOURNAL, json!({"data": {"journal.json": content}}));
+}
+
+#[test]
+fn a_journal_that_creates_an_object_is_taken_up_only_by_name_and_blocks_other_work() {
+    let ns = in_the_gap("by-name");
+
+    let output = volume(&ns, "resume -y").exits(3).says("only by name");
+    volume(&ns, "resize db 3Gi -y").exits(3).says("must be settled first");
+    volume(&ns, "resize pvc/data-db-0 3Gi -y").exits(3).says("must be settled first");
+    assert!(ns.try_get("statefulset", "db").is_none());
+
+    volume(&ns, &format!("{} -y", output.suggestion("resume")))
+        .exits(0)
+        .says("is created again around its pods");
+    assert_resized(&ns, "db", "2Gi");
+    volume(&ns, "resume -y").exits(0).says("Nothing to do");
+}
+
+#[test]
+fn a_journal_at_a_safe_point_is_found_without_a_target() {
+    let ns = running("found", db(1, "standard"));
+    killed_after(&ns, "resize db 2Gi -y", patches_claim);
+    volume(&ns, "resume -y").exits(0);
+    assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
+fn a_forged_damaged_or_newer_journal_creates_nothing() {
+    let ns = in_the_gap("forged");
+    let genuine = text(&ns.get("configmap", JOURNAL), "/data/journal.json").to_owned();
+    let forged = |pointer: &str, value: Value| {
+        let mut journal: Value = serde_json::from_str(&genuine).unwrap();
+        journal["progress"]["swap"]["deleted"] = true.into();
+        *journal.pointer_mut(pointer).unwrap() = value;
+        journal.to_string()
+    };
+    let set = "/progress/swap/blueprint/set";
+    for (content, complaint) in [
+        (
+            forged(&format!("{set}/spec/template/spec/containers/0/image"), json!("other")),
+            "matches no revision",
+        ),
+        (
+            forged(&format!("{set}/metadata/namespace"), json!("kube-system")),
+            "something other than the workload",
+        ),
+        (forged(&format!("{set}/metadata/name"), json!("other")), "something other than the workload"),
+        (forged("/workload/namespace", json!("kube-system")), "something other than the workload"),
+        (forged("/formatVersion", json!(999)), "newer release"),
+        (genuine[..genuine.len() / 2].to_owned(), "damaged"),
+    ] {
+        store(&ns, &content);
+        let (output, writes) = recorded(&ns, "resume db -y");
+        output.exits(3).says(complaint);
+        assert!(writes.is_empty(), "{writes:?}");
+    }
+    store(&ns, &genuine);
+    volume(&ns, "resume db -y").exits(0);
+}

@@ -1,0 +1,8 @@
+//! `resize` and `resume`, on the stand-in nodes.
+
+mod claims;
+mod interrupted;
+mod journal;
+mod output;
+mod swap;
+mod terminal;
