@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 
+use super::recover::RecoverArgs;
 use super::resize::ResizeArgs;
 use super::resume::ResumeArgs;
 use crate::cluster::connect::ConnectFlags;
 
-/// Resize a StatefulSet's volumes, template included, without restarting its pods
+/// Resize a StatefulSet's volumes, recover from a failed expansion, roll back stuck provisioning
 ///
 /// Every command that writes shows its plan first, and asks.
 #[derive(Parser)]
@@ -23,6 +24,7 @@ pub struct Cli {
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
     Resize(ResizeArgs),
+    Recover(RecoverArgs),
     Resume(ResumeArgs),
     /// Print the version
     Version,

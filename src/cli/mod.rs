@@ -3,6 +3,7 @@
 mod args;
 mod exit;
 mod operate;
+mod recover;
 mod resize;
 mod resume;
 mod select;
@@ -36,6 +37,9 @@ async fn run(Cli { command, connect }: Cli) -> Exit {
     match command {
         Subcommand::Resize(args) => {
             Session::conduct(&connect, &args.writing, args.request(), resize::plans).await
+        }
+        Subcommand::Recover(args) => {
+            Session::conduct(&connect, &args.writing, args.request(), recover::plans).await
         }
         Subcommand::Resume(args) => {
             Session::conduct(&connect, &args.writing, args.request(), resume::plans).await

@@ -87,8 +87,12 @@ impl Backoff {
     }
 
     pub fn after(&mut self, error: &ApiError) -> Duration {
+        self.next_pause().max(error.retry_after.unwrap_or_default()).min(Self::LONGEST)
+    }
+
+    pub fn next_pause(&mut self) -> Duration {
         let pause = Self::FIRST.saturating_mul(1 << self.failures.min(16));
         self.failures += 1;
-        pause.max(error.retry_after.unwrap_or_default()).min(Self::LONGEST)
+        pause.min(Self::LONGEST)
     }
 }

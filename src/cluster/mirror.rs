@@ -3,7 +3,7 @@
 //! kube's watcher hides how far a watch has got. This one tells, so that a decision is never
 //! made on a snapshot that lacks the last write.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -56,6 +56,7 @@ pub struct Mirror {
     api: Api,
     view: watch::Sender<View>,
     feeds: Mutex<HashMap<Source, Handle>>,
+    tried: tokio::sync::Mutex<HashSet<Source>>,
 }
 
 struct Handle {
@@ -81,7 +82,7 @@ impl Relist {
 impl Mirror {
     pub async fn start(api: &Api) -> Result<Self, ApiError> {
         let view = watch::Sender::new(View { snapshot: Snapshot::new(api.namespace()), ..View::default() });
-        let mirror = Self { api: api.clone(), view, feeds: Mutex::default() };
+        let mirror = Self { api: api.clone(), view, feeds: Mutex::default(), tried: Default::default() };
         let whole = |kind| Source { kind, name: None };
         future::try_join(
             future::try_join_all(ESSENTIAL.map(|kind| mirror.follow(whole(kind), Filter::default()))),
@@ -93,6 +94,21 @@ impl Mirror {
 
     pub fn subscribe(&self) -> watch::Receiver<View> {
         self.view.subscribe()
+    }
+
+    /// Starts to mirror these too, as far as the caller may read them. Returns whether any was new.
+    pub async fn include(&self, objects: Vec<(Kind, String)>) -> Result<bool, ApiError> {
+        // Held throughout, so that no other run takes a source for mirrored before it is listed.
+        let mut tried = self.tried.lock().await;
+        let before = tried.len();
+        for source in objects.into_iter().map(|(kind, name)| Source::of(kind, &name)) {
+            if !tried.contains(&source) {
+                let filter = source.name.as_deref().map_or_else(Filter::default, Filter::named);
+                survey::if_allowed(self.follow(source.clone(), filter).await)?;
+                tried.insert(source);
+            }
+        }
+        Ok(tried.len() > before)
     }
 
     async fn follow(&self, source: Source, filter: Filter) -> Result<(), ApiError> {

@@ -8,15 +8,19 @@ use serde_json::{Value, json};
 use super::api::{Api, Patch, Propagation};
 use super::error::{ApiError, Cause};
 use super::{CONCURRENCY, survey};
-use crate::model::journal::Goal;
+use crate::model::journal::outage::{Outage, Rebind};
 use crate::model::journal::swap::Blueprint;
+use crate::model::journal::{Action, ClaimGoal, Goal};
 use crate::model::json;
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
+use crate::model::restart::consumer;
 use crate::model::set::Set;
 use crate::model::size::Size;
 use crate::model::snapshot::Snapshot;
-use crate::model::verdict::{Rehearsal, SwapRehearsal, TemplateRehearsal, Verdict};
+use crate::model::verdict::{
+    OutageRehearsal, RebindRehearsal, Rehearsal, SwapRehearsal, TemplateRehearsal, Verdict,
+};
 use crate::model::writes;
 
 /// Stands in for the operation's ID, which does not exist yet.
@@ -28,10 +32,17 @@ pub async fn rehearse(
     set: Option<&Set>,
     goal: &Goal,
 ) -> Result<Rehearsal, ApiError> {
-    let changed = goal.active_claims().filter_map(|wanted| {
+    let is_patched = |wanted: &&ClaimGoal| !matches!(wanted.action, Action::Rebind { .. });
+    let changed = goal.active_claims().filter(is_patched).filter_map(|wanted| {
         let claim = snapshot.claims.get(&wanted.name).filter(|claim| claim.bound)?;
         (claim.request != wanted.change.to).then(|| (claim.meta.seen(), wanted.change.to))
     });
+    let mut outages = Vec::new();
+    for claim in goal.rebinds().filter_map(|wanted| snapshot.claims.get(&wanted.name)) {
+        let pod = consumer(snapshot, claim.name(), &[]).ok().flatten();
+        let alone = Outage::to_rebind(snapshot, goal, claim, pod, |other| other.name() == claim.name());
+        outages.push(outage(api, snapshot, &alone).await?);
+    }
     let template = async {
         match set.filter(|_| goal.route.is_some()) {
             Some(set) => template(api, snapshot, set, &goal.template_sizes()).await.map(Some),
@@ -39,7 +50,7 @@ pub async fn rehearse(
         }
     };
     let (requests, template) = future::try_join(requests(api, changed.collect()), template).await?;
-    Ok(Rehearsal { requests, template })
+    Ok(Rehearsal { requests, template, outages })
 }
 
 /// What the server says to each claim's new request.
@@ -80,10 +91,11 @@ pub async fn swap(
     // Under its own name the answer is 409, which shows nothing of what admission changed.
     let mut twin = interim.clone();
     json::put(&mut twin, &["metadata", "name"], json!(twin_name(set.name())));
-    let mark = Patch::if_same(&set.meta.seen(), writes::mark(set, OPERATION));
+    let seen = set.meta.seen();
+    let mark = Patch::if_same(&seen, writes::mark(set, OPERATION));
     let (marked, deleted, created, twin, dependents) = future::join5(
         dry.patch(Kind::StatefulSet, set.name(), &mark),
-        delete(&dry, set),
+        delete(&dry, Kind::StatefulSet, &seen),
         dry.create(Kind::StatefulSet, interim.clone()),
         dry.create(Kind::StatefulSet, twin),
         survey::dependents(api, set),
@@ -98,9 +110,56 @@ pub async fn swap(
     Ok(SwapRehearsal { interim, marked, deleted, created, twin, dependents, unsearched })
 }
 
-async fn delete(dry: &Api, set: &Set) -> Result<Value, ApiError> {
-    match dry.delete(Kind::StatefulSet, &set.meta.seen(), Propagation::Orphan).await {
-        // Authorized, but the status has moved on since the set was read. The real delete looks again.
+/// Takes what it needs from the snapshot at once, so that no watch is held up while it runs.
+pub fn outage(
+    api: &Api,
+    snapshot: &Snapshot,
+    outage: &Outage,
+) -> impl Future<Output = Result<OutageRehearsal, ApiError>> + use<> {
+    let dry = api.rehearsing();
+    let pod = outage.pod.as_ref().and_then(|pod| snapshot.pods.get(&pod.name)).map(|pod| pod.meta.seen());
+    let parts = outage.rebinds.iter().filter_map(|rebind| {
+        let (claim, volume) = (snapshot.claims.get(&rebind.claim)?, snapshot.volumes.get(&rebind.volume)?);
+        let retain = (rebind.volume.clone(), Patch::Merge(writes::retain(volume, OPERATION)));
+        Some((
+            claim.meta.seen(),
+            claim.charge(),
+            retain,
+            rebind.replacement(&Rebind::capture(claim), snapshot, OPERATION),
+        ))
+    });
+    let parts: Vec<_> = parts.collect();
+    async move {
+        let mut rehearsal = OutageRehearsal { eviction: None, rebinds: Vec::new() };
+        if let Some(pod) = pod {
+            rehearsal.eviction = Some((pod.name.clone(), verdict(dry.evict(&pod).await)?));
+        }
+        for (claim, charge, (volume, retain), body) in parts {
+            let mut twin = body.clone();
+            json::put(&mut twin, &["metadata", "name"], json!(twin_name(&claim.name)));
+            let (retained, deleted, twin) = future::join3(
+                dry.patch(Kind::PersistentVolume, &volume, &retain),
+                delete(&dry, Kind::PersistentVolumeClaim, &claim),
+                dry.create(Kind::PersistentVolumeClaim, twin),
+            )
+            .await;
+            let (retained, deleted, twin) = (verdict(retained)?, verdict(deleted)?, verdict(twin)?);
+            rehearsal.rebinds.push(RebindRehearsal {
+                claim: claim.name,
+                charge,
+                retained,
+                deleted,
+                body,
+                twin,
+            });
+        }
+        Ok(rehearsal)
+    }
+}
+
+async fn delete(dry: &Api, kind: Kind, seen: &Seen) -> Result<Value, ApiError> {
+    match dry.delete(kind, seen, Propagation::Orphan).await {
+        // Authorized, but the status has moved on since it was read. The real delete looks again.
         Err(error) if error.cause == Cause::Conflict => Ok(Value::Null),
         other => other,
     }

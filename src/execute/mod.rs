@@ -25,10 +25,11 @@ use crate::cluster::events::{self, Notice};
 use crate::cluster::journals::{self, Store};
 use crate::cluster::lease::{Lock, LockError};
 use crate::cluster::mirror::Mirror;
-use crate::model::journal::{FORMAT_VERSION, Journal, Progress};
+use crate::cluster::survey;
+use crate::model::journal::{FORMAT_VERSION, Job, Journal, Progress};
 use crate::model::json::{self, Json};
 use crate::model::kind::Kind;
-use crate::model::meta::Seen;
+use crate::model::meta::{Meta, Seen};
 use crate::model::note::{Note, listing};
 use crate::model::snapshot::Snapshot;
 use crate::model::target::Workload;
@@ -184,21 +185,30 @@ fn staleness(plan: &Plan, journal: &Journal, snapshot: &Snapshot) -> Option<Note
     })
 }
 
-/// Records an event on the workload, if it exists.
+/// Records an event on the workload and, for a recovery, on its claims and their volumes.
 async fn tell(performer: Performer<'_>, journal: &Journal, notice: &Notice) -> Result<(), ApiError> {
-    let target = &journal.workload.target;
-    let about = {
+    let (api, goal) = (performer.api, &journal.goal);
+    let (mut objects, mut volumes) = (Vec::new(), Vec::new());
+    {
         let view = performer.mirror.subscribe();
         let snapshot = &view.borrow().snapshot;
-        match target.kind {
-            Kind::StatefulSet => snapshot.sets.get(&target.name).map(|set| set.meta.seen()),
-            _ => snapshot.claims.get(&target.name).map(|claim| claim.meta.seen()),
+        let set = snapshot.set_for(&journal.workload);
+        objects.extend(set.map(|set| (Kind::StatefulSet, set.meta.seen())));
+        let is_recovery = goal.job == Job::Recover;
+        let claims = goal.active_claims().filter_map(|wanted| snapshot.claims.get(&wanted.name));
+        for claim in claims.filter(|_| is_recovery || journal.workload.set_name().is_none()) {
+            objects.push((Kind::PersistentVolumeClaim, claim.meta.seen()));
+            volumes.extend(claim.volume.clone().filter(|_| is_recovery));
         }
-    };
-    match about {
-        Some(about) => events::record(performer.api, target.kind, &about, notice).await,
-        None => Ok(()),
     }
+    for name in volumes {
+        let volume = survey::if_allowed(api.get(Kind::PersistentVolume, &name).await)?.flatten();
+        objects.extend(volume.map(|volume| (Kind::PersistentVolume, Meta::of(&volume).seen())));
+    }
+    for (kind, about) in &objects {
+        events::record(api, *kind, about, notice).await?;
+    }
+    Ok(())
 }
 
 fn not_started(error: &ApiError) -> Ending {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::model::expansion::{State, diagnose};
-use crate::model::journal::{Action, ClaimGoal, Goal};
+use crate::model::journal::{Action, ClaimGoal, Goal, Job};
 use crate::model::note::Note;
 use crate::model::size::Size;
 use crate::model::snapshot::Snapshot;
@@ -18,6 +18,8 @@ pub struct Outcome {
     pub claims: Vec<ClaimReport>,
     /// The live size of each template that the goal names.
     pub templates: BTreeMap<String, Size>,
+    /// What was verified, besides the sizes.
+    pub facts: Vec<String>,
     pub remarks: Vec<String>,
 }
 
@@ -76,7 +78,7 @@ impl ClaimReport {
     }
 
     pub fn in_words(&self) -> &'static str {
-        if self.is_started() { self.state.in_words() } else { "not changed" }
+        if self.is_started() || self.request > self.wanted { self.state.in_words() } else { "not changed" }
     }
 }
 
@@ -87,6 +89,7 @@ impl Outcome {
             ending,
             claims: Vec::new(),
             templates: BTreeMap::new(),
+            facts: Vec::new(),
             remarks: Vec::new(),
         }
     }
@@ -96,7 +99,7 @@ impl Outcome {
         workload: &Workload,
         goal: &Goal,
         ending: Ending,
-        remarks: Vec<String>,
+        mut remarks: Vec<String>,
     ) -> Self {
         let templates = snapshot.set_for(workload).into_iter().flat_map(|set| &set.templates);
         let templates = templates.filter(|template| goal.templates.contains_key(&template.name));
@@ -108,7 +111,33 @@ impl Outcome {
             )),
             other => other,
         };
+        let mut facts = Vec::new();
+        if goal.job == Job::Recover && ending == Ending::Done {
+            facts = quota_facts(snapshot, goal);
+            let is_larger = |wanted: &ClaimGoal| {
+                let claim = snapshot.claims.get(&wanted.name)?;
+                let size = claim.capacity.max(claim.charge());
+                (size > wanted.change.to)
+                    .then(|| format!("The backend gave pvc/{} {size}, not {}", wanted.name, wanted.change.to))
+            };
+            remarks.extend(goal.active_claims().filter_map(is_larger));
+        }
         let templates = templates.map(|template| (template.name.clone(), template.size)).collect();
-        Self { workload: workload.clone(), ending, claims, templates, remarks }
+        Self { workload: workload.clone(), ending, claims, templates, facts, remarks }
     }
+}
+
+fn quota_facts(snapshot: &Snapshot, goal: &Goal) -> Vec<String> {
+    let claims = || goal.active_claims().filter_map(|wanted| snapshot.claims.get(&wanted.name));
+    let mut figures = BTreeMap::new();
+    for (name, quota) in &snapshot.quotas {
+        figures.extend(
+            claims().flat_map(|claim| quota.storage_for(claim)).map(|(key, used)| ((name, key), used)),
+        );
+    }
+    let charge = format!("Quota charged now: {}.", claims().map(|claim| claim.charge()).sum::<Size>());
+    let figures = figures
+        .into_iter()
+        .map(|((name, key), used)| format!("resourcequota/{name} counts {used} of {key}."));
+    [charge].into_iter().chain(figures).collect()
 }

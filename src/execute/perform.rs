@@ -6,22 +6,25 @@ use serde_json::{Value, json};
 
 use super::step::Step;
 use crate::cluster::api::{Api, Patch, Propagation};
+use crate::cluster::error::Backoff;
 use crate::cluster::error::{ApiError, Cause};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::{CONCURRENCY, rehearse};
+use crate::model::journal::outage::Outage;
 use crate::model::journal::swap::{Blueprint, Dependent, Swap};
 use crate::model::journal::{Journal, Progress, TemplateRoute};
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, Seen};
 use crate::model::note::Note;
 use crate::model::{marks, writes};
-use crate::plan;
+use crate::plan::{self, Reason};
 
 /// What a step found out that only the journal can keep.
 pub enum Finding {
     Nothing,
     CannotWake(String),
     SwapBegun(Box<Swap>),
+    OutageBegun(Box<Outage>),
     SetDeleted,
     HandedOver {
         to: String,
@@ -43,6 +46,7 @@ impl Finding {
                     .push(format!("Kubelets were left to their own sync, which is slower: {why}"));
             }
             Self::SwapBegun(swap) => progress.swap = Some(*swap),
+            Self::OutageBegun(outage) => progress.outage = Some(*outage),
             Self::SetDeleted => progress.amend_swap(|swap| swap.deleted = true),
             Self::HandedOver { to, left_out } => {
                 progress.amend_swap(|swap| swap.handed_to = Some(to));
@@ -61,38 +65,42 @@ pub struct Performer<'a> {
 impl Performer<'_> {
     pub async fn perform(self, step: &Step, journal: &Journal) -> Result<Finding, ApiError> {
         let (kind, name) = step.object();
-        let patch = match step {
-            Step::SetRequest { claim, size } => Patch::if_unchanged(claim, writes::request(*size)),
-            Step::Wake { pod, token } => return self.wake(pod, Some(token)).await,
-            Step::Unwake { pod } => return self.wake(pod, None).await,
-            Step::BeginSwap { set } => return self.begin_swap(set, journal).await,
-            Step::MarkSet { set, patch } | Step::UpdateTemplates { set, patch } => {
-                Patch::if_unchanged(set, patch.clone())
+        match step {
+            Step::Edit { object, patch, .. } => {
+                self.patch(kind, name, &Patch::if_unchanged(object, patch.clone())).await
             }
-            Step::Disown { claim, remaining } => Patch::if_unchanged(claim, owners(remaining)),
+            Step::Create { body, .. } => self.create(kind, name, body).await,
+            Step::Wake { pod, token } => self.wake(pod, Some(token)).await,
+            Step::Unwake { pod } => self.wake(pod, None).await,
+            Step::BeginSwap { set } => self.begin_swap(set, journal).await,
+            Step::BeginOutage(outage) => self.begin_outage(outage).await,
             Step::DeleteSet { set } => {
                 let deleted = self.api.delete(kind, set, Propagation::Orphan).await?;
                 // The delete has happened whether or not the watch shows it yet.
                 let _ = self.mirror.catch_up(kind, name, &deleted).await;
-                return Ok(Finding::SetDeleted);
+                Ok(Finding::SetDeleted)
             }
-            Step::CreateSet { body, .. } => return self.create(kind, name, body).await,
+            Step::DeleteClaim { claim } => {
+                self.api.delete(kind, claim, Propagation::Background).await?;
+                self.settle(kind, name).await.map(|()| Finding::Nothing)
+            }
+            Step::Evict { pod, .. } => {
+                self.api.evict(pod).await?;
+                self.settle(kind, name).await.map(|()| Finding::Nothing)
+            }
             Step::RestoreSpec { set, fields } => {
                 let version =
                     json!({"op": "replace", "path": "/metadata/resourceVersion", "value": set.version});
                 let restore = |(field, value): &(_, Value)| json!({"op": "add", "path": format!("/spec/{field}"), "value": value});
-                Patch::Operations(fields.iter().map(restore).chain([version]).collect())
+                self.patch(
+                    kind,
+                    name,
+                    &Patch::Operations(fields.iter().map(restore).chain([version]).collect()),
+                )
+                .await
             }
-            Step::HandOver { set, dependents } => return self.hand_over(set, dependents).await,
-            Step::UnmarkSet { set, managed_fields } => {
-                let mut patch = writes::annotation(marks::OPERATION, None);
-                // An empty list would leave the field as it is; one empty entry clears it.
-                patch["metadata"]["managedFields"] =
-                    if managed_fields.is_empty() { json!([{}]) } else { json!(managed_fields) };
-                Patch::if_unchanged(set, patch)
-            }
-        };
-        self.patch(kind, name, &patch).await
+            Step::HandOver { set, dependents } => self.hand_over(set, dependents).await,
+        }
     }
 
     /// Brings the snapshot up to date about an object after a write to it has failed.
@@ -155,6 +163,22 @@ impl Performer<'_> {
         Ok(Finding::SwapBegun(Box::new(swap)))
     }
 
+    async fn begin_outage(self, outage: &Outage) -> Result<Finding, ApiError> {
+        /// With the backoff, about 10 s: a budget takes a moment to count the pod that has just come back.
+        const RETRIES: u32 = 8;
+        let mut backoff = Backoff::default();
+        loop {
+            let rehearsal = rehearse::outage(self.api, &self.mirror.subscribe().borrow().snapshot, outage);
+            match plan::outage::blockers(&rehearsal.await?).into_iter().next() {
+                None => return Ok(Finding::OutageBegun(Box::new(outage.clone()))),
+                Some(blocker) if blocker.reason == Reason::CannotStopPod && backoff.failures() < RETRIES => {
+                    tokio::time::sleep(backoff.next_pause()).await;
+                }
+                Some(blocker) => return Ok(Finding::Blocked(blocker.note)),
+            }
+        }
+    }
+
     async fn hand_over(self, set: &Seen, dependents: &[Dependent]) -> Result<Finding, ApiError> {
         let adoptions: Vec<_> = dependents.iter().map(|dependent| self.adopt(set, dependent)).collect();
         let refusals: Vec<Option<String>> =
@@ -179,8 +203,10 @@ impl Performer<'_> {
                 ..reference.clone()
             };
             let others = meta.owners.iter().filter(|owner| owner.uid != reference.uid).cloned();
-            let patch =
-                Patch::if_unchanged(&meta.seen(), owners(&others.chain([renewed]).collect::<Vec<_>>()));
+            let patch = Patch::if_unchanged(
+                &meta.seen(),
+                writes::owners(&others.chain([renewed]).collect::<Vec<_>>()),
+            );
             self.patch(*kind, name, &patch).await.map(drop)
         };
         match adoption.await {
@@ -191,8 +217,4 @@ impl Performer<'_> {
             Err(error) => Err(error),
         }
     }
-}
-
-fn owners(references: &[OwnerReference]) -> Value {
-    json!({"metadata": {"ownerReferences": Some(references).filter(|references| !references.is_empty())}})
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::Setting;
-use super::next::{Course, Halt, Next, is_committed, next};
+use super::next::{Course, Halt, Next, is_committed, needs, next};
 use super::outcome::{ClaimReport, Ending};
 use super::perform::{Finding, Performer};
 use super::step::Step;
@@ -97,6 +97,14 @@ impl<'a> Run<'a> {
     async fn turn(&mut self) -> Flow {
         if self.setting.interrupt.is_cancelled() {
             self.pause("Interrupted".into());
+        }
+        let mirror = self.performer.mirror;
+        // One object can lead to another, as a volume does to its attachment.
+        let needs = needs(&mirror.subscribe().borrow().snapshot, &self.journal);
+        match mirror.include(needs).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(error) => return self.stumble(error, false).await,
         }
         let course = if self.retreat.is_some() { Course::Unwind } else { Course::Onward };
         let mut view = self.performer.mirror.subscribe();

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
+use crate::model::journal::outage::Outage;
 use crate::model::journal::swap::Dependent;
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
@@ -13,11 +13,18 @@ use crate::model::size::Size;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    SetRequest {
-        claim: Seen,
-        size: Size,
+    /// A merge patch that applies only to the object exactly as it was seen.
+    Edit {
+        edit: Edit,
+        object: Seen,
+        patch: Value,
     },
-    /// Changes an annotation, which makes the kubelet look at the pod's claims at once.
+    Create {
+        kind: Kind,
+        name: String,
+        body: Value,
+    },
+    /// Changes an annotation, which makes the kubelet and the controllers look at the pod at once.
     Wake {
         pod: Seen,
         token: String,
@@ -25,30 +32,21 @@ pub enum Step {
     Unwake {
         pod: Seen,
     },
-    /// Writes nothing but the journal: repeats the dry runs, and notes the original values.
+    /// These two write nothing but the journal: they repeat the dry runs, and note the original values.
     BeginSwap {
         set: Seen,
     },
-    MarkSet {
-        set: Seen,
-        patch: Value,
-    },
-    UpdateTemplates {
-        set: Seen,
-        patch: Value,
-    },
-    /// Takes the set off a claim's owners, which puts the claim beyond the garbage collector.
-    Disown {
-        claim: Seen,
-        remaining: Vec<OwnerReference>,
-    },
+    BeginOutage(Box<Outage>),
     /// Deletes the set and orphans what it owns.
     DeleteSet {
         set: Seen,
     },
-    CreateSet {
-        name: String,
-        body: Value,
+    DeleteClaim {
+        claim: Seen,
+    },
+    Evict {
+        pod: Seen,
+        is_vital: bool,
     },
     RestoreSpec {
         set: Seen,
@@ -58,46 +56,82 @@ pub enum Step {
         set: Seen,
         dependents: Vec<Dependent>,
     },
-    /// The last write to a set, since any later one would enter `managedFields` again.
-    UnmarkSet {
-        set: Seen,
-        managed_fields: Vec<Value>,
+}
+
+/// What a patch means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edit {
+    Request(Size),
+    MarkClaim,
+    UnmarkClaim,
+    /// Takes the set off a claim's owners, which puts the claim beyond the garbage collector.
+    Disown,
+    Unprotect,
+    MarkSet {
+        retains: bool,
     },
+    UpdateTemplates,
+    /// The last write to a set, since any later one would enter `managedFields` again.
+    UnmarkSet,
+    Hold,
+    Release,
+    Retain,
+    Reserve,
+    RestorePolicy,
+}
+
+impl Edit {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Request(_) | Self::MarkClaim | Self::UnmarkClaim | Self::Disown | Self::Unprotect => {
+                Kind::PersistentVolumeClaim
+            }
+            Self::MarkSet { .. } | Self::UpdateTemplates | Self::UnmarkSet => Kind::StatefulSet,
+            Self::Hold | Self::Release => Kind::Pod,
+            Self::Retain | Self::Reserve | Self::RestorePolicy => Kind::PersistentVolume,
+        }
+    }
 }
 
 impl Step {
     /// The object to read when the outcome of the write is in doubt.
     pub fn object(&self) -> (Kind, &str) {
         match self {
-            Self::SetRequest { claim, .. } | Self::Disown { claim, .. } => {
-                (Kind::PersistentVolumeClaim, &claim.name)
+            Self::Edit { edit, object, .. } => (edit.kind(), &object.name),
+            Self::Create { kind, name, .. } => (*kind, name),
+            Self::Wake { pod, .. } | Self::Unwake { pod } | Self::Evict { pod, .. } => (Kind::Pod, &pod.name),
+            Self::DeleteClaim { claim } => (Kind::PersistentVolumeClaim, &claim.name),
+            Self::BeginOutage(outage) => {
+                (Kind::PersistentVolumeClaim, outage.claims().next().unwrap_or_default())
             }
-            Self::Wake { pod, .. } | Self::Unwake { pod } => (Kind::Pod, &pod.name),
-            Self::CreateSet { name, .. } => (Kind::StatefulSet, name),
             Self::BeginSwap { set }
-            | Self::MarkSet { set, .. }
-            | Self::UpdateTemplates { set, .. }
             | Self::DeleteSet { set }
             | Self::RestoreSpec { set, .. }
-            | Self::HandOver { set, .. }
-            | Self::UnmarkSet { set, .. } => (Kind::StatefulSet, &set.name),
+            | Self::HandOver { set, .. } => (Kind::StatefulSet, &set.name),
         }
     }
 
     /// It ends an absence, so nothing holds it up: no lost lease, unwritable journal or refusal.
     pub fn is_vital(&self) -> bool {
-        matches!(self, Self::CreateSet { .. })
+        match self {
+            Self::Evict { is_vital, .. } => *is_vital,
+            Self::Edit { edit, .. } => matches!(edit, Edit::Unprotect | Edit::Reserve),
+            _ => matches!(self, Self::Create { .. }),
+        }
     }
 
     /// Bookkeeping that the user need not be told about.
     pub fn is_quiet(&self) -> bool {
+        use Edit::{Disown, MarkClaim, MarkSet, UnmarkClaim, UnmarkSet, Unprotect};
         match self {
-            Self::Unwake { .. } | Self::BeginSwap { .. } | Self::Disown { .. } | Self::UnmarkSet { .. } => {
-                true
+            Self::Edit { edit, .. } => {
+                matches!(
+                    edit,
+                    MarkClaim | UnmarkClaim | Disown | Unprotect | MarkSet { retains: false } | UnmarkSet
+                )
             }
-            Self::MarkSet { patch, .. } => patch.get("spec").is_none(),
             Self::HandOver { dependents, .. } => dependents.is_empty(),
-            _ => false,
+            _ => matches!(self, Self::Unwake { .. } | Self::BeginSwap { .. } | Self::BeginOutage(_)),
         }
     }
 }
@@ -107,22 +141,41 @@ impl fmt::Display for Step {
         let (kind, name) = self.object();
         write!(f, "{kind}/{name}: ")?;
         match self {
-            Self::SetRequest { size, .. } => write!(f, "requested {size}"),
-            Self::Wake { .. } => f.write_str("woke its kubelet"),
+            Self::Edit { edit, .. } => edit.fmt(f),
+            Self::Create { kind: Kind::StatefulSet, .. } => f.write_str("created with the new template"),
+            Self::Create { .. } => f.write_str("created again"),
+            Self::Wake { .. } => f.write_str("annotated, so that Kubernetes looks at it now"),
             Self::Unwake { .. } => f.write_str("removed the wake annotation"),
-            Self::BeginSwap { .. } => f.write_str("checked that it can be changed"),
-            Self::MarkSet { .. } => f.write_str("set to retain its claims"),
-            Self::UpdateTemplates { .. } => f.write_str("updated in place"),
-            Self::Disown { .. } => f.write_str("released from its owner"),
+            Self::BeginSwap { .. } | Self::BeginOutage(_) => f.write_str("checked that it can be changed"),
             Self::DeleteSet { .. } => f.write_str("deleted, leaving its pods and claims"),
-            Self::CreateSet { .. } => f.write_str("created with the new template"),
+            Self::DeleteClaim { .. } => f.write_str("deleted; no volume goes with it"),
+            Self::Evict { .. } => f.write_str("evicted"),
             Self::RestoreSpec { fields, .. } => {
                 write!(f, "restored {}", listing(fields.iter().map(|(name, _)| name)))
             }
             Self::HandOver { dependents, .. } => {
                 write!(f, "owns {} again", counted(dependents.len(), "object"))
             }
-            Self::UnmarkSet { .. } => f.write_str("restored its field managers"),
         }
+    }
+}
+
+impl fmt::Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Request(size) => return write!(f, "requested {size}"),
+            Self::MarkClaim | Self::MarkSet { retains: false } => "marked",
+            Self::UnmarkClaim => "unmarked",
+            Self::Disown => "released from its owner",
+            Self::Unprotect => "released from its ended pods",
+            Self::MarkSet { retains: true } => "set to retain its claims",
+            Self::UpdateTemplates => "updated in place",
+            Self::UnmarkSet => "restored its field managers",
+            Self::Hold => "held, so that it is not replaced yet",
+            Self::Release => "released",
+            Self::Retain => "set to Retain",
+            Self::Reserve => "reserved for its claim",
+            Self::RestorePolicy => "has its own reclaim policy again",
+        })
     }
 }

@@ -7,6 +7,8 @@ use super::json::Json;
 use super::meta::Meta;
 use super::size::Size;
 
+pub const PROTECTION: &str = "kubernetes.io/pvc-protection";
+
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub meta: Meta,
@@ -103,6 +105,22 @@ impl Claim {
     /// What a ResourceQuota counts for this claim.
     pub fn charge(&self) -> Size {
         self.request.max(self.allocated.unwrap_or_default())
+    }
+
+    /// Why deleting this claim and creating it again would not give the same claim back.
+    pub fn why_not_replaceable(&self) -> Option<String> {
+        let name = self.name();
+        if self.meta.terminating {
+            Some(format!("pvc/{name} is being deleted"))
+        } else if let Some(finalizer) = self.meta.finalizers.iter().find(|finalizer| *finalizer != PROTECTION)
+        {
+            Some(format!(
+                "pvc/{name} has the finalizer {finalizer}, which would keep it from being re-created"
+            ))
+        } else {
+            let pod = self.meta.owners.iter().find(|owner| owner.kind == "Pod")?;
+            Some(format!("pvc/{name} belongs to pod/{}, and would go when that pod does", pod.name))
+        }
     }
 
     /// Whether the resizer has yet to take up the present request.

@@ -1,6 +1,7 @@
 //! Plain data: what the cluster holds, what the user asked for, and what the journal records.
 //! Nothing here does I/O or reads a clock.
 
+pub mod binding;
 pub mod claim;
 pub mod event;
 pub mod expansion;
@@ -10,6 +11,8 @@ pub mod kind;
 pub mod meta;
 pub mod note;
 pub mod pod;
+pub mod quota;
+pub mod restart;
 pub mod set;
 pub mod size;
 pub mod snapshot;
@@ -28,6 +31,10 @@ pub mod marks {
     pub const JOURNAL: &str = "kubectl-volume.io/journal";
     /// Annotation that ties an object to the journal that is changing it.
     pub const OPERATION: &str = "kubectl-volume.io/operation";
+    /// PV annotation with the reclaim policy that the volume had before this tool set `Retain`.
+    pub const POLICY: &str = "kubectl-volume.io/reclaim-policy";
+    /// Pod finalizer that keeps a stopped pod from being replaced.
+    pub const HOLD: &str = "kubectl-volume.io/hold";
     /// Pod annotation whose change makes the kubelet look at the pod's claims again.
     pub const WAKE: &str = "kubectl-volume.io/wake";
 }

@@ -8,7 +8,9 @@ use super::claim::Claim;
 use super::event::Event;
 use super::json::Json;
 use super::kind::Kind;
+use super::meta::Meta;
 use super::pod::Pod;
+use super::quota::QuotaUse;
 use super::set::{Revision, Set, Template};
 use super::storage::Volume;
 use super::target::{Target, Workload};
@@ -27,6 +29,9 @@ pub struct Snapshot {
     pub events: BTreeMap<String, Event>,
     /// Only the volumes that were asked for, and could be read.
     pub volumes: BTreeMap<String, Volume>,
+    /// Likewise.
+    pub attachments: BTreeMap<String, Meta>,
+    pub quotas: BTreeMap<String, QuotaUse>,
 }
 
 /// A claim in its place in a set.
@@ -61,6 +66,8 @@ impl Snapshot {
             Kind::Pod => drop(self.pods.insert(name, Pod::of(&raw))),
             Kind::Event => drop(self.events.insert(name, Event::of(&raw))),
             Kind::PersistentVolume => drop(self.volumes.insert(name, Volume::of(raw))),
+            Kind::VolumeAttachment => drop(self.attachments.insert(name, Meta::of(&raw))),
+            Kind::ResourceQuota => drop(self.quotas.insert(name, QuotaUse::of(&raw))),
             _ => {}
         }
     }
@@ -80,6 +87,8 @@ impl Snapshot {
             Kind::Pod => from(&mut self.pods, name),
             Kind::Event => from(&mut self.events, name),
             Kind::PersistentVolume => from(&mut self.volumes, name),
+            Kind::VolumeAttachment => from(&mut self.attachments, name),
+            Kind::ResourceQuota => from(&mut self.quotas, name),
             _ => {}
         }
     }

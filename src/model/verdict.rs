@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::journal::swap::Dependent;
 use super::kind::Kind;
+use super::size::Size;
 
 /// The object as it would be stored, or the server's reason for refusing.
 pub type Verdict = Result<Value, String>;
@@ -15,6 +16,7 @@ pub struct Rehearsal {
     /// By claim name.
     pub requests: BTreeMap<String, Verdict>,
     pub template: Option<TemplateRehearsal>,
+    pub outages: Vec<OutageRehearsal>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,4 +37,23 @@ pub struct SwapRehearsal {
     pub dependents: Vec<Dependent>,
     /// Kinds in which the caller may not look for dependents.
     pub unsearched: Vec<Kind>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutageRehearsal {
+    /// With the pod's name.
+    pub eviction: Option<(String, Verdict)>,
+    pub rebinds: Vec<RebindRehearsal>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RebindRehearsal {
+    pub claim: String,
+    /// What quotas count for the old claim.
+    pub charge: Size,
+    pub retained: Verdict,
+    pub deleted: Verdict,
+    /// The new claim, and the answer to creating it under another name.
+    pub body: Value,
+    pub twin: Verdict,
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::size::SizeSpec;
+use super::target::{Target, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +14,8 @@ pub enum Sizes {
     #[default]
     Template,
     One(SizeSpec),
+    /// `recover --to current`: each claim's capacity.
+    Current,
     ByTemplate(BTreeMap<String, SizeSpec>),
 }
 
@@ -26,10 +29,11 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn covers(&self, claim: &str) -> bool {
+    /// How to name it on a command line.
+    pub fn targets(&self, workload: &Workload) -> Vec<Target> {
         match self {
-            Self::WholeSet => true,
-            Self::Claims(names) => names.contains(claim),
+            Self::WholeSet => vec![workload.target.clone()],
+            Self::Claims(names) => names.iter().map(Target::claim).collect(),
         }
     }
 }

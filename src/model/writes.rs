@@ -1,13 +1,16 @@
-//! Merge patches that are both rehearsed and sent, so that the two cannot differ.
+//! Merge patches, shared by the dry runs and the real writes so that the two cannot differ.
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use super::journal::swap::retain_all;
 use super::marks;
+use super::meta::Meta;
 use super::set::{RETENTION, Set};
 use super::size::Size;
+use super::storage::{ReclaimPolicy, Volume};
 
 pub fn request(size: Size) -> Value {
     json!({"spec": {"resources": {"requests": {"storage": size}}}})
@@ -31,4 +34,38 @@ pub fn templates(set: &Set, sizes: &BTreeMap<String, Size>, operation: &str) -> 
     let mut patch = annotation(marks::OPERATION, Some(operation));
     patch["spec"] = json!({"volumeClaimTemplates": set.templates_with(sizes)});
     patch
+}
+
+/// Unties an object from its operation, and gives its fields back to these managers.
+pub fn unmark(managed_fields: &[Value]) -> Value {
+    let mut patch = annotation(marks::OPERATION, None);
+    // An empty list would leave the field as it is; one empty entry clears it.
+    patch["metadata"]["managedFields"] =
+        if managed_fields.is_empty() { json!([{}]) } else { json!(managed_fields) };
+    patch
+}
+
+pub fn owners(references: &[OwnerReference]) -> Value {
+    json!({"metadata": {"ownerReferences": Some(references).filter(|references| !references.is_empty())}})
+}
+
+pub fn without_finalizer(meta: &Meta, finalizer: &str) -> Value {
+    json!({"metadata": {"finalizers": meta.finalizers.iter().filter(|held| *held != finalizer).collect::<Vec<_>>()}})
+}
+
+/// A `Retain` that an earlier operation left is not taken for the original.
+pub fn retain(volume: &Volume, operation: &str) -> Value {
+    let original = volume.original_policy().unwrap_or(volume.policy);
+    json!({
+        "metadata": {"annotations": {marks::OPERATION: operation, marks::POLICY: original}},
+        "spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain},
+    })
+}
+
+/// `None` leaves the volume retained.
+pub fn unretain(policy: Option<ReclaimPolicy>) -> Value {
+    json!({
+        "metadata": {"annotations": {marks::OPERATION: null, marks::POLICY: null}},
+        "spec": {"persistentVolumeReclaimPolicy": policy.unwrap_or(ReclaimPolicy::Retain)},
+    })
 }

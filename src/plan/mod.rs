@@ -1,6 +1,8 @@
 //! Planning: pure functions from a survey and a request to a plan. No I/O and no clock.
 
+pub mod outage;
 mod reason;
+pub mod recover;
 pub mod resize;
 pub mod resume;
 pub mod swap;
@@ -27,6 +29,8 @@ pub struct Plan {
     /// Such as `grow "data" from 10Gi to 20Gi`.
     pub title: String,
     pub work: Work,
+    /// What is wrong, a paragraph each.
+    pub findings: Vec<String>,
     pub rows: Vec<Row>,
     pub diff: Option<Diff>,
     /// Consequences, in short sentences.
@@ -85,6 +89,7 @@ impl Plan {
             workload: workload.clone(),
             title: title.into(),
             work: Work::Nothing,
+            findings: Vec::new(),
             rows: Vec::new(),
             diff: None,
             facts: Vec::new(),

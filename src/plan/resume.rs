@@ -3,9 +3,11 @@
 use super::unfinished::{describe, unusable};
 use super::{Plan, Reason, Row, Work, swap};
 use crate::model::expansion::diagnose;
+use crate::model::journal::outage::Outage;
 use crate::model::journal::swap::Swap;
 use crate::model::journal::{Action, ClaimGoal, Journal, Record};
 use crate::model::json::Json;
+use crate::model::marks;
 use crate::model::note::{Note, counted, listing};
 use crate::model::set::Set;
 use crate::model::snapshot::Snapshot;
@@ -48,9 +50,17 @@ pub fn plan(
         None if intent == Intent::Finish => template_to_come(&mut plan, snapshot, live, &journal),
         None => {}
     }
-    if !by_name && !journal.is_at_safe_point() {
+    if let Some(outage) = &journal.progress.outage {
+        in_outage(&mut plan, snapshot, &journal, outage);
+    }
+    if intent == Intent::Finish && journal.goal.allow_restart {
+        plan.facts.push("It may stop pods, one at a time.".into());
+    }
+    if !by_name && journal.is_powerful() {
         let command = journal.resume_command().args((intent == Intent::Abort).then_some("--abort"));
-        let note = Note::new("This journal can create objects, so it is taken up only by name");
+        let note = Note::new(
+            "This journal can create objects, edit volumes or stop pods, so it is taken up only by name",
+        );
         plan.block(Reason::NeedsName, note.suggest("To see its plan", command));
     }
     plan.work = match intent {
@@ -69,6 +79,7 @@ fn row(snapshot: &Snapshot, wanted: &ClaimGoal, intent: Intent) -> Row {
     let note = match claim {
         _ if wanted.action == Action::Keep => "left alone",
         Some(claim) if is_requested => diagnose(snapshot, claim).state.in_words(),
+        Some(_) if matches!(wanted.action, Action::Rebind { .. }) => "re-created on the same volume",
         Some(_) => "not started",
         None => "does not exist",
     };
@@ -129,6 +140,25 @@ fn midway(plan: &mut Plan, snapshot: &Snapshot, journal: &Journal, swap: &Swap, 
         policy("whenScaled"),
     ));
     hand_over(plan, swap);
+}
+
+fn in_outage(plan: &mut Plan, snapshot: &Snapshot, journal: &Journal, outage: &Outage) {
+    for rebind in outage.rebinds.iter().filter(|rebind| rebind.saved.is_some()) {
+        let (claim, volume) = (&rebind.claim, &rebind.volume);
+        if snapshot.claims.get(claim).is_some_and(|claim| claim.bound && !claim.meta.terminating) {
+            continue;
+        }
+        if snapshot.volumes.get(volume).is_some_and(|pv| pv.meta.is_marked(&journal.id)) {
+            plan.facts.push(format!("pvc/{claim} has been deleted, and is created again on pv/{volume}."));
+        } else {
+            let why = format!("pv/{volume} cannot be read, or does not carry this operation's ID");
+            plan.block(Reason::UnusableJournal, unusable(&journal.workload, &why));
+        }
+    }
+    let pod = outage.pod.as_ref().and_then(|pod| snapshot.pods.get(&pod.name));
+    if let Some(held) = pod.filter(|pod| pod.meta.has_finalizer(marks::HOLD)) {
+        plan.facts.push(format!("pod/{} is being held, and is released afterwards.", held.name()));
+    }
 }
 
 fn hand_over(plan: &mut Plan, swap: &Swap) {

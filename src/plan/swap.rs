@@ -7,7 +7,9 @@ use crate::model::journal::swap::{Blueprint, Dependent};
 use crate::model::journal::{Goal, TemplateRoute};
 use crate::model::json::{self, Json};
 use crate::model::note::{Note, counted, listing};
+use crate::model::quota::has_room_once_replaced;
 use crate::model::set::Set;
+use crate::model::size::Size;
 use crate::model::snapshot::Snapshot;
 use crate::model::target::Workload;
 use crate::model::verdict::SwapRehearsal;
@@ -100,7 +102,8 @@ pub fn blockers(
 
 fn objections(workload: &Workload, set: &Set, rehearsal: &SwapRehearsal) -> Vec<(Reason, String)> {
     let mut found = Vec::new();
-    let created = rehearsal.created.as_ref().err().filter(|message| !is_own_place_in_quota(message));
+    let created =
+        rehearsal.created.as_ref().err().filter(|message| !has_room_once_replaced(message, Size::ZERO));
     let refusals =
         [("update", rehearsal.marked.as_ref().err()), ("delete", rehearsal.deleted.as_ref().err())];
     for (verb, message) in refusals.into_iter().chain([("create", created)]) {
@@ -126,15 +129,4 @@ fn objections(workload: &Workload, set: &Set, rehearsal: &SwapRehearsal) -> Vec<
         found.push((Reason::MutatedByAdmission, message));
     }
     found
-}
-
-/// A quota on the number of sets that is exactly full refuses the dry run, but has room once
-/// the old set is gone. One that is over its limit does not.
-fn is_own_place_in_quota(message: &str) -> bool {
-    let count = |label: &str| {
-        let (_, rest) = message.split_once(&format!("{label}: count/statefulsets.apps="))?;
-        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
-    };
-    message.contains("exceeded quota")
-        && count("used").zip(count("limited")).is_some_and(|(used, most)| used <= most)
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::resume::{self, Intent};
 use super::{Plan, Reason};
-use crate::model::journal::{Job, Journal, record_name};
-use crate::model::meta::Seen;
+use crate::model::journal::{Job, Journal, Record, record_name};
+
 use crate::model::note::{Command, Note, listing};
 use crate::model::survey::Survey;
 use crate::model::target::Workload;
@@ -23,7 +23,7 @@ pub struct Earlier<'a> {
     pub journal: &'a Journal,
     /// It was started by the same command.
     pub is_same: bool,
-    seen: &'a Seen,
+    pub record: &'a Record,
 }
 
 pub fn standing<'a>(
@@ -40,7 +40,7 @@ pub fn standing<'a>(
     };
     let is_same = journal.goal.job == job && journal.goal.wish == *wish;
     if journal.is_at_safe_point() {
-        return Standing::Replaceable(Earlier { journal, is_same, seen: &record.seen });
+        return Standing::Replaceable(Earlier { journal, is_same, record });
     }
     if is_same {
         return decided(resume::plan(&survey.snapshot, workload, record, Intent::Finish, by_name));
@@ -55,7 +55,7 @@ pub fn standing<'a>(
 
 impl Earlier<'_> {
     pub fn announce(&self, plan: &mut Plan) {
-        plan.record = Some(self.seen.clone());
+        plan.record = Some(self.record.seen.clone());
         match self.is_same {
             true => plan.facts.insert(0, format!("This continues the {}.", describe(self.journal))),
             false => plan.warnings.push(Note::new(format!(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Plan, Reason, Work, swap};
+use super::{Plan, Reason, Work, outage, swap};
 use crate::model::journal::TemplateRoute;
 use crate::model::note::{Note, listing};
 use crate::model::snapshot::Snapshot;
@@ -28,6 +28,12 @@ pub fn apply(plan: &mut Plan, snapshot: &Snapshot, rehearsal: Option<&Rehearsal>
         plan.not_checked.push("the API server's verdict on these writes (it was not asked)".into());
         return;
     };
+    for blocker in rehearsal.outages.iter().flat_map(outage::blockers) {
+        // Two claims of one pod get the same answer about it.
+        if !plan.blockers.iter().any(|known| known.note == blocker.note) {
+            plan.blockers.push(blocker);
+        }
+    }
     // One reason usually holds for every claim, and is worth reading once.
     let mut refused: BTreeMap<String, Vec<Target>> = BTreeMap::new();
     for (claim, verdict) in &rehearsal.requests {

@@ -53,6 +53,7 @@ fn workload(place: &Place, plan: &Plan, outcome: Option<&Outcome>) -> Value {
         "result": result,
         "plan": {
             "summary": plan.title,
+            "findings": plan.findings,
             "claims": plan.rows,
             "templates": plan.goal().map_or(json!({}), |goal| json!(goal.templates)),
             "templateRoute": plan.goal().and_then(|goal| goal.route),
@@ -65,6 +66,7 @@ fn workload(place: &Place, plan: &Plan, outcome: Option<&Outcome>) -> Value {
             "problem": outcome.ending.note().map(|problem| note(problem, place, namespace)),
             "claims": outcome.claims,
             "templates": outcome.templates,
+            "facts": outcome.facts,
             "warnings": outcome.remarks,
         })),
     })

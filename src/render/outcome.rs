@@ -33,6 +33,10 @@ pub fn write_result(page: &mut Page, outcome: &Outcome) {
         page.gap();
         page.table(["CLAIM", "REQUEST", "CAPACITY", "STATE"], outcome.claims.iter().map(cells));
     }
+    if !outcome.facts.is_empty() {
+        page.gap();
+        page.paragraph(Tone::Plain, &outcome.facts.join(" "));
+    }
 }
 
 pub fn write_trouble(page: &mut Page, outcome: &Outcome, place: &Place) {

@@ -12,6 +12,10 @@ pub fn write(page: &mut Page, plan: &Plan, place: &Place) {
     let namespace = &plan.workload.namespace;
     page.gap();
     page.paragraph(Tone::Strong, &format!("{}: {}", whereabouts(&plan.workload, place), plan.title));
+    for finding in &plan.findings {
+        page.gap();
+        page.paragraph(Tone::Plain, finding);
+    }
     if !plan.rows.is_empty() {
         page.gap();
         page.table(["CLAIM", "POD", "NOW", "NEW", "NOTE"], plan.rows.iter().map(cells));

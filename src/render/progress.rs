@@ -10,7 +10,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::page::{Stream, clean, is_dumb};
 use crate::execute::Observer;
 use crate::execute::outcome::ClaimReport;
-use crate::execute::step::Step;
+use crate::execute::step::{Edit, Step};
 use crate::model::expansion::State;
 use crate::model::target::Workload;
 use crate::plan::Plan;
@@ -120,7 +120,8 @@ impl Progress {
 impl Observer for Progress {
     fn did(&self, workload: &Workload, step: &Step) {
         self.seen().waits.remove(workload);
-        let is_on_a_bar = self.bars.is_some() && matches!(step, Step::SetRequest { .. } | Step::Wake { .. });
+        let is_on_a_bar = self.bars.is_some()
+            && matches!(step, Step::Edit { edit: Edit::Request(_), .. } | Step::Wake { .. });
         if !is_on_a_bar {
             self.say_of(workload, &step.to_string());
         }

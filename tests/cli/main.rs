@@ -5,6 +5,7 @@
 
 mod install;
 mod kubeconfig;
+mod recover;
 mod resize;
 mod scenarios;
 pub mod support;

@@ -20,7 +20,12 @@ pub fn drift(snapshot: &Snapshot, journal: &Journal) -> Option<Note> {
         );
         return Some(Note::new(message).suggest("Then", again));
     }
-    let in_claims = || journal.goal.active_claims().find_map(|wanted| in_claim(snapshot, set, wanted));
+    let in_claims = || {
+        journal
+            .goal
+            .active_claims()
+            .find_map(|wanted| in_claim(snapshot, set, wanted, journal.progress.rebound.get(&wanted.name)))
+    };
     let change = in_set(snapshot, set, journal).or_else(in_claims)?;
     Some(Note::new(format!("{change} after the plan was approved")).suggest("To plan again", again))
 }
@@ -49,7 +54,12 @@ fn in_set(snapshot: &Snapshot, set: Option<&Set>, journal: &Journal) -> Option<S
     Some(format!("pvc/{} appeared, at {},", unplanned.claim.name(), unplanned.claim.request))
 }
 
-fn in_claim(snapshot: &Snapshot, set: Option<&Set>, wanted: &ClaimGoal) -> Option<String> {
+fn in_claim(
+    snapshot: &Snapshot,
+    set: Option<&Set>,
+    wanted: &ClaimGoal,
+    rebound: Option<&String>,
+) -> Option<String> {
     let ClaimGoal { name, uid, change, .. } = wanted;
     let Some(claim) = snapshot.claims.get(name).filter(|claim| !claim.meta.terminating) else {
         // A scale-down may take its claims with it.
@@ -57,9 +67,10 @@ fn in_claim(snapshot: &Snapshot, set: Option<&Set>, wanted: &ClaimGoal) -> Optio
             set.is_some_and(|set| set.slot_of(name).is_some_and(|(_, at)| !set.ordinals.contains(&at)));
         return (uid.is_some() && !is_scaled_down).then(|| format!("pvc/{name} was deleted"));
     };
-    if uid.as_ref().is_some_and(|uid| *uid != claim.meta.uid) {
+    if rebound.or(uid.as_ref()).is_some_and(|uid| *uid != claim.meta.uid) {
         return Some(format!("pvc/{name} was replaced"));
     }
-    let is_expected = [change.from, change.to].contains(&claim.request);
+    let is_expected =
+        [change.from, change.to].contains(&claim.request) || (rebound.is_some() && claim.request < change.to);
     (!is_expected).then(|| format!("The request of pvc/{name} was changed to {}", claim.request))
 }

@@ -4,6 +4,9 @@
 
 mod claims;
 mod drift;
+mod outage;
+mod quota;
+mod rebind;
 mod rollout;
 mod swap;
 
@@ -11,11 +14,14 @@ use std::time::Duration;
 
 pub use drift::drift;
 
-use super::step::Step;
-use crate::model::journal::{Journal, Progress};
+use super::step::{Edit, Step};
+use crate::model::journal::{Job, Journal, Progress};
+use crate::model::kind::Kind;
 use crate::model::marks;
+use crate::model::meta::Meta;
 use crate::model::note::Note;
 use crate::model::snapshot::Snapshot;
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Course {
@@ -57,6 +63,19 @@ impl Next {
         Self::Do(vec![step])
     }
 
+    fn edit(edit: Edit, object: &Meta, patch: Value) -> Self {
+        Self::step(Step::Edit { edit, object: object.seen(), patch })
+    }
+
+    fn fail(why: impl Into<String>) -> Self {
+        Self::Stop(Halt::Failed(Note::new(why)))
+    }
+
+    /// How long it must hold before anything is done.
+    fn patience(&self) -> Duration {
+        if let Self::Once { period, .. } = self { *period } else { Duration::ZERO }
+    }
+
     fn record(journal: &Journal, change: impl FnOnce(&mut Progress)) -> Self {
         let mut progress = journal.progress.clone();
         change(&mut progress);
@@ -73,7 +92,9 @@ impl Next {
 }
 
 pub fn next(snapshot: &Snapshot, journal: &Journal, course: Course) -> Next {
-    if let Some(next) = swap::conclude(snapshot, journal, course) {
+    if let Some(next) =
+        swap::conclude(snapshot, journal, course).or_else(|| outage::conduct(snapshot, journal, course))
+    {
         return next;
     }
     if course == Course::Unwind {
@@ -82,18 +103,35 @@ pub fn next(snapshot: &Snapshot, journal: &Journal, course: Course) -> Next {
     if let Some(change) = drift(snapshot, journal) {
         return Next::Stop(Halt::Failed(change));
     }
-    claims::grow(snapshot, journal)
+    claims::advance(snapshot, journal)
         .or_else(|| tidy(snapshot, journal))
         .or_else(|| swap::approach(snapshot, journal))
+        .or_else(|| quota::confirm(snapshot, journal))
         .unwrap_or(Next::Done)
 }
 
-/// Whether the StatefulSet may be absent. No timeout, abort or signal ends the run then.
+/// Whether the StatefulSet or a claim may be absent. No timeout, abort or signal ends the run then.
 pub fn is_committed(snapshot: &Snapshot, journal: &Journal) -> bool {
-    journal.progress.swap.as_ref().is_some_and(|swap| {
-        swap.blueprint.is_some()
-            && snapshot.set_for(&journal.workload).is_none_or(|set| set.meta.uid == swap.uid)
-    })
+    let Progress { swap, outage, .. } = &journal.progress;
+    let is_replaced = |uid: &str| snapshot.set_for(&journal.workload).is_some_and(|set| set.meta.uid != uid);
+    let mut rebinds = outage.iter().flat_map(|outage| &outage.rebinds);
+    swap.as_ref().is_some_and(|swap| swap.blueprint.is_some() && !is_replaced(&swap.uid))
+        || rebinds.any(|rebind| rebind.saved.is_some() && rebind::rebound(snapshot, rebind).is_none())
+}
+
+/// What [`next`] needs in its snapshot besides the usual kinds. The name counts only for a cluster-wide kind.
+pub fn needs(snapshot: &Snapshot, journal: &Journal) -> Vec<(Kind, String)> {
+    let outage = journal.progress.outage.as_ref();
+    let claims =
+        journal.goal.rebinds().map(|wanted| &wanted.name).chain(outage.into_iter().flat_map(|o| &o.grows));
+    let volumes = claims.filter_map(|name| snapshot.claims.get(name)?.volume.clone());
+    let volumes =
+        volumes.chain(outage.into_iter().flat_map(|o| &o.rebinds).map(|rebind| rebind.volume.clone()));
+    let attachments = outage.into_iter().flat_map(|outage| outage::attachments(snapshot, outage));
+    (volumes.map(|name| (Kind::PersistentVolume, name)))
+        .chain(attachments.map(|name| (Kind::VolumeAttachment, name)))
+        .chain((journal.goal.job == Job::Recover).then(|| (Kind::ResourceQuota, String::new())))
+        .collect()
 }
 
 /// Removes wake annotations, including those of an operation that this one replaced.

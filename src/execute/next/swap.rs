@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::rollout::{when_adopted, when_settled, when_steady};
 use super::{Course, Halt, Next};
-use crate::execute::step::Step;
+use crate::execute::step::{Edit, Step};
 use crate::model::journal::swap::{Blueprint, Dependent, Swap, retain_all, same_manager};
 use crate::model::journal::{Journal, TemplateRoute};
 use crate::model::json::Json;
@@ -31,11 +31,11 @@ pub fn approach(snapshot: &Snapshot, journal: &Journal) -> Option<Next> {
     let Journal { workload, goal, id, .. } = journal;
     let (route, sizes) = (goal.route?, goal.template_sizes());
     let set = snapshot.set_for(workload).filter(|set| !set.has_sizes(&sizes))?;
-    let seen = set.meta.seen();
+
     let fail = |note: Note| Some(Next::Stop(Halt::Failed(note)));
     let Some(swap) = &journal.progress.swap else {
         // Not while it moves: under the temporary Retain, a scale-down would keep claims that should go.
-        return Some(when_steady(snapshot, set, Next::step(Step::BeginSwap { set: seen })));
+        return Some(when_steady(snapshot, set, Next::step(Step::BeginSwap { set: set.meta.seen() })));
     };
     let is_marked = set.meta.is_marked(id);
     if route == TemplateRoute::InPlace {
@@ -43,10 +43,7 @@ pub fn approach(snapshot: &Snapshot, journal: &Journal) -> Option<Next> {
             true => fail(Note::new(format!(
                 "The server accepted the new template of {workload}, and kept the old"
             ))),
-            false => Some(Next::step(Step::UpdateTemplates {
-                set: seen,
-                patch: writes::templates(set, &sizes, id),
-            })),
+            false => Some(Next::edit(Edit::UpdateTemplates, &set.meta, writes::templates(set, &sizes, id))),
         };
     }
     if let Some(blocker) = plan::swap::blockers(workload, set, goal, None).into_iter().next() {
@@ -57,7 +54,11 @@ pub fn approach(snapshot: &Snapshot, journal: &Journal) -> Option<Next> {
         return fail(Note::new(message).suggest("To plan again", goal.command(workload)));
     }
     if !is_marked {
-        return Some(Next::step(Step::MarkSet { set: seen, patch: writes::mark(set, id) }));
+        return Some(Next::edit(
+            Edit::MarkSet { retains: set.deletes_claims() },
+            &set.meta,
+            writes::mark(set, id),
+        ));
     }
     let then = disown(snapshot, journal, swap, set).unwrap_or_else(|| delete(snapshot, journal, swap, set));
     Some(when_adopted(snapshot, set, then))
@@ -73,10 +74,9 @@ fn disown(snapshot: &Snapshot, journal: &Journal, swap: &Swap, set: &Set) -> Opt
         return Some(amend(journal, |swap| swap.dependents.extend(unrecorded.into_iter().cloned())));
     }
     Next::all(owned.iter().filter_map(|dependent| snapshot.claims.get(&dependent.name)).map(|claim| {
-        Step::Disown {
-            claim: claim.meta.seen(),
-            remaining: claim.meta.owners.iter().filter(|owner| owner.uid != set.meta.uid).cloned().collect(),
-        }
+        let others: Vec<_> =
+            claim.meta.owners.iter().filter(|owner| owner.uid != set.meta.uid).cloned().collect();
+        Step::Edit { edit: Edit::Disown, object: claim.meta.seen(), patch: writes::owners(&others) }
     }))
 }
 
@@ -85,7 +85,7 @@ fn delete(snapshot: &Snapshot, journal: &Journal, swap: &Swap, set: &Set) -> Nex
     let then = if !blueprint.is_vouched_for(snapshot, Some(set)) {
         // Nobody could then resume after a crash.
         let message = format!("The pod template of {} matches none of its revisions", journal.workload);
-        Next::Stop(Halt::Failed(Note::new(message)))
+        Next::fail(message)
     } else if swap.blueprint.as_ref() != Some(&blueprint) {
         amend(journal, |swap| swap.blueprint = Some(blueprint))
     } else {
@@ -131,7 +131,7 @@ fn create(snapshot: &Snapshot, journal: &Journal, swap: &Swap, blueprint: &Bluep
         return stop.after(WATCH_LAG, why, format!("the revisions of {workload}"));
     }
     let body = blueprint.interim(&journal.id, &journal.goal.template_sizes());
-    Next::step(Step::CreateSet { name: workload.target.name.clone(), body })
+    Next::step(Step::Create { kind: Kind::StatefulSet, name: workload.target.name.clone(), body })
 }
 
 /// A set with a new UID stands. If it is another writer's, it is never swapped again: doing so
@@ -207,7 +207,7 @@ fn unmark(set: &Set, saved: &[Value]) -> Next {
             None => managed_fields.push(live.clone()),
         }
     }
-    Next::step(Step::UnmarkSet { set: set.meta.seen(), managed_fields })
+    Next::edit(Edit::UnmarkSet, &set.meta, writes::unmark(&managed_fields))
 }
 
 fn verify(snapshot: &Snapshot, journal: &Journal, swap: &Swap) -> Next {

@@ -3,20 +3,23 @@
 //! This is a stored format. Every later release must read what this one writes, so add fields
 //! with defaults, and raise [`FORMAT_VERSION`] for anything that an older release must not ignore.
 
+pub mod outage;
 mod record;
 pub mod swap;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
+use outage::Outage;
 pub use record::{Record, Unreadable, record_name};
 use serde::{Deserialize, Serialize};
 use swap::Swap;
 
 use super::note::Command;
+use super::restart::StoppedPod;
 use super::size::Size;
 use super::target::{Target, Workload};
-use super::wish::{Scope, Wish};
+use super::wish::{Scope, Sizes, Wish};
 
 pub const FORMAT_VERSION: u64 = 1;
 
@@ -53,12 +56,14 @@ pub struct Goal {
 #[serde(rename_all = "camelCase")]
 pub enum Job {
     Resize,
+    Recover,
 }
 
 impl Job {
     pub fn noun(self) -> &'static str {
         match self {
             Self::Resize => "resize",
+            Self::Recover => "recovery",
         }
     }
 }
@@ -95,6 +100,12 @@ pub enum Action {
     /// Grows alone, so that a size that the backend rejects harms one claim.
     GrowFirst,
     Grow,
+    Lower,
+    /// Is re-created on its volume at its capacity, and grows from there.
+    #[serde(rename_all = "camelCase")]
+    Rebind {
+        restores_size: bool,
+    },
 }
 
 /// The original values, and what the cluster itself cannot tell.
@@ -104,6 +115,17 @@ pub struct Progress {
     pub swap: Option<Swap>,
     /// The StatefulSet that stood when the swap ended. There is never a second swap.
     pub swapped_to: Option<String>,
+    pub outage: Option<Outage>,
+    /// The last pod that was stopped, until it is back.
+    pub returning: Option<StoppedPod>,
+    /// `POD/CLAIM` for each offline expansion that has had its one restart.
+    pub restarted: BTreeSet<String>,
+    /// The new UID of each claim that was re-created.
+    pub rebound: BTreeMap<String, String>,
+    /// Classes whose driver has proved to expand only offline.
+    pub offline_classes: BTreeSet<String>,
+    /// A quota was slow to count the recovery, and the user has been told.
+    pub quota_checked: bool,
     /// Annotating pods was refused, so the kubelet's own sync has to do.
     pub cannot_wake: bool,
     /// What the user must be told at the end, whichever process gets there.
@@ -111,6 +133,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn note_eviction(&mut self) {
+        if let Some(pod) = self.outage.as_mut().and_then(|outage| outage.pod.as_mut()) {
+            pod.is_evicted = true;
+        }
+    }
+
     pub fn amend_swap(&mut self, change: impl FnOnce(&mut Swap)) {
         if let Some(swap) = &mut self.swap {
             change(swap);
@@ -121,7 +149,12 @@ impl Progress {
 impl Journal {
     /// Whether nothing is left in a temporary state, so that the journal could be dropped.
     pub fn is_at_safe_point(&self) -> bool {
-        self.progress.swap.is_none()
+        self.progress.swap.is_none() && self.progress.outage.is_none()
+    }
+
+    /// Whether following it can do more than grow claims and copy a live StatefulSet.
+    pub fn is_powerful(&self) -> bool {
+        !self.is_at_safe_point() || self.goal.allow_restart || self.goal.rebinds().next().is_some()
     }
 
     pub fn resume_command(&self) -> Command {
@@ -142,20 +175,30 @@ impl Goal {
         self.claims.iter().filter(|claim| claim.action != Action::Keep)
     }
 
-    /// The resize with absolute sizes, so that it is safe to paste twice. Claims that were named
+    pub fn rebinds(&self) -> impl Iterator<Item = &ClaimGoal> {
+        self.claims.iter().filter(|claim| matches!(claim.action, Action::Rebind { .. }))
+    }
+
+    /// The command with absolute sizes, so that it is safe to paste twice. Claims that were named
     /// and end at different sizes have no one such command; this is then the first one's.
     pub fn command(&self, workload: &Workload) -> Command {
-        let resize = Command::plugin("resize");
-        match &self.wish.scope {
-            Scope::WholeSet => resize
+        let size = self.active_claims().chain(&self.claims).next().map(|claim| claim.change.to);
+        let command = match (self.job, &self.wish.scope) {
+            (Job::Recover, scope) => {
+                let is_current = self.wish.sizes == Sizes::Current;
+                let to =
+                    size.map(|size| if is_current { "--to=current".into() } else { format!("--to={size}") });
+                Command::plugin("recover").args(scope.targets(workload)).args(to)
+            }
+            (Job::Resize, Scope::WholeSet) => Command::plugin("resize")
                 .arg(workload)
                 .args(self.templates.iter().map(|(name, change)| format!("{name}={}", change.to)))
                 .args(self.wish.claims_only.then_some("--claims-only")),
-            Scope::Claims(_) => {
-                let size = self.active_claims().chain(&self.claims).next().map(|claim| claim.change.to);
+            (Job::Resize, Scope::Claims(_)) => {
                 let alike = self.claims.iter().filter(|claim| Some(claim.change.to) == size);
-                resize.args(alike.map(|claim| Target::claim(&claim.name))).args(size)
+                Command::plugin("resize").args(alike.map(|claim| Target::claim(&claim.name))).args(size)
             }
-        }
+        };
+        command.args(self.allow_restart.then_some("--allow-restart"))
     }
 }

@@ -68,7 +68,9 @@ fn read(config_map: &Value) -> Result<Journal, Unreadable> {
         object.at("/metadata/name") == name && *object.at("/metadata/namespace") == *workload.namespace
     };
     let mut blueprints = progress.swap.iter().filter_map(|swap| swap.blueprint.as_ref());
+    let mut rebinds = progress.outage.iter().flat_map(|outage| &outage.rebinds);
     let in_place = is_named(config_map, &record_name(&workload.target))
+        && rebinds.all(|rebind| rebind.saved.iter().all(|saved| is_named(saved, &rebind.claim)))
         && blueprints.all(|blueprint| workload.set_name().is_some_and(|name| is_named(&blueprint.set, name)));
     in_place.then_some(journal).ok_or(Unreadable::Misplaced)
 }

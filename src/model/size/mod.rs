@@ -68,7 +68,7 @@ impl Size {
     /// Both sizes in one binary unit, with as many decimals as it takes to tell them apart.
     pub fn side_by_side(self, other: Self) -> (String, String) {
         let smaller = self.min(other).0;
-        let (suffix, unit) = BINARY.into_iter().find(|(_, unit)| smaller >= *unit).unwrap_or(("", 1));
+        let (suffix, unit) = BINARY.into_iter().find(|(_, unit)| smaller >= *unit / 2).unwrap_or(("", 1));
         let show = |size: Self| {
             let hundredths = (u128::from(size.0) * 100 + u128::from(unit / 2)) / u128::from(unit);
             let number = format!("{}.{:02}", hundredths / 100, hundredths % 100);

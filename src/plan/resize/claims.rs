@@ -246,6 +246,7 @@ pub fn refuse_unfit(plan: &mut Plan, goal: &Goal, candidates: &[Candidate]) {
         let cause = c.expansion.as_ref().map(Expansion::in_words).unwrap_or_default();
         let message =
             format!("pvc/{} cannot reach the {} that it already requests: {cause}", c.name, c.request);
-        plan.block(Reason::ExpansionFailed, Note::new(message));
+        let recover = Command::plugin("recover").args(goal.wish.scope.targets(&plan.workload));
+        plan.block(Reason::ExpansionFailed, Note::new(message).suggest("To recover first", recover));
     }
 }

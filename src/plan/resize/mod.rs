@@ -67,9 +67,13 @@ pub fn plan(survey: &Survey, request: &Request) -> Result<Plan, UsageError> {
         route: rewrite.map(|_| TemplateRoute::Swap),
         claims: candidates.iter().map(Candidate::goal).collect(),
     };
-    plan.rows = claims::rows(&candidates);
+
     plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
     refuse_shrinking(&mut plan, &goal, &candidates);
+    if !plan.blockers.is_empty() {
+        return Ok(plan);
+    }
+    plan.rows = claims::rows(&candidates);
     claims::refuse_unfit(&mut plan, &goal, &candidates);
     if let Some(set) = rewrite {
         swap::describe(&mut plan, set, &goal);
@@ -121,7 +125,12 @@ fn title(goal: &Goal, candidates: &[Candidate]) -> String {
 }
 
 fn advise(plan: &mut Plan, survey: &Survey, set: Option<&Set>, goal: &Goal, candidates: &[Candidate]) {
-    plan.facts.push("No pod restarts.".into());
+    if goal.allow_restart && set.is_some() && goal.active_claims().next().is_some() {
+        plan.facts
+            .push("If the driver needs the volumes detached, the pods are stopped one at a time.".into());
+    } else {
+        plan.facts.push("No pod restarts.".into());
+    }
     let active = || candidates.iter().filter(|candidate| candidate.action != Action::Keep);
     if active().next().is_some() {
         plan.facts.push("Volumes cannot shrink afterwards.".into());

@@ -45,7 +45,7 @@ pub fn for_templates(
     }
     let change = |template: &Template| {
         let resolved = match &request.wish.sizes {
-            Sizes::Template => {
+            Sizes::Template | Sizes::Current => {
                 return Some((template.name.clone(), Change { from: template.size, to: template.size }));
             }
             Sizes::One(spec) => spec.resolve(template.size),
@@ -65,7 +65,9 @@ pub fn for_claim(
     origin: Option<&Goal>,
 ) -> Result<Size, UsageError> {
     let spec = match sizes {
-        Sizes::Template => return Ok(template.map_or(claim.request, |template| template.size)),
+        Sizes::Template | Sizes::Current => {
+            return Ok(template.map_or(claim.request, |template| template.size));
+        }
         Sizes::One(spec) => spec,
         Sizes::ByTemplate(specs) => {
             template.and_then(|template| specs.get(&template.name)).ok_or_else(|| {

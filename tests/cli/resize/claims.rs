@@ -1,7 +1,6 @@
 //! Which claims grow, in what order, and what is said when one does not.
 
-use lab::{Driver, GI, Grant, IMAGE, Lab, StatefulSet, Verdict};
-use serde_json::json;
+use lab::{Driver, GI, Grant, Lab, StatefulSet, Verdict};
 
 use crate::support::*;
 
@@ -84,12 +83,10 @@ fn a_set_scaled_to_zero_is_resized_with_a_warning() {
 #[test]
 fn a_read_only_mount_is_not_waited_for() {
     let ns = Lab::shared().namespace("read-only");
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "docs"}, "spec": spec}));
-    ns.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "reader"}, "spec": {
-        "containers": [{"name": "app", "image": IMAGE, "volumeMounts": [{"name": "docs", "mountPath": "/docs"}]}],
-        "volumes": [{"name": "docs", "persistentVolumeClaim": {"claimName": "docs", "readOnly": true}}],
-    }}));
+    ns.create(claim("docs", "standard"));
+    let mut reader = mounting(&["docs"]);
+    reader["spec"]["volumes"][0]["persistentVolumeClaim"]["readOnly"] = true.into();
+    ns.create(bare_pod("reader", reader));
     ns.pod("reader").await_ready();
 
     volume(&ns, "resize pvc/docs +1Gi -y").exits(0).says("follows at the next mount");
@@ -146,7 +143,11 @@ fn a_size_that_the_backend_rejects_harms_one_claim_however_it_says_so() {
         let ns = Lab::shared().namespace("rejected");
         db(2, &ns.class(Driver::Disk, &[("maxSize", "2Gi"), ("maxSizeCode", code)])).start(&ns);
 
-        volume(&ns, "resize db 3Gi -y").exits(1).says("above the maximum of 2Gi").says("not changed");
+        volume(&ns, "resize db 3Gi -y")
+            .exits(1)
+            .says("above the maximum of 2Gi")
+            .says("not changed")
+            .says("kubectl volume recover statefulset/db -n");
 
         assert_eq!(
             [request(&ns, "data-db-0"), request(&ns, "data-db-1"), template(&ns, "db")],

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use lab::{Namespace, Request, Verdict};
+use lab::{Namespace, Verdict};
 use serde_json::json;
 
 use crate::support::*;
@@ -19,27 +19,13 @@ fn assert_whole(ns: &Namespace) {
     assert_tidy(ns);
 }
 
-/// Renewals of the lease come at any time, so they cannot be counted on.
-fn is_step(request: &Request) -> bool {
-    request.is_write() && !(request.method == "PATCH" && request.path.contains("/leases/"))
-}
-
 /// Kills a resize after its first write, then another after its second, and so on to the last.
 fn after_each_write(hint: &str, then: impl Fn(&Namespace, u64)) {
     let ns = running(hint, fragile_db(1, "standard"));
     let before = identities(&ns);
     for count in 1.. {
-        let (seen, size) = (AtomicUsize::new(0), count as u64 + 1);
-        let (output, _) =
-            disturbed(&ns, &format!("resize db {size}Gi -y --lease-seconds=1"), move |request, process| {
-                let process = process.clone();
-                match is_step(request) && seen.fetch_add(1, Ordering::SeqCst) + 1 == count {
-                    true => Verdict::forward_then(move || process.signal("KILL")),
-                    false => Verdict::Forward,
-                }
-            });
-        if output.code.is_some() {
-            output.exits(0);
+        let size = count as u64 + 1;
+        if !killed_at(&ns, &format!("resize db {size}Gi -y"), count) {
             return assert!(count > 15, "only {count} writes were tried");
         }
         then(&ns, size);
@@ -69,24 +55,10 @@ fn after_a_kill_at_any_write_abort_returns_the_workload_to_service() {
 #[test]
 fn a_lost_answer_to_every_write_is_settled_by_reading() {
     let ns = running("lost", fragile_db(2, "standard"));
-    let (before, tried) = (identities(&ns), Mutex::new(Vec::new()));
+    let before = identities(&ns);
 
-    let (output, _) = disturbed(&ns, "resize db +1Gi -y", move |request, _| {
-        let mut body = request.body.clone();
-        body.get_mut("metadata")
-            .and_then(|meta| meta.as_object_mut())
-            .map(|meta| meta.remove("resourceVersion"));
-        let (mut tried, key) = (tried.lock().unwrap(), format!("{request} {body}"));
-        let is_lease = request.path.contains("/leases")
-            && tried.iter().any(|k: &String| k.starts_with(&request.to_string()));
-        if !is_step(request) || is_lease || tried.contains(&key) {
-            return Verdict::Forward;
-        }
-        tried.push(key);
-        Verdict::LoseAnswer
-    });
+    with_answers_lost(&ns, "resize db +1Gi -y").exits(0);
 
-    output.exits(0);
     assert_resized(&ns, "db", "2Gi");
     assert_whole(&ns);
     assert_eq!(identities(&ns), before);

@@ -3,6 +3,7 @@
 mod claims;
 mod interrupted;
 mod journal;
+mod offline;
 mod output;
 mod swap;
 mod terminal;

@@ -16,7 +16,12 @@ fn offline(line: &str) -> Output {
 
 #[test]
 fn help() {
-    for (name, line) in [("help", "-h"), ("help_resize", "resize -h"), ("help_resume", "resume -h")] {
+    for (name, line) in [
+        ("help", "-h"),
+        ("help_resize", "resize -h"),
+        ("help_recover", "recover -h"),
+        ("help_resume", "resume -h"),
+    ] {
         assert_snapshot!(name, offline(line).exits(0).stdout);
     }
     assert_eq!(offline("version").exits(0).stdout, format!("kubectl volume {}\n", env!("CARGO_PKG_VERSION")));

@@ -393,8 +393,7 @@ fn a_full_quota_on_sets_is_retried_until_it_has_room() {
 #[test]
 fn a_max_unavailable_budget_is_not_touched_and_works_again_afterwards() {
     let ns = running("budget", db(2, "standard"));
-    let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": "db"}}});
-    ns.create(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "db"}, "spec": spec}));
+    budget(&ns, 1);
 
     let (output, writes) = recorded(&ns, "resize db 2Gi -y");
 

@@ -1,11 +1,13 @@
 //! Running the plugin, and checking what it left.
 
 mod checks;
+mod faults;
 mod plugin;
 mod terminal;
 mod workloads;
 
 pub use checks::*;
+pub use faults::*;
 pub use plugin::*;
 pub use terminal::*;
 pub use workloads::*;

@@ -1,6 +1,9 @@
 //! The workloads that most tests start from, and the requests that mark a run's stages.
 
-use lab::{Lab, Namespace, Request, Retention, StatefulSet};
+use lab::{Lab, Namespace, Request, Retention, StatefulSet, eventually};
+use serde_json::{Value, json};
+
+use super::{name, set_request, text, uid};
 
 /// The set `db`, with a template `data` of 1Gi.
 pub fn db(replicas: u32, class: &str) -> StatefulSet {
@@ -33,4 +36,82 @@ pub fn patches_set(request: &Request) -> bool {
 
 pub fn patches_claim(request: &Request) -> bool {
     request.is_write() && request.method == "PATCH" && request.path.contains("/persistentvolumeclaims/")
+}
+
+pub fn deletes_claim(request: &Request) -> bool {
+    request.is_write() && request.method == "DELETE" && request.path.contains("/persistentvolumeclaims/")
+}
+
+pub fn evicts(request: &Request) -> bool {
+    request.is_write() && request.path.ends_with("/eviction")
+}
+
+/// Asks for `size` as a careless user would, and waits until the driver has refused it.
+#[track_caller]
+pub fn fail_expansion(ns: &Namespace, claim: &str, size: &str) {
+    set_request(ns, claim, size);
+    let object = ns.get("pvc", claim);
+    let (volume, mut is_woken) = (text(&object, "/spec/volumeName"), false);
+    eventually("the expansion has failed", || {
+        let conditions = ns.get("pvc", claim)["status"]["conditions"].to_string();
+        if !is_woken && conditions.contains("FileSystemResizePending") {
+            ns.list("pods").iter().for_each(|pod| ns.pod(name(pod)).touch());
+            is_woken = true;
+        }
+        ns.list("events")
+            .iter()
+            .any(|event| event["reason"] == "VolumeResizeFailed" && text(event, "/message").contains(volume))
+    });
+}
+
+pub fn volume_of(ns: &Namespace, claim: &str) -> Value {
+    ns.get("pv", text(&ns.get("pvc", claim), "/spec/volumeName"))
+}
+
+/// The claim is bound to this very volume, which has its own policy and none of the tool's marks.
+#[track_caller]
+pub fn assert_on_volume(ns: &Namespace, claim: &str, original: &Value) {
+    let (claim, volume) = (ns.get("pvc", claim), volume_of(ns, claim));
+    assert_eq!((uid(&volume), text(&volume, "/spec/claimRef/uid")), (uid(original), uid(&claim)));
+    assert_eq!(
+        volume["spec"]["persistentVolumeReclaimPolicy"],
+        original["spec"]["persistentVolumeReclaimPolicy"]
+    );
+    assert!(!volume["metadata"]["annotations"].to_string().contains("kubectl-volume"), "{volume:#}");
+    assert!(ns.disk(name(&claim)).exists());
+}
+
+/// A budget for the pods of `db`, once its controller has counted them.
+pub fn budget(ns: &Namespace, max_unavailable: u32) {
+    let spec = json!({"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": "db"}}});
+    ns.create(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "db"}, "spec": spec}));
+    ns.wait_for("poddisruptionbudget", "db", "is counted", |budget| {
+        budget["status"]["observedGeneration"] == 1
+    });
+}
+
+/// A claim of 1Gi that no template made.
+pub fn claim(name: &str, class: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A pod template with the label `app=db` that mounts each claim at `/NAME`.
+pub fn mounting(claims: &[&str]) -> Value {
+    let mut template = StatefulSet::new("db").manifest()["spec"]["template"].take();
+    let volumes =
+        claims.iter().map(|claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}));
+    template["spec"]["volumes"] = volumes.collect();
+    template["spec"]["containers"][0]["volumeMounts"] =
+        claims.iter().map(|claim| json!({"name": claim, "mountPath": format!("/{claim}")})).collect();
+    template
+}
+
+pub fn bare_pod(name: &str, mut template: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": template["spec"].take()})
+}
+
+pub fn deployment(template: Value) -> Value {
+    let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
 }

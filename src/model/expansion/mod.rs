@@ -190,7 +190,8 @@ const OFFLINE_ONLY: &[&str] = &["attached to running vm", "attached to a running
 const ONLINE_ONLY: &[&str] =
     &["offline expansion is not supported", "must be attached", "only be expanded online"];
 
-fn mentions(text: &str, fragments: &[&str]) -> bool {
+/// Whether `text` has one of the fragments, in any case.
+pub fn mentions(text: &str, fragments: &[&str]) -> bool {
     let text = text.to_lowercase();
     fragments.iter().any(|fragment| text.contains(&fragment.to_lowercase()))
 }
@@ -235,3 +236,6 @@ fn drivers_words(message: &str) -> String {
         None => message.to_owned(),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,3 +1,5 @@
+mod recover;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -56,7 +58,7 @@ fn the_rest_follow_only_once_the_first_claims_capacity_has_grown() {
     let (world, journal) = (World::db(3), to_20(&World::db(3)));
     assert_eq!(onward(&world, &journal), "pvc/data-db-0: requested 20Gi");
     let world = world.expanding("data-db-0", "20Gi", "NodeResizePending");
-    assert_eq!(onward(&world, &journal), "pod/db-0: woke its kubelet");
+    assert_eq!(onward(&world, &journal), "pod/db-0: annotated, so that Kubernetes looks at it now");
     let world =
         world.edit(Kind::Pod, "db-0", json!({"metadata": {"annotations": {marks::WAKE: "data-db-0=20Gi"}}}));
     assert_eq!(onward(&world, &journal), "wait for pvc/data-db-0 (growing the filesystem)");
@@ -186,6 +188,7 @@ fn an_update_in_place_deletes_nothing_and_gives_the_fields_back() {
     ];
     let updated = World::default().set("db", 1, &[("data", "20Gi")]).edit_set(marked());
     let snapshot = updated.edit_set(json!({"metadata": {"managedFields": taken}})).snapshot();
-    let unmark = Step::UnmarkSet { set: snapshot.sets["db"].meta.seen(), managed_fields: vec![helms] };
-    assert_eq!(next(&snapshot, &journal, Course::Onward), Next::Do(vec![unmark]));
+    let unmark =
+        Next::edit(Edit::UnmarkSet, &snapshot.sets["db"].meta, crate::model::writes::unmark(&[helms]));
+    assert_eq!(next(&snapshot, &journal, Course::Onward), unmark);
 }

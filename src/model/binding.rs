@@ -1,0 +1,58 @@
+//! How a PersistentVolume is tied to a claim, to a node, and to this tool.
+
+use serde::Deserialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::claim::Claim;
+use super::json::Json;
+use super::marks;
+use super::storage::{ReclaimPolicy, Volume};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Available,
+    Bound,
+    Released,
+    Failed,
+}
+
+impl Volume {
+    pub fn phase(&self) -> Phase {
+        Phase::deserialize(self.raw.at("/status/phase")).unwrap_or_default()
+    }
+
+    pub fn claim_uid(&self) -> Option<&str> {
+        self.raw.at("/spec/claimRef/uid").as_str()
+    }
+
+    pub fn is_reserved_for(&self, namespace: &str, claim: &str) -> bool {
+        self.raw.at("/spec/claimRef/namespace") == namespace && self.raw.at("/spec/claimRef/name") == claim
+    }
+
+    /// Both are Bound, and each names the other.
+    pub fn is_bound_to(&self, claim: &Claim) -> bool {
+        self.bound
+            && claim.bound
+            && claim.volume.as_ref() == Some(&self.meta.name)
+            && self.claim_uid() == Some(&claim.meta.uid)
+    }
+
+    /// The policy that it had before this tool set `Retain`. It is kept on the volume, where no
+    /// tenant can edit it.
+    pub fn original_policy(&self) -> Option<ReclaimPolicy> {
+        ReclaimPolicy::deserialize(json!(self.meta.annotation(marks::POLICY)?)).ok()
+    }
+
+    /// The name that Kubernetes gives this volume's VolumeAttachment on a node.
+    pub fn attachment_name(&self, node: &str) -> Option<String> {
+        let digest = Sha256::digest(format!(
+            "{}{}{node}",
+            self.raw.text("/spec/csi/volumeHandle")?,
+            self.driver.as_ref()?
+        ));
+        Some(format!("csi-{digest:x}"))
+    }
+}

@@ -1,0 +1,176 @@
+//! One failed claim, and which route can get it to which size.
+
+use std::collections::BTreeSet;
+
+use crate::model::claim::Claim;
+use crate::model::expansion::{Expansion, State, diagnose, mentions};
+use crate::model::journal::Action;
+use crate::model::json::Json;
+use crate::model::kind::Kind;
+use crate::model::size::Size;
+use crate::model::snapshot::Snapshot;
+use crate::model::storage::Volume;
+use crate::model::survey::Survey;
+use crate::model::wish::Sizes;
+use crate::plan::Reason;
+
+pub struct Case<'a> {
+    pub claim: &'a Claim,
+    pub expansion: Expansion,
+    volume: Option<&'a Volume>,
+    template_size: Option<Size>,
+    is_mounted: bool,
+    server_lowers: bool,
+}
+
+pub enum Route {
+    Lower,
+    Rebind { because: &'static str, restores_size: bool },
+}
+
+impl Route {
+    pub fn action(&self) -> Action {
+        match *self {
+            Self::Lower => Action::Lower,
+            Self::Rebind { restores_size, .. } => Action::Rebind { restores_size },
+        }
+    }
+}
+
+/// A node plugin that talks of room is the one that allocates. One that talks of a filesystem has a larger disk.
+const ABOUT_ROOM: &[&str] =
+    &["space", "maximum", "capacity", "insufficient", "not enough", "exceed", "too large", "quota"];
+const ABOUT_FILESYSTEM: &[&str] =
+    &["resize2fs", "xfs_growfs", "btrfs", "filesystem", "file system", "resizefs"];
+
+impl<'a> Case<'a> {
+    pub fn of(
+        snapshot: &'a Snapshot,
+        claim: &'a Claim,
+        lowerable: Option<&BTreeSet<String>>,
+    ) -> Option<Self> {
+        let expansion = Some(diagnose(snapshot, claim)).filter(|expansion| expansion.state.is_failure())?;
+        Some(Self {
+            claim,
+            expansion,
+            volume: snapshot.volume_of(claim),
+            template_size: snapshot
+                .set_of(claim)
+                .and_then(|set| set.slot_of(claim.name()))
+                .map(|(template, _)| template.size),
+            is_mounted: snapshot.grower(claim.name()).is_some(),
+            // Unasked, go by the stage: only a server with the recovery feature stores one.
+            server_lowers: lowerable.map_or(claim.stage.is_some(), |claims| claims.contains(claim.name())),
+        })
+    }
+
+    pub fn explain(&self) -> String {
+        let claim = self.claim;
+        let mut text = format!(
+            "pvc/{} has {} and asked for {}: {}.",
+            claim.name(),
+            claim.capacity,
+            claim.charge(),
+            self.expansion.in_words()
+        );
+        if self.is_only_a_number() {
+            text += " Its PV shows the larger size, but the node refused to allocate it; some drivers change part of the disk first.";
+        }
+        text
+    }
+
+    /// Kubernetes enlarges the PV of a driver that expands only on the node before any disk has grown.
+    /// No API field names such drivers, so this needs every sign of one.
+    fn is_only_a_number(&self) -> bool {
+        let message = self.expansion.message.as_deref().unwrap_or_default();
+        let is_local = |volume: &Volume| {
+            let keys = volume
+                .raw
+                .items("/spec/nodeAffinity/required/nodeSelectorTerms")
+                .iter()
+                .flat_map(|term| term.items("/matchExpressions"));
+            let is_pinned =
+                keys.filter_map(|rule| rule.text("/key")).any(|key| !mentions(&key, &["zone", "region"]));
+            // A controller that was really called needs its secret, and answers with a size of its own.
+            is_pinned
+                && volume.raw.at("/spec/csi/controllerExpandSecretRef").is_null()
+                && volume.size == self.claim.charge()
+        };
+        self.expansion.state == State::NodeFailed
+            && mentions(message, ABOUT_ROOM)
+            && !mentions(message, ABOUT_FILESYSTEM)
+            && self.volume.is_none_or(is_local)
+    }
+
+    /// Why no size at all would help.
+    pub fn dead_end(&self) -> Option<String> {
+        (self.expansion.state == State::NodeFailed && !self.is_only_a_number()).then(|| {
+            format!(
+                "The disk of pvc/{} has really grown, and only its filesystem has not. No smaller size can undo that. \
+                 Cure the error on the node, and the kubelet finishes by itself. \
+                 Until then do not restart its pod, which could not mount it",
+                self.claim.name()
+            )
+        })
+    }
+
+    /// `None` when it would be a guess.
+    pub fn target(&self, sizes: &Sizes) -> Option<Size> {
+        let claim = self.claim;
+        let between = |size: &Size| claim.capacity < *size && *size < claim.charge();
+        match sizes {
+            Sizes::One(spec) => Some(spec.resolve(claim.capacity)),
+            Sizes::Current => Some(claim.capacity),
+            // Someone may have lowered the request already, to no effect.
+            _ => Some(claim.request).filter(between).or(self.template_size.filter(between)),
+        }
+    }
+
+    pub fn route(&self, to: Size) -> Result<Route, (Reason, String)> {
+        let (claim, name) = (self.claim, self.claim.name());
+        if to < claim.capacity {
+            let (new, now) = to.side_by_side(claim.capacity);
+            return Err((
+                Reason::Shrink,
+                format!("{new} is less than the {now} that pvc/{name} has, and volumes cannot shrink"),
+            ));
+        }
+        if to >= claim.charge() {
+            return Err((
+                Reason::ExpansionFailed,
+                format!("{to} is no less than the {} at which pvc/{name} failed", claim.charge()),
+            ));
+        }
+        let on_node = self.expansion.state == State::NodeFailed;
+        let because = match self.expansion.state {
+            _ if to == claim.capacity => "a request cannot be lowered to exactly the capacity",
+            _ if !self.server_lowers => "this server does not let a request be lowered",
+            State::NodeFailed if claim.stage.is_none() => "its resizer cannot take back the size of its PV",
+            State::NodeFailed if !self.is_mounted => {
+                "a lowered request would take effect only after a failed mount"
+            }
+            State::NodeFailed => return Ok(Route::Lower),
+            _ if claim.is_behind() => "its lowered request is being ignored",
+            State::Retrying if claim.stage.is_some() => {
+                "after a non-final error the resizer ignores a lowered request"
+            }
+            _ => return Ok(Route::Lower),
+        };
+        Ok(Route::Rebind { because, restores_size: on_node })
+    }
+
+    pub fn why_not_rebindable(&self, survey: &Survey) -> Option<String> {
+        let name = self.claim.name();
+        match self.volume {
+            None if survey.unreadable.contains(&Kind::PersistentVolume) => {
+                Some(format!("Rebinding pvc/{name} edits its PersistentVolume, which you may not read"))
+            }
+            Some(volume) if volume.is_bound_to(self.claim) && !volume.meta.terminating => {
+                self.claim.why_not_replaceable()
+            }
+            _ => {
+                Some(format!("The volume of pvc/{name} is missing, being deleted, or bound to another claim"))
+            }
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! `recover`, on the stand-in nodes. The recorded failures are among the scenarios.
+
+mod lower;
+mod rebind;
