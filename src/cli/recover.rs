@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 
 use super::args::{Choosing, DryRun, Writing};
 use super::exit::{Exit, Failure};
-use super::operate::Session;
+use super::operate::{Proposal, Session};
 use super::select::Selection;
 use super::words;
 use crate::cluster::api::Api;
@@ -18,6 +18,7 @@ use crate::model::survey::Survey;
 use crate::model::wish::{Sizes, Wish};
 use crate::plan::recover::{self, Choice};
 use crate::plan::{Plan, Reason, UsageError};
+use crate::preflight::Consents;
 use crate::render::page::{Page, Stream, Tone, clean};
 
 /// Get a claim out of an expansion that failed, with its data intact
@@ -41,6 +42,9 @@ pub struct RecoverArgs {
     /// If the claim must be re-created, stop the pods that use it, one at a time
     #[arg(long)]
     allow_restart: bool,
+    /// Go ahead although this GitOps tool or operator manages the workload; can be repeated
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    ignore_manager: Vec<String>,
     #[command(flatten)]
     choosing: Choosing,
     #[command(flatten)]
@@ -50,7 +54,7 @@ pub struct RecoverArgs {
 pub struct Request {
     selection: Selection,
     sizes: Sizes,
-    allow_restart: bool,
+    consents: Consents,
 }
 
 impl RecoverArgs {
@@ -60,11 +64,10 @@ impl RecoverArgs {
             return Err(UsageError("recover takes its size as --to SIZE".into()));
         }
         let selection = Selection::new(targets, &self.choosing)?;
-        Ok(Request {
-            selection,
-            sizes: self.to.clone().unwrap_or_default(),
-            allow_restart: self.allow_restart,
-        })
+        let ignored_managers = self.ignore_manager.iter().cloned().collect();
+        let consents =
+            Consents { allow_restart: self.allow_restart, ignored_managers, ..Consents::default() };
+        Ok(Request { selection, sizes: self.to.clone().unwrap_or_default(), consents })
     }
 }
 
@@ -78,8 +81,8 @@ fn destination(text: &str) -> Result<Sizes, String> {
     }
 }
 
-pub async fn plans(session: &Session, request: Request) -> Result<Vec<Plan>, Failure> {
-    let (mut plans, by_name) = (Vec::new(), request.selection.is_by_name());
+pub async fn plans(session: &Session, request: Request) -> Result<Proposal, Failure> {
+    let (mut plans, mut surveys, by_name) = (Vec::new(), Vec::new(), request.selection.is_by_name());
     for mut found in
         session.find(&request.selection, &[Kind::StatefulSet, Kind::PersistentVolumeClaim]).await?
     {
@@ -98,7 +101,7 @@ pub async fn plans(session: &Session, request: Request) -> Result<Vec<Plan>, Fai
         let mut drafts = Vec::new();
         for (workload, scope) in found.workloads {
             let wish = Wish { scope, sizes: request.sizes.clone(), ..Wish::default() };
-            let (allow_restart, lowerable) = (request.allow_restart, lowerable.clone());
+            let (allow_restart, lowerable) = (request.consents.allow_restart, lowerable.clone());
             let request =
                 recover::Request { workload, wish, chosen: None, by_name, allow_restart, lowerable };
             let plan = plan_with_size(session, &found.survey, request).await?;
@@ -107,8 +110,9 @@ pub async fn plans(session: &Session, request: Request) -> Result<Vec<Plan>, Fai
             }
         }
         plans.extend(session.rehearse(&found.survey.snapshot, drafts).await?);
+        surveys.push(found.survey);
     }
-    Ok(plans)
+    Ok(session.preflight(&Vec::from_iter(&surveys), plans, request.consents).await?)
 }
 
 /// Asks the server, since neither its version nor its feature gates tell.
