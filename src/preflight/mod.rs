@@ -71,3 +71,6 @@ fn drop_echoes(plan: &mut Plan) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
