@@ -128,7 +128,7 @@ impl<'a> Subject<'a> {
         }
         if !is_whole_set {
             goal.wish.scope = Scope::Claims(helped.iter().map(|r| r.claim.meta.name.clone()).collect());
-            goal.claims.retain(|claim| goal.wish.scope.covers(&claim.name));
+            goal.claims.retain(|claim| helped.iter().any(|r| r.claim.name() == claim.name));
         }
         goal.claims.iter_mut().for_each(|claim| claim.change.to = claim.change.to.min(most));
         note.suggest(format!("To grow to {most} instead"), goal.command(self.workload))
