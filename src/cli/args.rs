@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 
+use super::prune::PruneArgs;
 use super::recover::RecoverArgs;
 use super::resize::ResizeArgs;
 use super::resume::ResumeArgs;
+use super::rollback::RollbackArgs;
 use crate::cluster::connect::ConnectFlags;
 
 /// Resize a StatefulSet's volumes, recover from a failed expansion, roll back stuck provisioning
@@ -25,7 +27,9 @@ pub struct Cli {
 pub enum Subcommand {
     Resize(ResizeArgs),
     Recover(RecoverArgs),
+    Rollback(RollbackArgs),
     Resume(ResumeArgs),
+    Prune(PruneArgs),
     /// Print the version
     Version,
 }

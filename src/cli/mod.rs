@@ -3,9 +3,11 @@
 mod args;
 mod exit;
 mod operate;
+mod prune;
 mod recover;
 mod resize;
 mod resume;
+mod rollback;
 mod select;
 mod signals;
 mod words;
@@ -43,6 +45,12 @@ async fn run(Cli { command, connect }: Cli) -> Exit {
         }
         Subcommand::Resume(args) => {
             Session::conduct(&connect, &args.writing, args.request(), resume::plans).await
+        }
+        Subcommand::Rollback(args) => {
+            Session::conduct(&connect, &args.writing, args.request(), rollback::plans).await
+        }
+        Subcommand::Prune(args) => {
+            Session::conduct(&connect, &args.writing, args.request(), prune::plans).await
         }
         Subcommand::Version => {
             Stream::Stdout.print(&format!("kubectl volume {}\n", env!("CARGO_PKG_VERSION")));

@@ -105,7 +105,7 @@ pub async fn plans(session: &Session, request: Request) -> Result<Proposal, Fail
             let request =
                 recover::Request { workload, wish, chosen: None, by_name, allow_restart, lowerable };
             let plan = plan_with_size(session, &found.survey, request).await?;
-            if by_name || plan.has_work() || !plan.blockers.is_empty() || !plan.warnings.is_empty() {
+            if by_name || !plan.is_silent() {
                 drafts.push(plan);
             }
         }

@@ -67,8 +67,9 @@ pub async fn plans(
 /// Adds the volumes that journals say they have marked, which is how a journal is checked.
 pub async fn add_marked_volumes(api: &Api, survey: &mut Survey) -> Result<(), ApiError> {
     let journals = survey.records.iter().filter_map(|record| record.journal.as_ref().ok());
-    let rebinds = journals.flat_map(|journal| &journal.progress.outage).flat_map(|outage| &outage.rebinds);
-    for name in rebinds.map(|rebind| &rebind.volume).filter(|name| is_valid_name(name)) {
+    for name in
+        journals.flat_map(|journal| journal.progress.marked_volumes()).filter(|name| is_valid_name(name))
+    {
         if let Some(volume) = if_allowed(api.get(Kind::PersistentVolume, name).await)?.flatten() {
             survey.snapshot.insert(Kind::PersistentVolume, volume);
         }

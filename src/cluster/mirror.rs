@@ -25,7 +25,7 @@ const LAG: Duration = Duration::from_secs(3);
 /// The server sends a bookmark every minute, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
 
-/// One watch: every object of a namespaced kind, or one object of a cluster-wide kind.
+/// One watch: every object of a kind, or one object of a cluster-wide kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Source {
     kind: Kind,
@@ -34,7 +34,7 @@ struct Source {
 
 impl Source {
     fn of(kind: Kind, name: &str) -> Self {
-        Self { kind, name: (!kind.is_namespaced()).then(|| name.to_owned()) }
+        Self { kind, name: (!kind.is_namespaced() && !name.is_empty()).then(|| name.to_owned()) }
     }
 }
 
@@ -80,9 +80,20 @@ impl Relist {
 }
 
 impl Mirror {
-    pub async fn start(api: &Api) -> Result<Self, ApiError> {
+    fn empty(api: &Api) -> Self {
         let view = watch::Sender::new(View { snapshot: Snapshot::new(api.namespace()), ..View::default() });
-        let mirror = Self { api: api.clone(), view, feeds: Mutex::default(), tried: Default::default() };
+        Self { api: api.clone(), view, feeds: Mutex::default(), tried: Default::default() }
+    }
+
+    /// A mirror of one cluster-wide object.
+    pub async fn of_one(api: &Api, kind: Kind, name: &str) -> Result<Self, ApiError> {
+        let mirror = Self::empty(api);
+        mirror.follow(Source::of(kind, name), Filter::named(name)).await?;
+        Ok(mirror)
+    }
+
+    pub async fn start(api: &Api) -> Result<Self, ApiError> {
+        let mirror = Self::empty(api);
         let whole = |kind| Source { kind, name: None };
         future::try_join(
             future::try_join_all(ESSENTIAL.map(|kind| mirror.follow(whole(kind), Filter::default()))),
@@ -121,9 +132,15 @@ impl Mirror {
         Ok(())
     }
 
+    /// The watch that delivers this object.
+    fn source(&self, kind: Kind, name: &str) -> Source {
+        let whole = Source { kind, name: None };
+        if self.view.borrow().positions.contains_key(&whole) { whole } else { Source::of(kind, name) }
+    }
+
     /// Waits until the snapshot has the write that returned `object`, or something later.
     pub async fn catch_up(&self, kind: Kind, name: &str, object: &Value) -> Result<(), ApiError> {
-        let source = Source::of(kind, name);
+        let source = self.source(kind, name);
         if let Some(version) = version_of(object)
             && self.reaches(&source, LAG, |position| position.version >= version).await
         {
@@ -134,7 +151,7 @@ impl Mirror {
 
     /// Reads afresh, which settles a write whose outcome is unknown.
     pub async fn refresh(&self, kind: Kind, name: &str) -> Result<(), ApiError> {
-        let source = Source::of(kind, name);
+        let source = self.source(kind, name);
         let relist =
             self.feeds.lock().unwrap_or_else(PoisonError::into_inner).get(&source).map(|f| f.relist.clone());
         let Some(relist) = relist else { return Ok(()) };

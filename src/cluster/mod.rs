@@ -9,6 +9,7 @@ pub mod lease;
 pub mod mirror;
 pub mod rehearse;
 pub mod survey;
+pub mod terrain;
 
 /// Requests in flight for one batch: enough to hide latency, and well inside one user's share
 /// of the API server's priority and fairness queues.

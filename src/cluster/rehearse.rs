@@ -14,6 +14,7 @@ use crate::model::journal::{Action, ClaimGoal, Goal};
 use crate::model::json;
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
+use crate::model::parked::Disposal;
 use crate::model::restart::consumer;
 use crate::model::set::Set;
 use crate::model::size::Size;
@@ -23,6 +24,8 @@ use crate::model::verdict::{
 };
 use crate::model::writes;
 
+/// A rollback's claims are much alike, and a pod can have a hundred.
+const RELEASES: usize = 8;
 /// Stands in for the operation's ID, which does not exist yet.
 const OPERATION: &str = "dry-run";
 
@@ -42,6 +45,11 @@ pub async fn rehearse(
         let pod = consumer(snapshot, claim.name(), &[]).ok().flatten();
         let alone = Outage::to_rebind(snapshot, goal, claim, pod, |other| other.name() == claim.name());
         outages.push(outage(api, snapshot, &alone).await?);
+    }
+    for claim in goal.releases().filter_map(|name| snapshot.claims.get(name)).take(RELEASES) {
+        let rebinds =
+            Vec::from_iter(snapshot.volume_of(claim).map(|volume| Rebind::new(claim, volume, false)));
+        outages.push(outage(api, snapshot, &Outage { pod: None, rebinds, grows: Vec::new() }).await?);
     }
     let template = async {
         match set.filter(|_| goal.route.is_some()) {
@@ -155,6 +163,14 @@ pub fn outage(
         }
         Ok(rehearsal)
     }
+}
+
+pub async fn prune(api: &Api, volume: &Seen, disposal: Disposal) -> Result<Verdict, ApiError> {
+    let (dry, kind) = (api.rehearsing(), Kind::PersistentVolume);
+    verdict(match disposal {
+        Disposal::Erase => dry.patch(kind, &volume.name, &Patch::if_same(volume, writes::erase())).await,
+        Disposal::Forget => delete(&dry, kind, volume).await,
+    })
 }
 
 async fn delete(dry: &Api, kind: Kind, seen: &Seen) -> Result<Value, ApiError> {

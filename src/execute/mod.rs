@@ -3,6 +3,7 @@
 pub mod next;
 pub mod outcome;
 mod perform;
+mod prune;
 mod run;
 pub mod step;
 
@@ -26,7 +27,7 @@ use crate::cluster::journals::{self, Store};
 use crate::cluster::lease::{Lock, LockError};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::survey;
-use crate::model::journal::{FORMAT_VERSION, Job, Journal, Progress};
+use crate::model::journal::{FORMAT_VERSION, Goal, Job, Journal, Progress};
 use crate::model::json::{self, Json};
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, Seen};
@@ -84,6 +85,9 @@ async fn locked(plan: &Plan, setting: &Setting<'_>, mirror: &OnceCell<Mirror>) -
             "Interrupted before it was started. Run the same command again",
         )));
     }
+    if let Work::Prune { volume, claim_uid, disposal } = &plan.work {
+        return Ok(prune::prune(setting, workload, volume, claim_uid, *disposal).await);
+    }
     let api = setting.api.within(&workload.namespace);
     let holder = format!("{} ({})", setting.actor, short_id());
     let dead = setting.dead_leases.get(workload).cloned();
@@ -115,7 +119,7 @@ async fn operate(
     let (api, workload) = (performer.api, &plan.workload);
     let journal = match &plan.work {
         Work::Resume(journal) | Work::Abort(journal) => Journal::clone(journal),
-        Work::Nothing => return Err(Ending::Done),
+        Work::Nothing | Work::Prune { .. } => return Err(Ending::Done),
         Work::Start(goal) => Journal {
             format_version: FORMAT_VERSION,
             id: short_id(),
@@ -153,13 +157,7 @@ async fn operate(
     }
     let ending = run.drive().await;
     let journal = run.journal;
-    let mut outcome = Outcome::of(
-        &view.borrow().snapshot,
-        workload,
-        &journal.goal,
-        ending,
-        journal.progress.remarks.clone(),
-    );
+    let mut outcome = Outcome::of(&view.borrow().snapshot, &journal, ending);
     let ended = match &outcome.ending {
         Ending::Done => notice("Finished", plan.title.clone(), false),
         Ending::Aborted => notice("Aborted", plan.title.clone(), false),
@@ -174,7 +172,7 @@ async fn operate(
 
 /// What changed between a new plan and its first write.
 fn staleness(plan: &Plan, journal: &Journal, snapshot: &Snapshot) -> Option<Note> {
-    let Work::Start(goal) = &plan.work else { return None };
+    let Work::Start(goal @ Goal { rollback: None, .. }) = &plan.work else { return None };
     let workload = &plan.workload;
     next::drift(snapshot, journal).or_else(|| {
         let (before, now) = plan.set_spec.as_ref().zip(snapshot.set_for(workload))?;
@@ -194,6 +192,12 @@ async fn tell(performer: Performer<'_>, journal: &Journal, notice: &Notice) -> R
         let snapshot = &view.borrow().snapshot;
         let set = snapshot.set_for(&journal.workload);
         objects.extend(set.map(|set| (Kind::StatefulSet, set.meta.seen())));
+        let pods = goal
+            .rollback
+            .iter()
+            .flat_map(|rollback| &rollback.pods)
+            .filter_map(|moved| snapshot.pods.get(&moved.pod));
+        objects.extend(pods.map(|pod| (Kind::Pod, pod.meta.seen())));
         let is_recovery = goal.job == Job::Recover;
         let claims = goal.active_claims().filter_map(|wanted| snapshot.claims.get(&wanted.name));
         for claim in claims.filter(|_| is_recovery || journal.workload.set_name().is_none()) {

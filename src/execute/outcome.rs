@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::model::expansion::{State, diagnose};
-use crate::model::journal::{Action, ClaimGoal, Goal, Job};
-use crate::model::note::Note;
+use crate::model::journal::{Action, ClaimGoal, Goal, Job, Journal};
+use crate::model::note::{Note, counted};
+use crate::model::parked::{Parked, Usage};
 use crate::model::size::Size;
 use crate::model::snapshot::Snapshot;
 use crate::model::target::Workload;
@@ -20,6 +21,8 @@ pub struct Outcome {
     pub templates: BTreeMap<String, Size>,
     /// What was verified, besides the sizes.
     pub facts: Vec<String>,
+    /// The volumes that were parked and still exist.
+    pub parked: Vec<ParkedReport>,
     pub remarks: Vec<String>,
 }
 
@@ -53,6 +56,14 @@ pub struct ClaimReport {
     pub state: State,
     /// The driver's own words.
     pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ParkedReport {
+    pub volume: String,
+    pub claim: String,
+    pub size: Size,
+    pub usage: Usage,
 }
 
 impl ClaimReport {
@@ -90,17 +101,14 @@ impl Outcome {
             claims: Vec::new(),
             templates: BTreeMap::new(),
             facts: Vec::new(),
+            parked: Vec::new(),
             remarks: Vec::new(),
         }
     }
 
-    pub fn of(
-        snapshot: &Snapshot,
-        workload: &Workload,
-        goal: &Goal,
-        ending: Ending,
-        mut remarks: Vec<String>,
-    ) -> Self {
+    pub fn of(snapshot: &Snapshot, journal: &Journal, ending: Ending) -> Self {
+        let Journal { workload, goal, progress, .. } = journal;
+        let mut remarks = progress.remarks.clone();
         let templates = snapshot.set_for(workload).into_iter().flat_map(|set| &set.templates);
         let templates = templates.filter(|template| goal.templates.contains_key(&template.name));
         let claims = ClaimReport::all(snapshot, goal);
@@ -111,7 +119,7 @@ impl Outcome {
             )),
             other => other,
         };
-        let mut facts = Vec::new();
+        let (mut facts, parked) = rollback_facts(snapshot, journal);
         if goal.job == Job::Recover && ending == Ending::Done {
             facts = quota_facts(snapshot, goal);
             let is_larger = |wanted: &ClaimGoal| {
@@ -123,7 +131,7 @@ impl Outcome {
             remarks.extend(goal.active_claims().filter_map(is_larger));
         }
         let templates = templates.map(|template| (template.name.clone(), template.size)).collect();
-        Self { workload: workload.clone(), ending, claims, templates, facts, remarks }
+        Self { workload: workload.clone(), ending, claims, templates, facts, parked, remarks }
     }
 }
 
@@ -140,4 +148,25 @@ fn quota_facts(snapshot: &Snapshot, goal: &Goal) -> Vec<String> {
         .into_iter()
         .map(|((name, key), used)| format!("resourcequota/{name} counts {used} of {key}."));
     [charge].into_iter().chain(figures).collect()
+}
+
+fn rollback_facts(snapshot: &Snapshot, journal: &Journal) -> (Vec<String>, Vec<ParkedReport>) {
+    let pods = journal.goal.rollback.iter().flat_map(|rollback| &rollback.pods);
+    let placed = pods.filter_map(|moved| {
+        Some(format!("pod/{} is on {}.", moved.pod, snapshot.pods.get(&moved.pod)?.node.as_ref()?))
+    });
+    let all = &journal.progress.relocating.parked;
+    let report = |(name, claim): (&String, &String)| {
+        let volume = snapshot.volumes.get(name)?;
+        Some(ParkedReport {
+            volume: name.clone(),
+            claim: claim.clone(),
+            size: volume.size,
+            usage: Parked::on(volume)?.evidence.usage,
+        })
+    };
+    let parked: Vec<_> = all.iter().filter_map(report).collect();
+    let deleted = (all.len() > parked.len())
+        .then(|| format!("Deleted: {}.", counted(all.len() - parked.len(), "unused volume")));
+    (placed.chain(deleted).collect(), parked)
 }

@@ -10,7 +10,9 @@ use crate::cluster::error::Backoff;
 use crate::cluster::error::{ApiError, Cause};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::{CONCURRENCY, rehearse};
+use crate::model::claim::SELECTED_NODE;
 use crate::model::journal::outage::Outage;
+use crate::model::journal::rollback::Selection;
 use crate::model::journal::swap::{Blueprint, Dependent, Swap};
 use crate::model::journal::{Journal, Progress, TemplateRoute};
 use crate::model::kind::Kind;
@@ -25,6 +27,9 @@ pub enum Finding {
     CannotWake(String),
     SwapBegun(Box<Swap>),
     OutageBegun(Box<Outage>),
+    /// With the claim's UID.
+    Selected(String, Selection),
+    Rechecked,
     SetDeleted,
     HandedOver {
         to: String,
@@ -47,6 +52,8 @@ impl Finding {
             }
             Self::SwapBegun(swap) => progress.swap = Some(*swap),
             Self::OutageBegun(outage) => progress.outage = Some(*outage),
+            Self::Selected(uid, selection) => progress.relocating.selections.extend([(uid, selection)]),
+            Self::Rechecked => progress.relocating.is_rechecked = true,
             Self::SetDeleted => progress.amend_swap(|swap| swap.deleted = true),
             Self::HandedOver { to, left_out } => {
                 progress.amend_swap(|swap| swap.handed_to = Some(to));
@@ -80,8 +87,21 @@ impl Performer<'_> {
                 let _ = self.mirror.catch_up(kind, name, &deleted).await;
                 Ok(Finding::SetDeleted)
             }
-            Step::DeleteClaim { claim } => {
-                self.api.delete(kind, claim, Propagation::Background).await?;
+            Step::Select { claim, node, selection } => {
+                self.patch(
+                    kind,
+                    name,
+                    &Patch::if_unchanged(claim, writes::annotation(SELECTED_NODE, Some(node))),
+                )
+                .await?;
+                Ok(Finding::Selected(claim.uid.clone(), *selection))
+            }
+            Step::Recheck { .. } => {
+                self.mirror.refresh(Kind::Pod, name).await?;
+                self.mirror.refresh(Kind::VolumeAttachment, name).await.map(|()| Finding::Rechecked)
+            }
+            Step::DeleteClaim { claim: object } | Step::DeleteVolume { volume: object } => {
+                self.api.delete(kind, object, Propagation::Background).await?;
                 self.settle(kind, name).await.map(|()| Finding::Nothing)
             }
             Step::Evict { pod, .. } => {

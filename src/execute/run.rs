@@ -213,7 +213,9 @@ impl<'a> Run<'a> {
         *repeats = if *last == these { *repeats + 1 } else { 0 };
         *last = these;
         if *repeats < MOST_REPEATS
-            || steps.iter().any(|step| step.is_vital() || matches!(step, Step::Wake { .. }))
+            || steps
+                .iter()
+                .any(|step| step.is_vital() || matches!(step, Step::Wake { .. } | Step::Select { .. }))
         {
             return Ok(());
         }

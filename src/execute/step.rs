@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::model::journal::outage::Outage;
+use crate::model::journal::rollback::Selection;
 use crate::model::journal::swap::Dependent;
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
@@ -44,6 +45,20 @@ pub enum Step {
     DeleteClaim {
         claim: Seen,
     },
+    /// Removes the PV object, and leaves its disk.
+    DeleteVolume {
+        volume: Seen,
+    },
+    /// Has a claim provisioned on a node.
+    Select {
+        claim: Seen,
+        node: String,
+        selection: Selection,
+    },
+    /// Writes nothing: reads pods and attachments afresh, in case a watch is behind.
+    Recheck {
+        pod: String,
+    },
     Evict {
         pod: Seen,
         is_vital: bool,
@@ -78,17 +93,25 @@ pub enum Edit {
     Retain,
     Reserve,
     RestorePolicy,
+    Deselect,
+    Park,
+    Erase,
 }
 
 impl Edit {
     fn kind(self) -> Kind {
         match self {
-            Self::Request(_) | Self::MarkClaim | Self::UnmarkClaim | Self::Disown | Self::Unprotect => {
-                Kind::PersistentVolumeClaim
-            }
+            Self::Request(_)
+            | Self::MarkClaim
+            | Self::UnmarkClaim
+            | Self::Disown
+            | Self::Deselect
+            | Self::Unprotect => Kind::PersistentVolumeClaim,
             Self::MarkSet { .. } | Self::UpdateTemplates | Self::UnmarkSet => Kind::StatefulSet,
             Self::Hold | Self::Release => Kind::Pod,
-            Self::Retain | Self::Reserve | Self::RestorePolicy => Kind::PersistentVolume,
+            Self::Retain | Self::Reserve | Self::RestorePolicy | Self::Park | Self::Erase => {
+                Kind::PersistentVolume
+            }
         }
     }
 }
@@ -100,7 +123,11 @@ impl Step {
             Self::Edit { edit, object, .. } => (edit.kind(), &object.name),
             Self::Create { kind, name, .. } => (*kind, name),
             Self::Wake { pod, .. } | Self::Unwake { pod } | Self::Evict { pod, .. } => (Kind::Pod, &pod.name),
-            Self::DeleteClaim { claim } => (Kind::PersistentVolumeClaim, &claim.name),
+            Self::Recheck { pod } => (Kind::Pod, pod),
+            Self::DeleteVolume { volume } => (Kind::PersistentVolume, &volume.name),
+            Self::DeleteClaim { claim } | Self::Select { claim, .. } => {
+                (Kind::PersistentVolumeClaim, &claim.name)
+            }
             Self::BeginOutage(outage) => {
                 (Kind::PersistentVolumeClaim, outage.claims().next().unwrap_or_default())
             }
@@ -131,7 +158,11 @@ impl Step {
                 )
             }
             Self::HandOver { dependents, .. } => dependents.is_empty(),
-            _ => matches!(self, Self::Unwake { .. } | Self::BeginSwap { .. } | Self::BeginOutage(_)),
+            Self::Select { selection, .. } => selection.tries > 1,
+            _ => matches!(
+                self,
+                Self::Unwake { .. } | Self::Recheck { .. } | Self::BeginSwap { .. } | Self::BeginOutage(_)
+            ),
         }
     }
 }
@@ -149,6 +180,9 @@ impl fmt::Display for Step {
             Self::BeginSwap { .. } | Self::BeginOutage(_) => f.write_str("checked that it can be changed"),
             Self::DeleteSet { .. } => f.write_str("deleted, leaving its pods and claims"),
             Self::DeleteClaim { .. } => f.write_str("deleted; no volume goes with it"),
+            Self::DeleteVolume { .. } => f.write_str("removed; no disk was erased"),
+            Self::Select { node, .. } => write!(f, "to be provisioned on {node}"),
+            Self::Recheck { .. } => f.write_str("checked that nothing else uses its volumes"),
             Self::Evict { .. } => f.write_str("evicted"),
             Self::RestoreSpec { fields, .. } => {
                 write!(f, "restored {}", listing(fields.iter().map(|(name, _)| name)))
@@ -173,6 +207,9 @@ impl fmt::Display for Edit {
             Self::UnmarkSet => "restored its field managers",
             Self::Hold => "held, so that it is not replaced yet",
             Self::Release => "released",
+            Self::Deselect => "its selected node is reset",
+            Self::Park => "parked",
+            Self::Erase => "handed to its provisioner for deletion",
             Self::Retain => "set to Retain",
             Self::Reserve => "reserved for its claim",
             Self::RestorePolicy => "has its own reclaim policy again",

@@ -5,6 +5,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::claim::Claim;
+use super::expansion::mentions;
 use super::json::Json;
 use super::marks;
 use super::storage::{ReclaimPolicy, Volume};
@@ -38,6 +39,20 @@ impl Volume {
             && claim.bound
             && claim.volume.as_ref() == Some(&self.meta.name)
             && self.claim_uid() == Some(&claim.meta.uid)
+    }
+
+    pub fn is_dynamic(&self) -> bool {
+        self.meta.annotation("pv.kubernetes.io/provisioned-by").is_some()
+    }
+
+    /// Whether it is pinned more narrowly than to a zone.
+    pub fn is_node_local(&self) -> bool {
+        let terms = self.raw.items("/spec/nodeAffinity/required/nodeSelectorTerms");
+        let mut keys = terms
+            .iter()
+            .flat_map(|term| term.items("/matchExpressions"))
+            .filter_map(|rule| rule.text("/key"));
+        keys.any(|key| !mentions(&key, &["zone", "region"]))
     }
 
     /// The policy that it had before this tool set `Retain`. It is kept on the volume, where no

@@ -7,6 +7,7 @@ use super::json::Json;
 use super::meta::Meta;
 use super::size::Size;
 
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const PROTECTION: &str = "kubernetes.io/pvc-protection";
 
 #[derive(Clone, Debug)]
@@ -107,16 +108,30 @@ impl Claim {
         self.request.max(self.allocated.unwrap_or_default())
     }
 
+    pub fn selected_node(&self) -> Option<&str> {
+        self.meta.annotation(SELECTED_NODE)
+    }
+
+    pub fn was_never_bound(&self) -> bool {
+        self.volume.is_none() && self.meta.annotation("pv.kubernetes.io/bind-completed").is_none()
+    }
+
+    /// A sentence about it, if the claim has one.
+    pub fn foreign_finalizer(&self) -> Option<String> {
+        let finalizer = self.meta.finalizers.iter().find(|finalizer| *finalizer != PROTECTION)?;
+        Some(format!(
+            "pvc/{} has the finalizer {finalizer}, which would keep it from being re-created",
+            self.name()
+        ))
+    }
+
     /// Why deleting this claim and creating it again would not give the same claim back.
     pub fn why_not_replaceable(&self) -> Option<String> {
         let name = self.name();
         if self.meta.terminating {
             Some(format!("pvc/{name} is being deleted"))
-        } else if let Some(finalizer) = self.meta.finalizers.iter().find(|finalizer| *finalizer != PROTECTION)
-        {
-            Some(format!(
-                "pvc/{name} has the finalizer {finalizer}, which would keep it from being re-created"
-            ))
+        } else if let Some(why) = self.foreign_finalizer() {
+            Some(why)
         } else {
             let pod = self.meta.owners.iter().find(|owner| owner.kind == "Pod")?;
             Some(format!("pvc/{name} belongs to pod/{}, and would go when that pod does", pod.name))

@@ -13,6 +13,7 @@ pub struct Event {
     pub message: String,
     pub first: Option<Timestamp>,
     pub last: Option<Timestamp>,
+    pub count: u64,
 }
 
 impl Event {
@@ -24,6 +25,7 @@ impl Event {
             message: raw.text("/message").unwrap_or_default(),
             last: raw.time("/series/lastObservedTime").or_else(|| raw.time("/lastTimestamp")).or(first),
             first,
+            count: raw.count("/series/count").or_else(|| raw.count("/count")).unwrap_or(1),
         }
     }
 

@@ -9,7 +9,9 @@ pub mod journal;
 pub mod json;
 pub mod kind;
 pub mod meta;
+pub mod node;
 pub mod note;
+pub mod parked;
 pub mod pod;
 pub mod quota;
 pub mod restart;
@@ -17,8 +19,10 @@ pub mod set;
 pub mod size;
 pub mod snapshot;
 pub mod storage;
+pub mod stuck;
 pub mod survey;
 pub mod target;
+pub mod terrain;
 pub mod verdict;
 pub mod wish;
 pub mod writes;
@@ -33,6 +37,10 @@ pub mod marks {
     pub const OPERATION: &str = "kubectl-volume.io/operation";
     /// PV annotation with the reclaim policy that the volume had before this tool set `Retain`.
     pub const POLICY: &str = "kubectl-volume.io/reclaim-policy";
+    /// PV label with the namespace that a rollback released the volume from.
+    pub const PARKED_FROM: &str = "kubectl-volume.io/parked-from";
+    /// PV annotation with the rest of what is known about it, as JSON.
+    pub const PARKED: &str = "kubectl-volume.io/parked";
     /// Pod finalizer that keeps a stopped pod from being replaced.
     pub const HOLD: &str = "kubectl-volume.io/hold";
     /// Pod annotation whose change makes the kubelet look at the pod's claims again.

@@ -16,6 +16,7 @@ pub struct Pod {
     pub ready: bool,
     /// The scheduler's message, when it found no node.
     pub unschedulable: Option<String>,
+    pub is_gated: bool,
     pub grace_period: Duration,
     pub claims: Vec<ClaimUse>,
 }
@@ -57,6 +58,7 @@ impl Pod {
             unschedulable: condition("PodScheduled")
                 .filter(|scheduled| scheduled["status"] == "False")
                 .map(|scheduled| scheduled.text("/message").unwrap_or_default()),
+            is_gated: !raw.items("/spec/schedulingGates").is_empty(),
             grace_period: Duration::from_secs(raw.count("/spec/terminationGracePeriodSeconds").unwrap_or(30)),
             claims: raw.items("/spec/volumes").iter().filter_map(claim_use).collect(),
             meta,

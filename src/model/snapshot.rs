@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::claim::Claim;
 use super::event::Event;
+use super::expansion::is_timeout;
 use super::json::Json;
 use super::kind::Kind;
-use super::meta::Meta;
+use super::node::Node;
 use super::pod::Pod;
 use super::quota::QuotaUse;
 use super::set::{Revision, Set, Template};
@@ -29,8 +30,11 @@ pub struct Snapshot {
     pub events: BTreeMap<String, Event>,
     /// Only the volumes that were asked for, and could be read.
     pub volumes: BTreeMap<String, Volume>,
-    /// Likewise.
-    pub attachments: BTreeMap<String, Meta>,
+
+    /// For each VolumeAttachment, the name of its volume.
+    pub attachments: BTreeMap<String, String>,
+    /// Empty unless they were asked for, and could be read.
+    pub nodes: BTreeMap<String, Node>,
     pub quotas: BTreeMap<String, QuotaUse>,
 }
 
@@ -66,7 +70,11 @@ impl Snapshot {
             Kind::Pod => drop(self.pods.insert(name, Pod::of(&raw))),
             Kind::Event => drop(self.events.insert(name, Event::of(&raw))),
             Kind::PersistentVolume => drop(self.volumes.insert(name, Volume::of(raw))),
-            Kind::VolumeAttachment => drop(self.attachments.insert(name, Meta::of(&raw))),
+            Kind::VolumeAttachment => drop(
+                self.attachments
+                    .insert(name, raw.text("/spec/source/persistentVolumeName").unwrap_or_default()),
+            ),
+            Kind::Node => drop(self.nodes.insert(name, Node::of(&raw))),
             Kind::ResourceQuota => drop(self.quotas.insert(name, QuotaUse::of(&raw))),
             _ => {}
         }
@@ -88,6 +96,7 @@ impl Snapshot {
             Kind::Event => from(&mut self.events, name),
             Kind::PersistentVolume => from(&mut self.volumes, name),
             Kind::VolumeAttachment => from(&mut self.attachments, name),
+            Kind::Node => from(&mut self.nodes, name),
             Kind::ResourceQuota => from(&mut self.quotas, name),
             _ => {}
         }
@@ -104,6 +113,43 @@ impl Snapshot {
     /// The pods that name a claim, whether they run or not.
     pub fn users<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
         self.pods.values().filter(move |pod| pod.names(claim))
+    }
+
+    /// The pod's claims that exist and are not being deleted.
+    pub fn claims_of(&self, pod: &Pod) -> Vec<&Claim> {
+        pod.claims
+            .iter()
+            .filter_map(|used| self.claims.get(&used.claim))
+            .filter(|claim| !claim.meta.terminating)
+            .collect()
+    }
+
+    /// A clause about a pod other than this one that names the claim.
+    pub fn other_user(&self, claim: &Claim, pod: &Pod) -> Option<String> {
+        let other = self.users(claim.name()).find(|other| other.meta.uid != pod.meta.uid)?;
+        Some(format!("pod/{} names it too", other.name()))
+    }
+
+    /// A clause about where the volume is attached or mounted.
+    pub fn attachment_of(&self, volume: &Volume) -> Option<String> {
+        let handle = volume.raw.text("/spec/csi/volumeHandle").map(|handle| format!("^{handle}"));
+        let has_it = |node: &&Node| {
+            handle.as_ref().is_some_and(|handle| node.volumes.iter().any(|v| v.ends_with(handle)))
+        };
+        let on_node = self.nodes.values().find(has_it).map(|node| format!("it is in use on {}", node.name()));
+        on_node.or_else(|| {
+            self.attachments
+                .values()
+                .any(|name| *name == volume.meta.name)
+                .then(|| "it has a VolumeAttachment".into())
+        })
+    }
+
+    /// How often a provisioner has refused the claim, as far as events remember.
+    pub fn provisioning_failures(&self, claim: &Claim) -> u64 {
+        let failures =
+            self.events_about(&claim.meta.uid).filter(|event| event.reason == "ProvisioningFailed");
+        failures.filter(|event| !is_timeout(&event.message)).map(|event| event.count).sum()
     }
 
     /// A pod whose kubelet will grow the claim's filesystem.

@@ -62,10 +62,18 @@ pub fn retain(volume: &Volume, operation: &str) -> Value {
     })
 }
 
-/// `None` leaves the volume retained.
+/// Has the provisioner destroy a volume that is Released.
+pub fn erase() -> Value {
+    json!({"spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Delete}})
+}
+
+/// Takes off every mark, the parking mark too. `None` leaves the volume retained.
 pub fn unretain(policy: Option<ReclaimPolicy>) -> Value {
     json!({
-        "metadata": {"annotations": {marks::OPERATION: null, marks::POLICY: null}},
+        "metadata": {
+            "labels": {marks::PARKED_FROM: null},
+            "annotations": {marks::OPERATION: null, marks::POLICY: null, marks::PARKED: null},
+        },
         "spec": {"persistentVolumeReclaimPolicy": policy.unwrap_or(ReclaimPolicy::Retain)},
     })
 }

@@ -1,10 +1,12 @@
 //! Planning: pure functions from a survey and a request to a plan. No I/O and no clock.
 
 pub mod outage;
+pub mod prune;
 mod reason;
 pub mod recover;
 pub mod resize;
 pub mod resume;
+pub mod rollback;
 pub mod swap;
 pub mod unfinished;
 pub mod verdict;
@@ -19,6 +21,7 @@ use serde_json::Value;
 use crate::model::journal::{Goal, Journal};
 use crate::model::meta::Seen;
 use crate::model::note::Note;
+use crate::model::parked::Disposal;
 use crate::model::size::Size;
 use crate::model::target::Workload;
 
@@ -50,6 +53,7 @@ pub enum Work {
     Start(Goal),
     Resume(Box<Journal>),
     Abort(Box<Journal>),
+    Prune { volume: Seen, claim_uid: String, disposal: Disposal },
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -109,9 +113,14 @@ impl Plan {
         !matches!(self.work, Work::Nothing)
     }
 
+    /// Whether it has nothing to say, so that a search need not list it.
+    pub fn is_silent(&self) -> bool {
+        !self.has_work() && self.blockers.is_empty() && self.warnings.is_empty() && self.findings.is_empty()
+    }
+
     pub fn goal(&self) -> Option<&Goal> {
         match &self.work {
-            Work::Nothing => None,
+            Work::Nothing | Work::Prune { .. } => None,
             Work::Start(goal) => Some(goal),
             Work::Resume(journal) | Work::Abort(journal) => Some(&journal.goal),
         }

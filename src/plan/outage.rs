@@ -21,7 +21,8 @@ pub fn blockers(rehearsal: &OutageRehearsal) -> Vec<Blocker> {
             ("create it again", created),
         ];
         for (need, message) in refusals.into_iter().filter_map(|(need, message)| Some((need, message?))) {
-            let message = format!("Rebinding pvc/{claim} needs to {need}, and the server refuses: {message}");
+            let message =
+                format!("Re-creating pvc/{claim} needs to {need}, and the server refuses: {message}");
             found.push((Reason::RefusedByServer, message));
         }
         let changed = rebind

@@ -4,6 +4,7 @@ use super::unfinished::{describe, unusable};
 use super::{Plan, Reason, Row, Work, swap};
 use crate::model::expansion::diagnose;
 use crate::model::journal::outage::Outage;
+use crate::model::journal::rollback::Rollback;
 use crate::model::journal::swap::Swap;
 use crate::model::journal::{Action, ClaimGoal, Journal, Record};
 use crate::model::json::Json;
@@ -50,6 +51,10 @@ pub fn plan(
         None if intent == Intent::Finish => template_to_come(&mut plan, snapshot, live, &journal),
         None => {}
     }
+    journal.progress.relocating.is_rechecked = false;
+    if let Some(rollback) = &journal.goal.rollback {
+        in_rollback(&mut plan, snapshot, &journal, rollback, intent);
+    }
     if let Some(outage) = &journal.progress.outage {
         in_outage(&mut plan, snapshot, &journal, outage);
     }
@@ -66,7 +71,7 @@ pub fn plan(
     plan.work = match intent {
         Intent::Finish => Work::Resume(Box::new(journal)),
         Intent::Abort => {
-            plan.facts.push("Requests that were already made stay, and Kubernetes goes on with them.".into());
+            plan.facts.push("What was already requested stays, and Kubernetes goes on with it.".into());
             Work::Abort(Box::new(journal))
         }
     };
@@ -142,17 +147,55 @@ fn midway(plan: &mut Plan, snapshot: &Snapshot, journal: &Journal, swap: &Swap, 
     hand_over(plan, swap);
 }
 
+fn in_rollback(plan: &mut Plan, snapshot: &Snapshot, journal: &Journal, rollback: &Rollback, intent: Intent) {
+    let state = &journal.progress.relocating;
+    plan.rows.clear();
+    for release in state.releasing.iter().filter(|release| release.saved.is_some()) {
+        if snapshot.claims.get(&release.mark.claim).is_none_or(|claim| claim.meta.terminating) {
+            expect_mark(plan, snapshot, journal, &release.mark.claim, &release.volume, "without");
+        }
+    }
+    for relocation in rollback.pods.iter().skip(state.pod).filter(|_| intent == Intent::Finish) {
+        for candidate in &relocation.candidates {
+            let evidence = |name: &String| {
+                relocation.claims.get(name).map_or("unknown", |placed| placed.evidence.usage.in_words())
+            };
+            let releases =
+                listing(candidate.releases.iter().map(|name| format!("pvc/{name} ({})", evidence(name))));
+            let parks = if releases.is_empty() {
+                releases
+            } else {
+                format!(", which parks the volume of {releases}")
+            };
+            plan.findings.push(format!("pod/{} may be moved to {}{parks}.", relocation.pod, candidate.node));
+        }
+    }
+    if intent == Intent::Finish && rollback.options.delete_unused {
+        plan.facts.push("The released volumes that count as unused are deleted.".into());
+    }
+}
+
+/// A deleted claim is created again only if its volume carries the operation's ID.
+fn expect_mark(
+    plan: &mut Plan,
+    snapshot: &Snapshot,
+    journal: &Journal,
+    claim: &str,
+    volume: &str,
+    how: &str,
+) {
+    if snapshot.volumes.get(volume).is_some_and(|pv| pv.meta.is_marked(&journal.id)) {
+        plan.facts.push(format!("pvc/{claim} has been deleted, and is created again {how} pv/{volume}."));
+    } else {
+        let why = format!("pv/{volume} cannot be read, or does not carry this operation's ID");
+        plan.block(Reason::UnusableJournal, unusable(&journal.workload, &why));
+    }
+}
+
 fn in_outage(plan: &mut Plan, snapshot: &Snapshot, journal: &Journal, outage: &Outage) {
     for rebind in outage.rebinds.iter().filter(|rebind| rebind.saved.is_some()) {
-        let (claim, volume) = (&rebind.claim, &rebind.volume);
-        if snapshot.claims.get(claim).is_some_and(|claim| claim.bound && !claim.meta.terminating) {
-            continue;
-        }
-        if snapshot.volumes.get(volume).is_some_and(|pv| pv.meta.is_marked(&journal.id)) {
-            plan.facts.push(format!("pvc/{claim} has been deleted, and is created again on pv/{volume}."));
-        } else {
-            let why = format!("pv/{volume} cannot be read, or does not carry this operation's ID");
-            plan.block(Reason::UnusableJournal, unusable(&journal.workload, &why));
+        if snapshot.claims.get(&rebind.claim).is_none_or(|claim| !claim.bound || claim.meta.terminating) {
+            expect_mark(plan, snapshot, journal, &rebind.claim, &rebind.volume, "on");
         }
     }
     let pod = outage.pod.as_ref().and_then(|pod| snapshot.pods.get(&pod.name));

@@ -70,10 +70,10 @@ impl Earlier<'_> {
 pub fn describe(journal: &Journal) -> String {
     let claims = journal.goal.active_claims().map(|claim| claim.change.to);
     let sizes: BTreeSet<_> = claims.chain(journal.goal.template_sizes().into_values()).collect();
+    let to = if sizes.is_empty() { String::new() } else { format!(" to {}", listing(sizes)) };
     format!(
-        "{} to {} that {} started at {}",
+        "{}{to} that {} started at {}",
         journal.goal.job.noun(),
-        listing(sizes),
         journal.started_by,
         journal.started_at.strftime("%Y-%m-%d %H:%M:%S UTC")
     )

@@ -67,6 +67,7 @@ fn workload(place: &Place, plan: &Plan, outcome: Option<&Outcome>) -> Value {
             "claims": outcome.claims,
             "templates": outcome.templates,
             "facts": outcome.facts,
+            "parked": outcome.parked,
             "warnings": outcome.remarks,
         })),
     })

@@ -1,8 +1,9 @@
 //! How a run ended: the state of each claim for stdout, and the trouble for stderr.
 
 use super::page::{Page, Place, Tone};
-use crate::execute::outcome::{ClaimReport, Ending, Outcome};
-use crate::model::note::listing;
+use crate::execute::outcome::{ClaimReport, Ending, Outcome, ParkedReport};
+use crate::model::note::{Command, Note, listing};
+use crate::model::parked::Parked;
 
 pub fn write_result(page: &mut Page, outcome: &Outcome) {
     let (tone, word) = match outcome.ending {
@@ -37,9 +38,29 @@ pub fn write_result(page: &mut Page, outcome: &Outcome) {
         page.gap();
         page.paragraph(Tone::Plain, &outcome.facts.join(" "));
     }
+    if !outcome.parked.is_empty() {
+        let cells = |parked: &ParkedReport| {
+            [
+                parked.volume.clone(),
+                parked.claim.clone(),
+                parked.size.to_string(),
+                parked.usage.in_words().to_owned(),
+            ]
+        };
+        page.gap();
+        page.table(["PARKED VOLUME", "FROM CLAIM", "SIZE", "EVIDENCE"], outcome.parked.iter().map(cells));
+    }
 }
 
 pub fn write_trouble(page: &mut Page, outcome: &Outcome, place: &Place) {
+    if let Some(first) = outcome.parked.first() {
+        let claim = format!("{}-parked", first.claim);
+        let how = format!("To get one back, reserve it, then create the claim {claim} with it as volumeName");
+        let note = Note::new("these volumes keep their disks until you prune them")
+            .suggest(how, Parked::take_back(&first.volume, &claim))
+            .suggest("To delete them", Command::plugin("prune"));
+        page.note(Tone::Plain, "Parked", &note, place, &outcome.workload.namespace);
+    }
     for remark in &outcome.remarks {
         page.labelled(Tone::Caution, "Warning", remark);
     }

@@ -7,6 +7,8 @@ mod drift;
 mod outage;
 mod quota;
 mod rebind;
+mod release;
+mod rollback;
 mod rollout;
 mod swap;
 
@@ -97,7 +99,10 @@ pub fn next(snapshot: &Snapshot, journal: &Journal, course: Course) -> Next {
     {
         return next;
     }
-    if course == Course::Unwind {
+    if let Some(next) = rollback::conduct(snapshot, journal, course) {
+        return next;
+    }
+    if course == Course::Unwind || journal.goal.job == Job::Rollback {
         return tidy(snapshot, journal).unwrap_or(Next::Done);
     }
     if let Some(change) = drift(snapshot, journal) {
@@ -112,15 +117,21 @@ pub fn next(snapshot: &Snapshot, journal: &Journal, course: Course) -> Next {
 
 /// Whether the StatefulSet or a claim may be absent. No timeout, abort or signal ends the run then.
 pub fn is_committed(snapshot: &Snapshot, journal: &Journal) -> bool {
-    let Progress { swap, outage, .. } = &journal.progress;
+    let Progress { swap, outage, relocating, .. } = &journal.progress;
     let is_replaced = |uid: &str| snapshot.set_for(&journal.workload).is_some_and(|set| set.meta.uid != uid);
     let mut rebinds = outage.iter().flat_map(|outage| &outage.rebinds);
     swap.as_ref().is_some_and(|swap| swap.blueprint.is_some() && !is_replaced(&swap.uid))
+        || relocating.releasing.iter().any(|release| release.saved.is_some())
         || rebinds.any(|rebind| rebind.saved.is_some() && rebind::rebound(snapshot, rebind).is_none())
 }
 
-/// What [`next`] needs in its snapshot besides the usual kinds. The name counts only for a cluster-wide kind.
+/// What [`next`] needs in its snapshot besides the usual kinds. An empty name stands for every object.
 pub fn needs(snapshot: &Snapshot, journal: &Journal) -> Vec<(Kind, String)> {
+    if journal.goal.job == Job::Rollback {
+        return [Kind::Node, Kind::PersistentVolume, Kind::VolumeAttachment]
+            .map(|kind| (kind, String::new()))
+            .into();
+    }
     let outage = journal.progress.outage.as_ref();
     let claims =
         journal.goal.rebinds().map(|wanted| &wanted.name).chain(outage.into_iter().flat_map(|o| &o.grows));

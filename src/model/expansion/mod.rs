@@ -196,6 +196,11 @@ pub fn mentions(text: &str, fragments: &[&str]) -> bool {
     fragments.iter().any(|fragment| text.contains(&fragment.to_lowercase()))
 }
 
+/// Whether the message holds a gRPC error after which the driver may still be at work.
+pub fn is_timeout(message: &str) -> bool {
+    message.contains("rpc error") && Code::of(message) == Code::NoAnswer
+}
+
 /// Whether calls have gone unanswered for longer than a healthy backend takes.
 fn is_chronic(events: &[&Event]) -> bool {
     const MINUTES: i64 = 15;

@@ -5,6 +5,7 @@
 
 pub mod outage;
 mod record;
+pub mod rollback;
 pub mod swap;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,9 +13,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::Timestamp;
 use outage::Outage;
 pub use record::{Record, Unreadable, record_name};
+use rollback::{Relocating, Rollback};
 use serde::{Deserialize, Serialize};
 use swap::Swap;
 
+use super::kind::Kind;
 use super::note::Command;
 use super::restart::StoppedPod;
 use super::size::Size;
@@ -50,6 +53,7 @@ pub struct Goal {
     /// How the templates change; `None` leaves the StatefulSet alone.
     pub route: Option<TemplateRoute>,
     pub claims: Vec<ClaimGoal>,
+    pub rollback: Option<Rollback>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +61,7 @@ pub struct Goal {
 pub enum Job {
     Resize,
     Recover,
+    Rollback,
 }
 
 impl Job {
@@ -64,6 +69,7 @@ impl Job {
         match self {
             Self::Resize => "resize",
             Self::Recover => "recovery",
+            Self::Rollback => "rollback",
         }
     }
 }
@@ -116,6 +122,7 @@ pub struct Progress {
     /// The StatefulSet that stood when the swap ended. There is never a second swap.
     pub swapped_to: Option<String>,
     pub outage: Option<Outage>,
+    pub relocating: Relocating,
     /// The last pod that was stopped, until it is back.
     pub returning: Option<StoppedPod>,
     /// `POD/CLAIM` for each offline expansion that has had its one restart.
@@ -133,6 +140,11 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn marked_volumes(&self) -> impl Iterator<Item = &String> {
+        let rebinds = self.outage.iter().flat_map(|outage| &outage.rebinds).map(|rebind| &rebind.volume);
+        rebinds.chain(self.relocating.releasing.iter().map(|release| &release.volume))
+    }
+
     pub fn note_eviction(&mut self) {
         if let Some(pod) = self.outage.as_mut().and_then(|outage| outage.pod.as_mut()) {
             pod.is_evicted = true;
@@ -149,16 +161,24 @@ impl Progress {
 impl Journal {
     /// Whether nothing is left in a temporary state, so that the journal could be dropped.
     pub fn is_at_safe_point(&self) -> bool {
-        self.progress.swap.is_none() && self.progress.outage.is_none()
+        self.progress.swap.is_none()
+            && self.progress.outage.is_none()
+            && self.progress.relocating.releasing.is_empty()
     }
 
     /// Whether following it can do more than grow claims and copy a live StatefulSet.
     pub fn is_powerful(&self) -> bool {
-        !self.is_at_safe_point() || self.goal.allow_restart || self.goal.rebinds().next().is_some()
+        !self.is_at_safe_point()
+            || self.goal.allow_restart
+            || self.goal.rollback.is_some()
+            || self.goal.rebinds().next().is_some()
     }
 
     pub fn resume_command(&self) -> Command {
-        Command::plugin("resume").arg(&self.workload)
+        // A pod may be gone by then, and its claims lead to the journal too.
+        let claim = self.goal.claims.first().filter(|_| self.workload.target.kind == Kind::Pod);
+        Command::plugin("resume")
+            .arg(claim.map_or_else(|| self.workload.target.clone(), |claim| Target::claim(&claim.name)))
     }
 }
 
@@ -175,6 +195,13 @@ impl Goal {
         self.claims.iter().filter(|claim| claim.action != Action::Keep)
     }
 
+    /// The claims that a rollback may release.
+    pub fn releases(&self) -> impl Iterator<Item = &String> {
+        let candidates =
+            self.rollback.iter().flat_map(|rollback| &rollback.pods).flat_map(|pod| &pod.candidates);
+        candidates.flat_map(|candidate| &candidate.releases).collect::<BTreeSet<_>>().into_iter()
+    }
+
     pub fn rebinds(&self) -> impl Iterator<Item = &ClaimGoal> {
         self.claims.iter().filter(|claim| matches!(claim.action, Action::Rebind { .. }))
     }
@@ -184,6 +211,9 @@ impl Goal {
     pub fn command(&self, workload: &Workload) -> Command {
         let size = self.active_claims().chain(&self.claims).next().map(|claim| claim.change.to);
         let command = match (self.job, &self.wish.scope) {
+            (Job::Rollback, _) => Command::plugin("rollback")
+                .arg(workload)
+                .args(self.rollback.iter().flat_map(|r| r.options.words())),
             (Job::Recover, scope) => {
                 let is_current = self.wish.sizes == Sizes::Current;
                 let to =

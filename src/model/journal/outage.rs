@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Action, Goal};
-use crate::model::claim::Claim;
+use crate::model::claim::{Claim, SELECTED_NODE};
 use crate::model::json;
 use crate::model::marks;
 use crate::model::restart::StoppedPod;
@@ -43,7 +43,7 @@ pub struct Rebind {
 const BINDING_ANNOTATIONS: &[&str] = &[
     "pv.kubernetes.io/bind-completed",
     "pv.kubernetes.io/bound-by-controller",
-    "volume.kubernetes.io/selected-node",
+    SELECTED_NODE,
     "volume.kubernetes.io/storage-provisioner",
     "volume.beta.kubernetes.io/storage-provisioner",
     "volume.kubernetes.io/storage-resizer",
@@ -76,7 +76,7 @@ impl Outage {
 }
 
 impl Rebind {
-    fn new(claim: &Claim, volume: &Volume, restores_size: bool) -> Self {
+    pub fn new(claim: &Claim, volume: &Volume, restores_size: bool) -> Self {
         Self {
             claim: claim.meta.name.clone(),
             uid: claim.meta.uid.clone(),
@@ -102,10 +102,16 @@ impl Rebind {
 
     /// The new claim. It asks for the capacity that is there; any growth comes afterwards.
     pub fn replacement(&self, saved: &Value, snapshot: &Snapshot, operation: &str) -> Value {
-        let mut body = json::creatable(saved);
+        let mut body = Self::successor(saved, snapshot);
         json::put(&mut body, &["metadata", "annotations", marks::OPERATION], json!(operation));
         json::put(&mut body, &["spec", "volumeName"], json!(self.volume));
         json::put(&mut body, &["spec", "resources", "requests", "storage"], json!(self.capacity));
+        body
+    }
+
+    /// A saved claim as a body for a create.
+    pub fn successor(saved: &Value, snapshot: &Snapshot) -> Value {
+        let mut body = json::creatable(saved);
         // A reference to a set that has since been replaced would have the claim collected.
         let is_live = |owner: &Value| snapshot.sets.values().any(|set| owner["uid"] == set.meta.uid);
         if let Some(Value::Array(owners)) = body.pointer_mut("/metadata/ownerReferences") {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::rollback::Release;
 use super::{FORMAT_VERSION, Journal};
 use crate::model::json::Json;
 use crate::model::kind::Kind;
@@ -69,7 +70,12 @@ fn read(config_map: &Value) -> Result<Journal, Unreadable> {
     };
     let mut blueprints = progress.swap.iter().filter_map(|swap| swap.blueprint.as_ref());
     let mut rebinds = progress.outage.iter().flat_map(|outage| &outage.rebinds);
+    let is_its_own = |release: &Release| {
+        release.mark.namespace == workload.namespace
+            && release.saved.iter().all(|saved| is_named(saved, &release.mark.claim))
+    };
     let in_place = is_named(config_map, &record_name(&workload.target))
+        && progress.relocating.releasing.iter().all(is_its_own)
         && rebinds.all(|rebind| rebind.saved.iter().all(|saved| is_named(saved, &rebind.claim)))
         && blueprints.all(|blueprint| workload.set_name().is_some_and(|name| is_named(&blueprint.set, name)));
     in_place.then_some(journal).ok_or(Unreadable::Misplaced)

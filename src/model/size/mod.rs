@@ -81,6 +81,12 @@ impl Size {
     }
 }
 
+/// Any quantity, such as a CPU request, in thousandths.
+pub fn thousandths(text: &str) -> Option<u128> {
+    let (numerator, denominator) = fraction(text)?;
+    Some(numerator.saturating_mul(1000).div_ceil(denominator).min(u128::from(u64::MAX) * 1000))
+}
+
 /// A quantity as an exact fraction of bytes. Floats would lose the low digits of a large size.
 fn fraction(text: &str) -> Option<(u128, u128)> {
     let (number, suffix) =

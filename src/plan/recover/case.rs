@@ -84,15 +84,8 @@ impl<'a> Case<'a> {
     fn is_only_a_number(&self) -> bool {
         let message = self.expansion.message.as_deref().unwrap_or_default();
         let is_local = |volume: &Volume| {
-            let keys = volume
-                .raw
-                .items("/spec/nodeAffinity/required/nodeSelectorTerms")
-                .iter()
-                .flat_map(|term| term.items("/matchExpressions"));
-            let is_pinned =
-                keys.filter_map(|rule| rule.text("/key")).any(|key| !mentions(&key, &["zone", "region"]));
             // A controller that was really called needs its secret, and answers with a size of its own.
-            is_pinned
+            volume.is_node_local()
                 && volume.raw.at("/spec/csi/controllerExpandSecretRef").is_null()
                 && volume.size == self.claim.charge()
         };

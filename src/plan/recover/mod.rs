@@ -21,6 +21,7 @@ use crate::model::restart::consumer;
 use crate::model::set::Set;
 use crate::model::size::Size;
 use crate::model::snapshot::Snapshot;
+use crate::model::stuck;
 use crate::model::survey::Survey;
 use crate::model::target::{Target, Workload};
 use crate::model::wish::{Scope, Sizes, Wish};
@@ -81,6 +82,16 @@ pub fn plan(survey: &Survey, request: &Request) -> Plan {
         let wanted = goal.as_ref().and_then(|goal| goal.claim(claim.name()));
         plan.rows.push(row(snapshot, claim, wanted));
         plan.warnings.extend(advice(snapshot, workload, claim));
+        let stuck =
+            snapshot.users(claim.name()).filter_map(|pod| Some((pod, stuck::diagnose(snapshot, pod)?)));
+        for (pod, stuck) in stuck.filter(|(_, stuck)| {
+            stuck.cause.needs_rollback() && stuck.culprits.first() == Some(&claim.meta.name)
+        }) {
+            let note = Note::new(format!("pod/{} needs no recovery: it {}", pod.name(), stuck.words));
+            plan.warnings.push(
+                note.suggest("To free it", Command::plugin("rollback").arg(format!("pod/{}", pod.name()))),
+            );
+        }
     }
     if survey.unreadable.contains(&Kind::Event) {
         plan.not_checked.push("failures that only events show (you may not list events)".into());
@@ -131,6 +142,7 @@ fn recover(plan: &mut Plan, survey: &Survey, request: &Request, cases: &[Case]) 
         route: corrects.then_some(TemplateRoute::Swap),
         templates: if corrects { templates.clone() } else { BTreeMap::new() },
         claims: request.claims(snapshot).into_iter().map(claim_goal).collect(),
+        rollback: None,
     };
     let targets: BTreeSet<Size> = routes.iter().map(|(_, to, _)| *to).collect();
     plan.title = format!("recover {} to {}", counted(routes.len(), "claim"), listing(targets));

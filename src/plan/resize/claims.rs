@@ -90,7 +90,12 @@ impl<'a> Candidate<'a> {
             snapshot.events_about(&claim.meta.uid).any(|e| e.reason == "ProvisioningFailed");
         let is_awaited = pod.map_or(slot.is_some() && !is_scaled_down, |pod| pod.unschedulable.is_none());
         let in_flight = claim.bound && !expansion.state.is_at_rest();
-        let grows = match claim.capacity >= target {
+        // After a driver has rounded up, a request within the volume's size would never be finished.
+        let volume = snapshot
+            .volume_of(claim)
+            .filter(|_| expansion.state == State::Complete && claim.allocated.is_some());
+        let size = volume.map_or(claim.capacity, |volume| volume.size.max(claim.capacity));
+        let grows = match size >= target {
             _ if claim.meta.terminating && is_scaled_down => false,
             true => in_flight && !is_sized,
             false => claim.request < target || in_flight,
@@ -159,6 +164,7 @@ impl<'a> Candidate<'a> {
             notes.push(match self.state {
                 State::Complete if self.capacity() == Some(self.target) => "already that size",
                 State::Complete if self.capacity() > Some(self.target) => "already larger",
+                State::Complete => "its driver rounded up, so the volume has that much already",
                 _ if self.claim.is_some_and(|claim| claim.meta.terminating) => "being deleted",
                 other => other.in_words(),
             });

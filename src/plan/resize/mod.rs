@@ -66,6 +66,7 @@ pub fn plan(survey: &Survey, request: &Request) -> Result<Plan, UsageError> {
         templates,
         route: rewrite.map(|_| TemplateRoute::Swap),
         claims: candidates.iter().map(Candidate::goal).collect(),
+        rollback: None,
     };
 
     plan.set_spec = set.map(|set| set.raw.at("/spec").clone());

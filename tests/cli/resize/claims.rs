@@ -133,6 +133,7 @@ fn a_driver_that_rounds_up_or_has_no_node_step_finishes_too() {
 
     volume(&ns, "resize db data=2Gi wal=2Gi -y").exits(0).says("already larger");
     volume(&ns, "resize db data=5Gi -y").exits(0);
+    volume(&ns, "resize db data=6Gi -y").exits(0).says("its driver rounded up");
 
     assert_eq!((ns.disk("data-db-0").size(), capacity(&ns, "wal-db-0").as_str()), (8 * GI, "2Gi"));
 }

@@ -1,0 +1,50 @@
+//! Reading what a rollback needs. Most of it spans the cluster, so it is read only for a pod that waits.
+
+use futures::future;
+
+use super::api::{Api, Filter};
+use super::error::ApiError;
+use super::survey::if_allowed;
+use crate::model::json::Json;
+use crate::model::kind::Kind;
+use crate::model::snapshot::Snapshot;
+use crate::model::terrain::Terrain;
+
+/// Adds nodes, volumes and attachments to the snapshot. `everywhere` is bound to no namespace.
+pub async fn read(everywhere: &Api, snapshot: &mut Snapshot) -> Result<Terrain, ApiError> {
+    let here = everywhere.within(&snapshot.namespace);
+    let (all, alive) = (Filter::default(), Filter::fields("status.phase!=Succeeded,status.phase!=Failed"));
+    let optional = async |api: &Api, kind, filter| {
+        Ok(if_allowed(api.list(kind, filter).await)?.map(|listing| listing.items))
+    };
+    let ((nodes, volumes, classes), (pods, attachments, capacities, events)) = future::try_join(
+        future::try_join3(
+            everywhere.list(Kind::Node, &all),
+            everywhere.list(Kind::PersistentVolume, &all),
+            everywhere.list(Kind::StorageClass, &all),
+        ),
+        future::try_join4(
+            optional(everywhere, Kind::Pod, &alive),
+            optional(everywhere, Kind::VolumeAttachment, &all),
+            optional(everywhere, Kind::CSIStorageCapacity, &all),
+            optional(&here, Kind::Event, &all),
+        ),
+    )
+    .await?;
+    let (is_partial, has_attachments) = (pods.is_none(), attachments.is_some());
+    let pods = match pods {
+        Some(pods) => pods,
+        None => here.list(Kind::Pod, &alive).await?.items,
+    };
+    let attachments = attachments.unwrap_or_default();
+    for (kind, items) in [
+        (Kind::Node, nodes.items),
+        (Kind::PersistentVolume, volumes.items),
+        (Kind::VolumeAttachment, attachments),
+    ] {
+        items.into_iter().for_each(|item| snapshot.insert(kind, item));
+    }
+    let classes =
+        classes.items.into_iter().filter_map(|class| Some((class.text("/metadata/name")?, class))).collect();
+    Ok(Terrain { classes, pods, is_partial, capacities, events, has_attachments })
+}

@@ -1,0 +1,246 @@
+//! Parking claims' volumes, and creating the claims again without them.
+//!
+//! ```text
+//! park the PVs ► mark the claims ► look afresh ► save ► delete       (can be taken back)
+//!     ► create the claims, unbound
+//! ```
+//! From the delete to the create no pod can start, since its claim is terminating or missing.
+
+use serde_json::json;
+
+use super::rollback::Scene;
+use super::{Course, Next};
+use crate::execute::step::{Edit, Step};
+use crate::model::binding::Phase;
+use crate::model::claim::{Claim, SELECTED_NODE};
+use crate::model::journal::outage::{Outage, Rebind};
+use crate::model::journal::rollback::Release;
+use crate::model::json::{self, Json};
+use crate::model::kind::Kind;
+use crate::model::parked::{self, Parked, Usage};
+use crate::model::storage::{ReclaimPolicy, Volume};
+use crate::model::{marks, writes};
+
+pub fn begin(scene: &Scene, claims: &[&Claim]) -> Next {
+    let Scene { snapshot, journal, relocation, .. } = scene;
+    let release = |claim: &&Claim| {
+        let (volume, placed) = (snapshot.volume_of(claim)?, relocation.claims.get(claim.name())?);
+        let mut evidence = placed.evidence.clone();
+        if placed.was_bound && !scene.is_original(claim) {
+            evidence.signs = vec!["this rollback provisioned it, and no pod started on it".into()];
+        }
+        let mark = Parked {
+            format_version: parked::FORMAT_VERSION,
+            operation: journal.id.clone(),
+            namespace: snapshot.namespace.clone(),
+            claim: claim.meta.name.clone(),
+            claim_uid: claim.meta.uid.clone(),
+            pod: relocation.pod.clone(),
+            parked_at: journal.started_at,
+            evidence,
+            policy: volume.original_policy().unwrap_or(volume.policy),
+        };
+        Some(Release { volume: volume.meta.name.clone(), mark, saved: None })
+    };
+    let releasing: Vec<_> = claims.iter().filter_map(release).collect();
+    if releasing.is_empty() {
+        return Next::Wait(format!("the volumes of pod/{}", relocation.pod));
+    }
+    scene.amend(|state| (state.releasing, state.is_rechecked) = (releasing, false))
+}
+
+/// A release, and what the cluster now has of it.
+struct Part<'a> {
+    release: &'a Release,
+    claim: Option<&'a Claim>,
+    volume: Option<&'a Volume>,
+}
+
+impl<'a> Part<'a> {
+    fn old(&self) -> Option<&'a Claim> {
+        self.claim.filter(|claim| claim.meta.uid == self.release.mark.claim_uid)
+    }
+
+    fn standing(&self) -> Option<&'a Claim> {
+        self.old().filter(|claim| !claim.meta.terminating)
+    }
+}
+
+pub fn conduct(scene: &Scene, course: Course) -> Next {
+    let Scene { snapshot, state, .. } = scene;
+    let part = |release| {
+        let release: &Release = release;
+        Part {
+            release,
+            claim: snapshot.claims.get(&release.mark.claim),
+            volume: snapshot.volumes.get(&release.volume),
+        }
+    };
+    let parts: Vec<Part> = state.releasing.iter().map(part).collect();
+    let is_wanted = course == Course::Onward && scene.pod().is_some_and(|pod| pod.node.is_none());
+    let standing: Vec<&Part> = parts.iter().filter(|part| part.standing().is_some()).collect();
+    (if is_wanted && !standing.is_empty() { Some(advance(scene, &standing)) } else { None })
+        .or_else(|| parts.iter().find_map(|part| rescue(scene, part)))
+        .or_else(|| Next::all(parts.iter().filter_map(|part| conclude(scene, part))))
+        .or_else(|| parts.iter().find_map(|part| wait(scene, part)))
+        .unwrap_or_else(|| close(scene, &parts))
+}
+
+fn advance(scene: &Scene, parts: &[&Part]) -> Next {
+    let (snapshot, id) = (scene.snapshot, &scene.journal.id);
+    let mut pairs = Vec::new();
+    for part in parts {
+        let (name, volume) = (&part.release.mark.claim, &part.release.volume);
+        match part
+            .standing()
+            .zip(part.volume)
+            .filter(|(claim, pv)| pv.is_bound_to(claim) && !pv.meta.terminating)
+        {
+            Some((claim, pv)) if !pv.meta.is_marked(id) || pv.policy == ReclaimPolicy::Retain => {
+                pairs.push((part.release, claim, pv))
+            }
+            _ => return Next::fail(format!("pv/{volume} is no longer retained and bound to pvc/{name}")),
+        }
+    }
+    let unparked =
+        pairs.iter().filter(|(.., volume)| !volume.meta.is_marked(id)).map(|(release, _, volume)| {
+            let mut patch = writes::retain(volume, id);
+            release.mark.add_to(&mut patch);
+            Step::Edit { edit: Edit::Retain, object: volume.meta.seen(), patch }
+        });
+    let unmarked =
+        pairs.iter().filter(|(_, claim, _)| !claim.meta.is_marked(id)).map(|(_, claim, _)| Step::Edit {
+            edit: Edit::MarkClaim,
+            object: claim.meta.seen(),
+            patch: writes::annotation(marks::OPERATION, Some(id)),
+        });
+    if let Some(next) = Next::all(unparked).or_else(|| Next::all(unmarked)) {
+        return next;
+    }
+    if !scene.state.is_rechecked {
+        return Next::step(Step::Recheck { pod: scene.relocation.pod.clone() });
+    }
+    for (release, claim, volume) in &pairs {
+        // An abandoned volume may well be attached to the node that is gone.
+        let attached =
+            || snapshot.attachment_of(volume).filter(|_| release.mark.evidence.usage != Usage::MayHoldData);
+        let in_use = scene.pod().and_then(|pod| snapshot.other_user(claim, pod)).or_else(attached);
+        if let Some(why) = in_use
+            .map(|doubt| format!("pvc/{} is not released after all: {doubt}", claim.name()))
+            .or_else(|| claim.foreign_finalizer())
+        {
+            return Next::fail(why);
+        }
+    }
+    if pairs.iter().all(|(release, claim, _)| release.saved.as_ref() == Some(&Rebind::capture(claim))) {
+        return Next::Do(
+            pairs.iter().map(|(_, claim, _)| Step::DeleteClaim { claim: claim.meta.seen() }).collect(),
+        );
+    }
+    scene.amend(|state| {
+        for release in &mut state.releasing {
+            if let Some((_, claim, _)) =
+                pairs.iter().find(|(_, claim, _)| claim.meta.uid == release.mark.claim_uid)
+            {
+                release.saved = Some(Rebind::capture(claim));
+            }
+        }
+    })
+}
+
+/// A pod got a node between the last look and the delete, and may be writing. A deletion cannot
+/// be cancelled, so the claim is created again on the same volume once that pod has gone.
+fn rescue(scene: &Scene, part: &Part) -> Option<Next> {
+    let old = part.old().filter(|old| old.meta.terminating && part.release.saved.is_some())?;
+    let user = scene.snapshot.users(old.name()).find(|pod| pod.node.is_some())?;
+    let volume = part.volume.filter(|volume| volume.meta.is_marked(&scene.journal.id))?;
+    let rebind = Rebind { saved: part.release.saved.clone(), ..Rebind::new(old, volume, false) };
+    Some(Next::record(scene.journal, |progress| {
+        progress.relocating.releasing.retain(|release| release != part.release);
+        progress
+            .outage
+            .get_or_insert(Outage { pod: None, rebinds: Vec::new(), grows: Vec::new() })
+            .rebinds
+            .push(rebind);
+        progress.remarks.push(format!(
+            "pod/{} began to use pvc/{} as it was deleted, so it keeps its volume",
+            user.name(),
+            old.name()
+        ));
+    }))
+}
+
+/// The next write for a claim that stays after all, or for one that is gone.
+fn conclude(scene: &Scene, part: &Part) -> Option<Step> {
+    let id = &scene.journal.id;
+    let marked = part.volume.filter(|volume| volume.meta.is_marked(id));
+    let unmark = |claim: &Claim| Step::Edit {
+        edit: Edit::UnmarkClaim,
+        object: claim.meta.seen(),
+        patch: writes::annotation(marks::OPERATION, None),
+    };
+    if let Some(old) = part.standing() {
+        // First, because it fences a delete that is still in flight.
+        if old.meta.is_marked(id) {
+            return Some(unmark(old));
+        }
+        return marked.map(|volume| Step::Edit {
+            edit: Edit::RestorePolicy,
+            object: volume.meta.seen(),
+            patch: writes::unretain(volume.original_policy()),
+        });
+    }
+    // The mark on the volume vouches for the journal, so it goes last.
+    let volume = marked.filter(|_| part.old().is_none())?;
+    match part.release.saved.as_ref().filter(|_| part.claim.is_none() && is_recreated(scene, part)) {
+        Some(saved) => Some(Step::Create {
+            kind: Kind::PersistentVolumeClaim,
+            name: part.release.mark.claim.clone(),
+            body: replacement(scene, saved),
+        }),
+        None if volume.phase() == Phase::Bound => None,
+        None => {
+            let patch = json!({"metadata": {"annotations": {marks::OPERATION: null, marks::POLICY: null}}});
+            Some(Step::Edit { edit: Edit::Park, object: volume.meta.seen(), patch })
+        }
+    }
+}
+
+/// An ephemeral claim goes with its pod.
+fn is_recreated(scene: &Scene, part: &Part) -> bool {
+    let mut owners = part.release.saved.iter().flat_map(|saved| saved.items("/metadata/ownerReferences"));
+    scene.pod().is_some() || !owners.any(|owner| owner["kind"] == "Pod")
+}
+
+/// The StatefulSet controller would make it only when something touches the pod, and the
+/// scheduler would then choose the node.
+fn replacement(scene: &Scene, saved: &serde_json::Value) -> serde_json::Value {
+    let mut body = Rebind::successor(saved, scene.snapshot);
+    json::remove(&mut body, "/spec", &["volumeName"]);
+    json::remove(&mut body, "/metadata/annotations", &[marks::OPERATION]);
+    let is_dynamic = body
+        .text("/metadata/name")
+        .and_then(|name| scene.relocation.claims.get(&name))
+        .is_some_and(|placed| placed.is_dynamic);
+    if let Some(candidate) = scene.relocation.candidates.get(scene.state.candidate).filter(|_| is_dynamic) {
+        json::put(&mut body, &["metadata", "annotations", SELECTED_NODE], json!(candidate.node));
+    }
+    body
+}
+
+fn wait(scene: &Scene, part: &Part) -> Option<Next> {
+    let is_open = part.standing().is_none()
+        && part.volume.is_some_and(|volume| volume.meta.is_marked(&scene.journal.id));
+    is_open.then(|| Next::Wait(format!("pvc/{} to let go of its volume", part.release.mark.claim)))
+}
+
+fn close(scene: &Scene, parts: &[Part]) -> Next {
+    scene.amend(|state| {
+        state.releasing.clear();
+        for part in parts.iter().filter(|part| part.old().is_none()) {
+            let name = &part.release.mark.claim;
+            state.parked.insert(part.release.volume.clone(), name.clone());
+            state.recreated.extend(part.claim.map(|new| (name.clone(), new.meta.uid.clone())));
+        }
+    })
+}

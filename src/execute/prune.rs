@@ -1,0 +1,94 @@
+//! Getting rid of one parked volume. It takes a single write, so it needs no journal.
+
+use super::Setting;
+use super::outcome::{Ending, Outcome};
+use super::run::sentence;
+use crate::cluster::api::{Patch, Propagation};
+use crate::cluster::error::{ApiError, Backoff};
+use crate::cluster::mirror::Mirror;
+use crate::model::kind::Kind;
+use crate::model::meta::Seen;
+use crate::model::note::{Command, Note};
+use crate::model::parked::{Disposal, Parked};
+use crate::model::storage::{ReclaimPolicy, Volume};
+use crate::model::target::Workload;
+use crate::model::writes;
+
+const KIND: Kind = Kind::PersistentVolume;
+
+pub async fn prune(
+    setting: &Setting<'_>,
+    workload: &Workload,
+    planned: &Seen,
+    claim_uid: &str,
+    disposal: Disposal,
+) -> Outcome {
+    let again = Command::plugin("prune").arg(&planned.name);
+    let ending = tokio::select! {
+        ending = dispose(setting, workload, planned, claim_uid, disposal) => {
+            ending.unwrap_or_else(|error| Ending::Failed(Note::new(sentence(&error))))
+        }
+        () = setting.interrupt.cancelled() => Ending::Unfinished(Note::new("Interrupted").suggest("To go on", again)),
+        () = tokio::time::sleep_until(setting.deadline) => {
+            Ending::Unfinished(Note::new(format!("Timed out waiting for {workload} to go")).suggest("To wait on", again))
+        }
+    };
+    let fact = match disposal {
+        Disposal::Erase => "Its provisioner has deleted it.",
+        Disposal::Forget => "The PV object is removed. No disk was erased.",
+    };
+    let facts = Vec::from_iter((ending == Ending::Done).then(|| fact.to_owned()));
+    Outcome { facts, ..Outcome::untouched(workload, ending) }
+}
+
+async fn dispose(
+    setting: &Setting<'_>,
+    workload: &Workload,
+    planned: &Seen,
+    claim_uid: &str,
+    disposal: Disposal,
+) -> Result<Ending, ApiError> {
+    let (api, name) = (&setting.api, &planned.name);
+    let mirror = Mirror::of_one(api, KIND, name).await?;
+    let (mut view, mut backoff) = (mirror.subscribe(), Backoff::default());
+    loop {
+        let volume = view
+            .borrow_and_update()
+            .snapshot
+            .volumes
+            .get(name)
+            .filter(|pv| pv.meta.uid == planned.uid)
+            .cloned();
+        let Some(volume) = volume else { return Ok(Ending::Done) };
+        if !Parked::on(&volume)
+            .is_some_and(|parked| parked.claim_uid == claim_uid && parked.still_holds(&volume))
+        {
+            return Ok(Ending::Refused(Note::new(format!(
+                "{workload} was taken back after the plan was made"
+            ))));
+        }
+        let seen = volume.meta.seen();
+        let written = match disposal {
+            _ if is_going(&volume, disposal) => {
+                setting.observer.waiting(workload, &format!("{workload} to go"));
+                let _ = view.changed().await;
+                continue;
+            }
+            Disposal::Erase => api.patch(KIND, name, &Patch::if_unchanged(&seen, writes::erase())).await,
+            Disposal::Forget => api.delete(KIND, &seen, Propagation::Background).await,
+        };
+        match written {
+            Err(error) if !error.may_pass() => return Err(error),
+            Err(error) => tokio::time::sleep(backoff.after(&error)).await,
+            Ok(_) => {}
+        }
+        mirror.refresh(KIND, name).await?;
+    }
+}
+
+pub fn is_going(volume: &Volume, disposal: Disposal) -> bool {
+    match disposal {
+        Disposal::Erase => volume.policy == ReclaimPolicy::Delete,
+        Disposal::Forget => volume.meta.terminating,
+    }
+}

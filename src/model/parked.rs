@@ -1,0 +1,113 @@
+//! The mark on a volume that a rollback released. This is a stored format, like the journal.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::binding::Phase;
+use super::marks;
+use super::note::Command;
+use super::snapshot::Snapshot;
+use super::storage::{ReclaimPolicy, Volume};
+
+pub const FORMAT_VERSION: u64 = 1;
+
+/// What is known about whether a volume was ever written. No API field proves that it was not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Usage {
+    Unused,
+    /// The same signs, on a hand-made claim, which another pod may have filled and left no trace.
+    ProbablyUnused,
+    MayHoldData,
+}
+
+impl Usage {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Unused => "unused",
+            Self::ProbablyUnused => "probably unused",
+            Self::MayHoldData => "may hold data",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Evidence {
+    pub usage: Usage,
+    pub signs: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parked {
+    pub format_version: u64,
+    pub operation: String,
+    pub namespace: String,
+    pub claim: String,
+    /// While the volume's `claimRef` has this UID, nobody has taken it back.
+    pub claim_uid: String,
+    pub pod: String,
+    pub parked_at: Timestamp,
+    pub evidence: Evidence,
+    /// The reclaim policy that it had before.
+    pub policy: ReclaimPolicy,
+}
+
+/// How a parked volume is got rid of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposal {
+    /// Its provisioner deletes the disk, and then the PV.
+    Erase,
+    /// No provisioner can act, so only the PV object goes.
+    Forget,
+}
+
+impl Parked {
+    /// `None` also for a mark from a newer release, whose meaning is unknown.
+    pub fn on(volume: &Volume) -> Option<Self> {
+        let parked: Self = serde_json::from_str(volume.meta.annotation(marks::PARKED)?).ok()?;
+        (parked.format_version <= FORMAT_VERSION).then_some(parked)
+    }
+
+    /// The label alone is not enough: someone may have taken the volume back.
+    pub fn still_holds(&self, volume: &Volume) -> bool {
+        matches!(volume.phase(), Phase::Released | Phase::Failed)
+            && volume.claim_uid() == Some(&self.claim_uid)
+    }
+
+    /// Why only naming it may prune it.
+    pub fn protection(&self, volume: &Volume) -> Option<&'static str> {
+        match () {
+            () if !volume.is_dynamic() => Some("it was provisioned statically"),
+            () if self.evidence.usage == Usage::MayHoldData => Some("it was abandoned, and may hold data"),
+            () if self.policy == ReclaimPolicy::Retain => Some("its own policy was Retain"),
+            () => None,
+        }
+    }
+
+    /// Adds the mark to a patch that retains the volume.
+    pub fn add_to(&self, patch: &mut Value) {
+        patch["metadata"]["labels"][marks::PARKED_FROM] = json!(self.namespace);
+        patch["metadata"]["annotations"][marks::PARKED] = json!(json!(self).to_string());
+    }
+
+    /// Reserves the volume for a claim of this name, which binds once it is created with `volumeName`.
+    pub fn take_back(volume: &str, claim: &str) -> Command {
+        let patch = json!({"spec": {"claimRef": {"name": claim, "uid": null, "resourceVersion": null}}});
+        Command::kubectl("patch").arg(format!("pv/{volume}")).arg("--type=merge").arg("-p").arg(patch)
+    }
+}
+
+impl Disposal {
+    /// A zone without nodes still has its provisioner. A node that is gone took its own along.
+    pub fn of(snapshot: &Snapshot, volume: &Volume) -> Self {
+        let is_stranded =
+            !snapshot.nodes.is_empty() && !snapshot.nodes.values().any(|node| node.reaches(volume));
+        if !volume.is_dynamic() || (is_stranded && volume.is_node_local()) {
+            Self::Forget
+        } else {
+            Self::Erase
+        }
+    }
+}

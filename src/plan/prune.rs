@@ -1,0 +1,68 @@
+//! Planning the deletion of parked volumes.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Plan, Reason, Work};
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::note::{Command, Note};
+use crate::model::parked::{Disposal, Parked};
+use crate::model::snapshot::Snapshot;
+use crate::model::storage::Volume;
+use crate::model::target::{Target, Workload};
+
+pub fn plan(snapshot: &Snapshot, volume: &Volume, by_name: bool, now: Timestamp) -> Plan {
+    let target = Target::new(Kind::PersistentVolume, &volume.meta.name);
+    let namespace = volume.meta.label(marks::PARKED_FROM).unwrap_or(&snapshot.namespace);
+    let mut plan = Plan::new(&Workload::new(namespace, target.clone()), "kept");
+    let mut keep = |why: String| match by_name {
+        true => plan.block(Reason::NotParked, Note::new(why)),
+        false => plan.findings.push(format!("{why}.")),
+    };
+    let parked = match Parked::on(volume) {
+        Some(parked) if volume.meta.annotation(marks::OPERATION).is_some() => {
+            keep(format!("The rollback of pod/{} that is parking it has not finished", parked.pod));
+            return plan;
+        }
+        Some(parked) if parked.still_holds(volume) => parked,
+        Some(_) => {
+            keep("It has been taken back since it was parked".into());
+            return plan;
+        }
+        None => {
+            keep(
+                "It has no parking mark that this release can read, and only parked volumes are pruned"
+                    .into(),
+            );
+            return plan;
+        }
+    };
+    plan.findings.push(format!(
+        "{}, parked {} ago from pvc/{} of pod/{}. Evidence, {}: {}.",
+        volume.size,
+        age(now.as_second() - parked.parked_at.as_second()),
+        parked.claim,
+        parked.pod,
+        parked.evidence.usage.in_words(),
+        parked.evidence.signs.join("; ")
+    ));
+    if let Some(why) = parked.protection(volume).filter(|_| !by_name) {
+        let note = Note::new(format!("It is pruned only by name, because {why}"));
+        plan.warnings.push(note.suggest("To prune it", Command::plugin("prune").arg(&volume.meta.name)));
+        return plan;
+    }
+    let disposal = Disposal::of(snapshot, volume);
+    plan.title = match disposal {
+        Disposal::Erase => "have its provisioner delete it, with its disk".into(),
+        Disposal::Forget => "remove the PV object; no provisioner can act, so no disk is erased".into(),
+    };
+    plan.work = Work::Prune { volume: volume.meta.seen(), claim_uid: parked.claim_uid, disposal };
+    plan
+}
+
+/// In its largest unit, as kubectl prints ages.
+pub fn age(seconds: i64) -> String {
+    let units = [("d", 86_400), ("h", 3_600), ("m", 60)];
+    let (unit, length) = units.into_iter().find(|(_, length)| seconds >= 2 * length).unwrap_or(("s", 1));
+    format!("{}{unit}", seconds.max(0) / length)
+}
