@@ -13,8 +13,10 @@ spec:
     and an interrupted run can be resumed.
   caveats: |
     krew links only the plugin itself. For tab completion, also put
-    completions/kubectl_complete-volume on your PATH. It is in this
-    version's folder under ~/.krew/store/volume/.
+    its helper in a folder on your PATH, such as ~/bin:
+      kubectl volume completion kubectl > ~/bin/kubectl_complete-volume
+      chmod +x ~/bin/kubectl_complete-volume
+    The helper is a POSIX shell script, so it does not work on Windows.
   platforms:
     - selector:
         matchLabels: { os: linux, arch: amd64 }

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 
+use super::completion::CompletionArgs;
 use super::prune::PruneArgs;
 use super::recover::RecoverArgs;
 use super::resize::ResizeArgs;
 use super::resume::ResumeArgs;
 use super::rollback::RollbackArgs;
+use super::status::StatusArgs;
 use crate::cluster::connect::ConnectFlags;
 
 /// Resize a StatefulSet's volumes, recover from a failed expansion, roll back stuck provisioning
@@ -16,6 +18,11 @@ use crate::cluster::connect::ConnectFlags;
 /// Every command that writes shows its plan first, and asks.
 #[derive(Parser)]
 #[command(name = "kubectl volume", bin_name = "kubectl volume", version, max_term_width = 100)]
+#[command(after_help = "\
+Examples:
+  kubectl volume status              See the volumes, and what needs doing
+  kubectl volume resize sts/db 20Gi  Grow a StatefulSet's volumes
+  kubectl volume resize --help       Learn more about one command")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Subcommand,
@@ -25,12 +32,15 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
+    Status(StatusArgs),
     Resize(ResizeArgs),
     Recover(RecoverArgs),
     Rollback(RollbackArgs),
     Resume(ResumeArgs),
     Prune(PruneArgs),
+    Completion(CompletionArgs),
     /// Print the version
+    #[command(after_help = "Examples:\n  kubectl volume version")]
     Version,
 }
 

@@ -1,6 +1,7 @@
 //! The command line: the public interface.
 
 mod args;
+mod completion;
 mod exit;
 mod operate;
 mod prune;
@@ -10,6 +11,7 @@ mod resume;
 mod rollback;
 mod select;
 mod signals;
+mod status;
 mod words;
 
 use std::process::ExitCode;
@@ -22,10 +24,9 @@ use operate::Session;
 use crate::render::page::Stream;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
     let exit = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => {
-            let exit = runtime.block_on(run(cli));
+            let exit = runtime.block_on(run());
             // A prompt that was interrupted is still reading the terminal.
             runtime.shutdown_background();
             exit
@@ -35,8 +36,15 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
-async fn run(Cli { command, connect }: Cli) -> Exit {
+async fn run() -> Exit {
+    // Its words are an unfinished command line, which the parser would refuse.
+    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    if words.next().is_some_and(|word| word == "__complete") {
+        return completion::answer(&words.collect::<Vec<_>>()).await;
+    }
+    let Cli { command, connect } = Cli::parse();
     match command {
+        Subcommand::Status(args) => status::run(&connect, &args).await,
         Subcommand::Resize(args) => {
             Session::conduct(&connect, &args.writing, args.request(), resize::plans).await
         }
@@ -52,6 +60,7 @@ async fn run(Cli { command, connect }: Cli) -> Exit {
         Subcommand::Prune(args) => {
             Session::conduct(&connect, &args.writing, args.request(), prune::plans).await
         }
+        Subcommand::Completion(args) => args.print(),
         Subcommand::Version => {
             Stream::Stdout.print(&format!("kubectl volume {}\n", env!("CARGO_PKG_VERSION")));
             Exit::Done

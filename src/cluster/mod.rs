@@ -10,6 +10,7 @@ pub mod mirror;
 pub mod rehearse;
 pub mod survey;
 pub mod terrain;
+pub mod usage;
 
 /// Requests in flight for one batch: enough to hide latency, and well inside one user's share
 /// of the API server's priority and fairness queues.

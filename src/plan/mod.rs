@@ -7,6 +7,7 @@ pub mod recover;
 pub mod resize;
 pub mod resume;
 pub mod rollback;
+pub mod status;
 pub mod swap;
 pub mod unfinished;
 pub mod verdict;

@@ -105,7 +105,14 @@ fn the_archive_installs_as_a_plugin_that_resizes() {
     let platform = &manifest["spec"]["platforms"][0];
     let bin = ns.home().join("bin");
     fs::create_dir(&bin).unwrap();
-    symlink(install(ns.home(), platform).join(text(&platform["bin"])), bin.join("kubectl-volume")).unwrap();
+    let store = install(ns.home(), platform);
+    symlink(store.join(text(&platform["bin"])), bin.join("kubectl-volume")).unwrap();
+
+    // As the manifest's caveats advise.
+    fs::copy(store.join("completions/kubectl_complete-volume"), bin.join("kubectl_complete-volume")).unwrap();
+    let mut tab = ns.command(ns.lab().kubectl_path());
+    let offered = tab.env("PATH", &bin).args(["__complete", "volume", "resi"]).output().unwrap().stdout;
+    assert!(offered.starts_with(b"resize\t"), "{}", String::from_utf8_lossy(&offered));
 
     ns.await_ready("db");
     let mut kubectl = ns.command(ns.lab().kubectl_path());

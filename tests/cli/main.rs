@@ -3,10 +3,12 @@
 // A test that cannot go on should stop there, in a helper too.
 #![allow(clippy::unwrap_used)]
 
+mod completion;
 mod fit;
 mod install;
 mod kubeconfig;
 mod recover;
 mod resize;
 mod scenarios;
+mod status;
 pub mod support;

@@ -28,7 +28,7 @@ pub struct ConnectFlags {
     pub(super) as_user: Option<String>,
     /// Give up on one request after this long; 0 never does [default: 30s]
     #[arg(long, global = true, hide_short_help = true, value_name = "DURATION", value_parser = timeout)]
-    request_timeout: Option<Duration>,
+    pub request_timeout: Option<Duration>,
     /// Log requests, and from 7 their headers. The other flags in `kubectl options` work too
     #[arg(short = 'v', long = "v", global = true, hide_short_help = true, value_name = "LEVEL")]
     #[arg(default_value_t = 0, hide_default_value = true)]

@@ -74,6 +74,23 @@ pub async fn connect(flags: &ConnectFlags) -> Result<Connection, ConnectError> {
     build(flags).await.map_err(|error| ConnectError(clean(&format!("{error:#}"))))
 }
 
+/// The names of the entries in a kubeconfig.
+pub struct Names {
+    pub contexts: Vec<String>,
+    pub clusters: Vec<String>,
+    pub users: Vec<String>,
+}
+
+/// Reads the files only: it neither logs in nor needs a current context.
+pub fn names(flags: &ConnectFlags) -> anyhow::Result<Names> {
+    let entries = kubeconfig::load(flags.kubeconfig.as_deref())?;
+    Ok(Names {
+        contexts: entries.contexts.into_keys().collect(),
+        clusters: entries.clusters.into_keys().collect(),
+        users: entries.users.into_keys().collect(),
+    })
+}
+
 async fn build(flags: &ConnectFlags) -> anyhow::Result<Connection> {
     let entries = kubeconfig::load(flags.kubeconfig.as_deref())?;
     let settings = Settings::resolve(&entries, flags, Pod::detect())?;

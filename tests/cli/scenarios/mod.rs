@@ -3,3 +3,4 @@
 mod offline;
 mod recover;
 mod resize;
+mod status;

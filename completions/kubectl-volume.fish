@@ -1,0 +1,169 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_kubectl-volume_global_optspecs
+    string join \n kubeconfig= context= n/namespace= as= request-timeout= v/v= h/help
+end
+
+function __fish_kubectl-volume_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_kubectl-volume_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_kubectl-volume_using_subcommand
+    set -l cmd (__fish_kubectl-volume_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "status" -d 'Show the state of each claim, and what to do about any problem'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "resize" -d 'Grow a StatefulSet\'s claims and its template, or single claims'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "recover" -d 'Get a claim out of an expansion that failed, with its data intact'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "rollback" -d 'Free a pod that half-done provisioning has pinned where it cannot start'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "resume" -d 'Finish an operation that was interrupted, from any machine'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "prune" -d 'Delete volumes that a rollback parked'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "completion" -d 'Print a script for tab completion'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "version" -d 'Print the version'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l sort-by -d 'Order the claims; `used` and `size` put the highest first' -r -f -a "used\t''
+size\t''
+name\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s o -l output -d 'Print more columns, one document, or only the claims\' names' -r -f -a "wide\t''
+json\t''
+yaml\t''
+name\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s A -l all-namespaces -d 'Look in every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l problems -d 'Show only problems and notices, and exit 3 if there is a problem'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l usage -d 'Ask the kubelets for used space, which needs `get nodes/proxy`'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s f -l filename -d 'Take the targets and sizes from the StatefulSets in this file or directory, or - for stdin' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l ignore-manager -d 'Go ahead although this GitOps tool or operator manages the workload; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l lease-seconds -d 'How long the lock outlives a killed process' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s A -l all-namespaces -d 'Look in every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l claims-only -d 'Grow the claims and leave the StatefulSet alone'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l allow-restart -d 'If the driver expands only detached volumes, stop the pods one at a time'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l allow-large -d 'Allow growth of more than tenfold'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s y -l yes -d 'Do not ask'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l to -d 'The size to end at, or `current` for the present capacity' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l ignore-manager -d 'Go ahead although this GitOps tool or operator manages the workload; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l lease-seconds -d 'How long the lock outlives a killed process' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l allow-restart -d 'If the claim must be re-created, stop the pods that use it, one at a time'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s A -l all-namespaces -d 'Look in every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s y -l yes -d 'Do not ask'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l to-node -d 'Move the pod to this node' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l abandon -d 'Release this claim although it may hold data; its volume is kept. Can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l lease-seconds -d 'How long the lock outlives a killed process' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l delete-unused -d 'Once the pod has a node, delete the released volumes that count as unused'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s A -l all-namespaces -d 'Look in every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s y -l yes -d 'Do not ask'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l lease-seconds -d 'How long the lock outlives a killed process' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s A -l all-namespaces -d 'Look in every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l abort -d 'Return the workload to service without finishing'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s y -l yes -d 'Do not ask'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l lease-seconds -d 'How long the lock outlives a killed process' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s A -l all-namespaces -d 'Take the volumes that were parked from any namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s y -l yes -d 'Do not ask'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand version" -s h -l help -d 'Print help (see more with \'--help\')'

@@ -1,0 +1,133 @@
+//! `kubectl volume status`.
+
+mod read;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::args::Choosing;
+use super::exit::{Exit, Failure};
+use super::select::Selection;
+use super::words;
+use crate::cluster::api::Api;
+use crate::cluster::connect::{self, ConnectFlags};
+use crate::model::target::is_valid_name;
+use crate::plan::UsageError;
+use crate::plan::status::{self, Order, Report};
+use crate::render::page::{Page, Place, Stream, Tone};
+use crate::render::status::{self as render, Columns};
+use crate::yaml;
+
+/// Show the state of each claim, and what to do about any problem
+///
+/// It only reads, and the `view` role is enough. What you may not read is listed as not checked.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  kubectl volume status                         Every claim in the namespace
+  kubectl volume status sts/db -o wide          One set, with pods and nodes
+  kubectl volume status -A --problems           Exit 3 if anything is broken
+  kubectl volume status --usage --sort-by=used  The fullest volumes first")]
+pub struct StatusArgs {
+    /// sts/NAME, pvc/NAME, pod/NAME, or a StatefulSet's name
+    #[arg(value_name = "TARGET")]
+    words: Vec<String>,
+    #[command(flatten)]
+    choosing: Choosing,
+    /// Show only problems and notices, and exit 3 if there is a problem
+    #[arg(long)]
+    problems: bool,
+    /// Ask the kubelets for used space, which needs `get nodes/proxy`
+    #[arg(long)]
+    usage: bool,
+    /// Order the claims; `used` and `size` put the highest first
+    #[arg(long, value_name = "KEY", default_value = "name")]
+    sort_by: Order,
+    /// Print more columns, one document, or only the claims' names
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Output>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Output {
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+pub async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
+    let (mut place, mut report) = (Place::default(), Report::default());
+    let course = async {
+        let selection = args.selection()?;
+        let connection = connect::connect(flags).await?;
+        place = Place { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
+        let api = match &connection.namespace {
+            _ if args.choosing.all_namespaces => Api::new(&connection),
+            name if is_valid_name(name) => Api::new(&connection).within(name),
+            name => return Err(UsageError(format!("{name:?} is not a valid namespace")).into()),
+        };
+        report = status::report(&read::sight(&api, &selection).await?, Timestamp::now());
+        if args.problems {
+            report.keep_troubled_claims();
+        }
+        if args.usage {
+            read::add_usage(&connection, &mut report).await;
+        }
+        report.sort(args.sort_by);
+        args.show(&report, &place, api.namespace());
+        if args.problems && report.has_problems() {
+            Ok(Exit::Refused)
+        } else if connection.warnings_are_fatal() {
+            Err(Failure::new(Exit::Failed, "the server sent a warning, and --warnings-as-errors is set"))
+        } else {
+            Ok(Exit::Done)
+        }
+    };
+    let ending = course.await;
+    let exit = ending.as_ref().map_or_else(Failure::print, |exit| *exit);
+    let error = ending.as_ref().err().map(|failure| &failure.note);
+    let document = || render::document(&report, &place, exit.code(), error);
+    match args.output {
+        Some(Output::Json) => Stream::Stdout.print(&format!("{:#}\n", document())),
+        Some(Output::Yaml) => Stream::Stdout.print(&yaml::to_string(&document()).unwrap_or_default()),
+        _ => {}
+    }
+    exit
+}
+
+impl StatusArgs {
+    fn selection(&self) -> Result<Selection, UsageError> {
+        if self.sort_by == Order::Used && !self.usage {
+            return Err(UsageError("--sort-by=used needs --usage".into()));
+        }
+        Selection::new(words::targets(&self.words)?, &self.choosing)
+    }
+
+    /// Prints the forms that are text. `namespace` is empty for all.
+    fn show(&self, report: &Report, place: &Place, namespace: &str) {
+        let (mut page, mut aside) = (Page::on(Stream::Stdout), Page::on(Stream::Stderr));
+        let within =
+            if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
+        match self.output {
+            Some(Output::Json | Output::Yaml) => return,
+            Some(Output::Name) => {
+                render::names(&mut page, report);
+                render::not_checked(&mut aside, report);
+            }
+            None | Some(Output::Wide) => {
+                if self.problems && !report.has_problems() {
+                    page.line(Tone::Good, &format!("No problems found in {within}."));
+                } else if !self.problems && report.rows.is_empty() {
+                    aside.line(Tone::Plain, &format!("No claims found in {within}."));
+                } else if !self.problems {
+                    let columns = Columns { usage: self.usage, wide: self.output.is_some() };
+                    render::table(&mut page, report, columns);
+                }
+                render::findings(&mut page, report, place, namespace.is_empty());
+                render::not_checked(&mut page, report);
+            }
+        }
+        Stream::Stderr.print(aside.text());
+        Stream::Stdout.print(page.text());
+    }
+}

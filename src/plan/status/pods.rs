@@ -1,0 +1,89 @@
+//! Pods that cannot start, and pods that an operation has not let go.
+
+use serde_json::json;
+
+use super::index::Index;
+use super::{Concern, Finding, Health, Part, Rows};
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::note::{Command, Note};
+use crate::model::pod::Pod;
+use crate::model::stuck::{self, Cause};
+use crate::model::target::Target;
+
+/// Also marks the rows of a stuck pod's claims.
+pub fn examine(part: &Part, index: &Index, rows: &mut Rows) -> Vec<Finding> {
+    let snapshot = &part.survey.snapshot;
+    let mut findings = Vec::new();
+    for pod in snapshot.pods.values() {
+        let about = Target::new(Kind::Pod, pod.name());
+        let claims: Vec<String> = pod.claims.iter().map(|used| used.claim.clone()).collect();
+        let set = pod.meta.controller().filter(|owner| owner.kind == "StatefulSet");
+        let is_chosen = part.covers(&about)
+            || set.is_some_and(|set| part.covers(&Target::set(&set.name)))
+            || claims.iter().any(|claim| rows.contains_key(claim));
+        let (concern, note) = if !is_chosen {
+            continue;
+        } else if let Some(note) = held(pod, &about, index) {
+            (Concern::PodHeld, note)
+        } else if let Some(note) = stuck(pod, &about, index) {
+            for claim in &claims {
+                if let Some(row) =
+                    rows.get_mut(claim).filter(|r| matches!(r.state, Health::Ok | Health::Unbound))
+                {
+                    row.state = Health::PodStuck;
+                }
+            }
+            (Concern::PodStuck, note)
+        } else {
+            continue;
+        };
+        findings.push(Finding { concern, namespace: snapshot.namespace.clone(), about, claims, note });
+    }
+    findings
+}
+
+fn held(pod: &Pod, target: &Target, index: &Index) -> Option<Note> {
+    let place = pod.meta.finalizers.iter().position(|finalizer| finalizer == marks::HOLD)?;
+    let mut claims = pod.claims.iter().map(|used| Target::claim(&used.claim));
+    if let Some(claim) = claims.find(|claim| index.is_busy(claim)) {
+        let note = Note::new(format!(
+            "{target} is held by an unfinished operation, and is not replaced until that ends"
+        ));
+        return Some(note.suggest("To finish it", Command::plugin("resume").arg(claim)));
+    }
+    // The test keeps a second paste from removing someone else's finalizer.
+    let path = format!("/metadata/finalizers/{place}");
+    let patch = json!([{"op": "test", "path": path, "value": marks::HOLD}, {"op": "remove", "path": path}]);
+    let note = Note::new(format!(
+        "{target} has the finalizer {}, so it cannot be replaced, and no readable journal accounts for that",
+        marks::HOLD
+    ));
+    let release = Command::kubectl("patch").arg(target).args(["--type=json", "-p"]).arg(patch);
+    Some(note.suggest("To let it go, once its claims are Bound", release))
+}
+
+fn stuck(pod: &Pod, target: &Target, index: &Index) -> Option<Note> {
+    if pod.node.is_some() || pod.claims.is_empty() || pod.is_gated {
+        return None;
+    }
+    let near = index.around_pod(pod);
+    let stuck = stuck::diagnose(&near, pod)?;
+    let note = Note::new(format!("{target} {}", stuck.words));
+    let describe = Command::kubectl("describe").arg(target);
+    Some(match stuck.cause {
+        cause if cause.needs_rollback() => {
+            note.suggest("To free it", Command::plugin("rollback").arg(target))
+        }
+        Cause::NodeDown => {
+            note.suggest("To see why", Command::kubectl("describe").arg("nodes").args(&stuck.culprits))
+        }
+        Cause::Other if pod.unschedulable.is_some() => {
+            // Without nodes, the diagnosis cannot rule its volumes out.
+            let scheduler = pod.unschedulable.as_deref().filter(|_| near.nodes.is_empty());
+            let unsure = scheduler.map(|words| Note::new(format!("{target} cannot be scheduled: {words}")));
+            unsure.unwrap_or(note).suggest("To see more", describe)
+        }
+        _ => return None,
+    })
+}

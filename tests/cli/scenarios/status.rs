@@ -1,0 +1,32 @@
+//! Used space, as the kubelets report it.
+
+use lab::eventually;
+use serde_json::Value;
+
+use crate::support::*;
+
+#[test]
+fn a_full_disk_comes_first_and_a_silent_kubelet_is_unknown() {
+    let ns = running("usage", db(2, "standard"));
+    ns.pod("db-1").fill("/data");
+    let claims = || volume(&ns, "status --usage --sort-by=used -o json").exits(0).json()["claims"].take();
+
+    if !ns.lab().has_real_nodes() {
+        let output =
+            volume(&ns, "status --usage").exits(0).says("unknown").says("Not checked: used space on");
+        assert!(!output.stdout.contains("%"), "{output}");
+        assert_eq!(claims()[0].get("usage"), Some(&Value::Null));
+        return;
+    }
+    eventually("the kubelets have measured both volumes", || {
+        let [full, empty] = [0, 1].map({
+            let claims = claims();
+            move |index| claims[index]["usage"]["percent"].as_u64()
+        });
+        full >= Some(99) && empty.is_some_and(|percent| percent < 20)
+    });
+    let fullest = &claims()[0];
+    assert_eq!(fullest["name"], "data-db-1");
+    assert_eq!(fullest["usage"]["capacityBytes"], ns.pod("db-1").df("/data").size);
+    volume(&ns, "status --usage").exits(0).says("[######]");
+}
