@@ -78,6 +78,7 @@ fn look(health: Health) -> (&'static str, Tone) {
         Health::Unbound => ("unbound", Tone::Plain),
         Health::Growing => ("growing", Tone::Plain),
         Health::Oversized => ("oversized", Tone::Plain),
+        Health::LowSpace => ("low space", Tone::Caution),
         Health::Undersized => ("undersized", Tone::Caution),
         Health::Waiting => ("waiting", Tone::Caution),
         Health::Deleting => ("deleting", Tone::Caution),

@@ -103,11 +103,20 @@ impl StatusArgs {
         Selection::new(words::targets(&self.words)?, &self.choosing)
     }
 
+    /// So that an all-clear never reads as wider than what was looked at.
+    fn scope(&self, namespace: &str) -> String {
+        let place =
+            if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
+        match self.choosing.selector.clone().unwrap_or_else(|| self.words.join(" ")) {
+            chosen if chosen.is_empty() => format!("in {place}"),
+            chosen => format!("for {chosen} in {place}"),
+        }
+    }
+
     /// Prints the forms that are text. `namespace` is empty for all.
     fn show(&self, report: &Report, place: &Place, namespace: &str) {
         let (mut page, mut aside) = (Page::on(Stream::Stdout), Page::on(Stream::Stderr));
-        let within =
-            if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
+        let scope = self.scope(namespace);
         match self.output {
             Some(Output::Json | Output::Yaml) => return,
             Some(Output::Name) => {
@@ -116,9 +125,9 @@ impl StatusArgs {
             }
             None | Some(Output::Wide) => {
                 if self.problems && !report.has_problems() {
-                    page.line(Tone::Good, &format!("No problems found in {within}."));
+                    page.line(Tone::Good, &format!("No problems found {scope}."));
                 } else if !self.problems && report.rows.is_empty() {
-                    aside.line(Tone::Plain, &format!("No claims found in {within}."));
+                    aside.line(Tone::Plain, &format!("No claims found {scope}."));
                 } else if !self.problems {
                     let columns = Columns { usage: self.usage, wide: self.output.is_some() };
                     render::table(&mut page, report, columns);

@@ -36,6 +36,9 @@ pub async fn sight(api: &Api, selection: &Selection) -> Result<Sight, Failure> {
         sweep(api, selection.choosing.selector.as_deref(), &mut sight).await?;
     }
     add_volumes_and_nodes(api, &mut sight).await?;
+    if !selection.is_by_name() && selection.choosing.selector.is_none() {
+        add_emptied_namespaces(api, &mut sight);
+    }
     add_locks(api, &mut sight).await?;
     Ok(sight)
 }
@@ -125,18 +128,20 @@ async fn add_volumes_and_nodes(api: &Api, sight: &mut Sight) -> Result<(), ApiEr
         sight.not_checked.push(format!("whether volumes pin pending pods to nodes ({needed})"));
     }
     nodes.into_iter().flatten().for_each(|node| sight.cluster.insert(Kind::Node, node));
-
-    // A parked volume outlives its namespace.
-    let mut known: BTreeSet<String> = snapshots().map(|snapshot| snapshot.namespace.clone()).collect();
-    let is_filtered = sight.namespaces.iter().any(|part| part.chosen.is_some());
     volumes.into_iter().flatten().for_each(|volume| sight.cluster.insert(Kind::PersistentVolume, volume));
+    Ok(())
+}
+
+/// A parked volume outlives everything in the namespace that it came from.
+fn add_emptied_namespaces(api: &Api, sight: &mut Sight) {
+    let mut known: BTreeSet<String> =
+        sight.namespaces.iter().map(|part| part.survey.snapshot.namespace.clone()).collect();
     for origin in sight.cluster.volumes.values().filter_map(|volume| volume.meta.label(marks::PARKED_FROM)) {
-        if !is_filtered && ["", origin].contains(&api.namespace()) && known.insert(origin.to_owned()) {
+        if ["", origin].contains(&api.namespace()) && known.insert(origin.to_owned()) {
             let survey = Survey { snapshot: Snapshot::new(origin), ..Survey::default() };
             sight.namespaces.push(Part { survey, chosen: None });
         }
     }
-    Ok(())
 }
 
 async fn add_locks(api: &Api, sight: &mut Sight) -> Result<(), ApiError> {
@@ -183,7 +188,7 @@ pub async fn add_usage(connection: &Connection, report: &mut Report) {
     }
     report.not_checked.extend(why.map(|why| format!("used space on {} ({why})", listing(silent))));
     for row in &mut report.rows {
-        row.usage = spaces.remove(&(row.namespace.clone(), row.name.clone()));
+        row.measure(spaces.remove(&(row.namespace.clone(), row.name.clone())));
     }
 }
 

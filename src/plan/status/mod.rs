@@ -83,6 +83,7 @@ pub enum Health {
     Unbound,
     Growing,
     Oversized,
+    LowSpace,
     Undersized,
     Waiting,
     Failed,
@@ -181,6 +182,16 @@ impl Report {
 }
 
 impl Row {
+    /// A claim that is nearly full must not read as fine.
+    pub fn measure(&mut self, usage: Option<Space>) {
+        const LOW_FROM_PERCENT: u64 = 90;
+        self.usage = usage;
+        let is_low = usage.is_some_and(|space| space.percent >= LOW_FROM_PERCENT);
+        if is_low && matches!(self.state, Health::Ok | Health::Oversized) {
+            self.state = Health::LowSpace;
+        }
+    }
+
     /// Its namespace and its set.
     pub fn group(&self) -> (String, Option<String>) {
         (self.namespace.clone(), self.stateful_set.clone())

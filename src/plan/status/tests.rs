@@ -218,13 +218,13 @@ fn what_a_kubelet_leaves_out_is_unknown() {
 #[test]
 fn the_table_with_usage_fits_80_columns() {
     let mut report = status(&World::db(2).grown("data-db-1", "5Gi"));
-    report.rows[0].usage = Some(Space { used_bytes: 8, capacity_bytes: 10, percent: 80 });
+    report.rows[0].measure(Some(Space { used_bytes: 9, capacity_bytes: 10, percent: 90 }));
     let mut page = Page::default();
     render::table(&mut page, &report, render::Columns { usage: true, wide: false });
     let expected = "\
 CLAIM        TEMPLATE  REQUEST  CAPACITY  CLASS     USED           STATE
 statefulset/db in shop
-  data-db-0  10Gi      10Gi     10Gi      standard  [##### ]  80%  ok
+  data-db-0  10Gi      10Gi     10Gi      standard  [##### ]  90%  low space
   data-db-1  10Gi      5Gi      5Gi       standard  unknown        undersized
 ";
     assert_eq!(page.text(), expected);

@@ -4,9 +4,11 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use serde_json::json;
 
-use super::bench::{Bench, block_on, post};
+use super::bench::{Bench, block_on};
 use super::server::Reply;
+use crate::support::{Terminal, volume_via};
 
 #[test]
 fn requests_name_the_plugin_and_its_version() {
@@ -31,15 +33,25 @@ fn a_warning_is_shown_once_and_cannot_steer_the_terminal() {
 
 #[test]
 fn warnings_are_fatal_only_on_request() {
-    let bench = Bench::answering(|request| Reply::forbid(request).header(r#"Warning: 299 - "old API""#));
-    block_on(async {
-        for (flags, fatal) in [("", false), ("--warnings-as-errors", true)] {
-            let connection = bench.client(flags).await;
-            assert!(!connection.warnings_are_fatal());
-            post(&connection).await.unwrap();
-            assert_eq!(connection.warnings_are_fatal(), fatal);
-        }
-    });
+    let bench =
+        Bench::answering(|_| Reply::json(200, &json!({"items": []})).header(r#"Warning: 299 - "old API""#));
+    let run = |line| volume_via(&bench.ns, &bench.path("config"), line);
+    run("status").exits(0).says("Warning: old API");
+    run("status --warnings-as-errors").exits(1).says("--warnings-as-errors is set");
+}
+
+#[test]
+fn completion_keeps_a_credential_plugin_quiet() {
+    let bench = Bench::new();
+    let script = r#"echo "$KUBERNETES_EXEC_INFO" >"$HOME/told"; echo "Visit this page" >&2; exit 1"#;
+    bench.set_user(json!({"exec": {
+        "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "IfAvailable",
+        "command": "sh", "args": ["-c", script],
+    }}));
+    let line = r#"__complete status --kubeconfig="$HOME/config" --request-timeout=2m pvc/"#;
+    let screen = Terminal::open(&bench.ns, line).exits(0);
+    assert_eq!(screen.split_whitespace().collect::<Vec<_>>(), [":4", "exit=0"]);
+    assert!(bench.read("told").contains(r#""interactive":false"#));
 }
 
 #[test]

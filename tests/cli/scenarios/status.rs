@@ -14,7 +14,7 @@ fn a_full_disk_comes_first_and_a_silent_kubelet_is_unknown() {
     if !ns.lab().has_real_nodes() {
         let output =
             volume(&ns, "status --usage").exits(0).says("unknown").says("Not checked: used space on");
-        assert!(!output.stdout.contains("%"), "{output}");
+        assert!(!output.stdout.contains('%'), "{output}");
         assert_eq!(claims()[0].get("usage"), Some(&Value::Null));
         return;
     }
@@ -28,5 +28,5 @@ fn a_full_disk_comes_first_and_a_silent_kubelet_is_unknown() {
     let fullest = &claims()[0];
     assert_eq!(fullest["name"], "data-db-1");
     assert_eq!(fullest["usage"]["capacityBytes"], ns.pod("db-1").df("/data").size);
-    volume(&ns, "status --usage").exits(0).says("[######]");
+    volume(&ns, "status --usage").exits(0).says("[######]").says("low space");
 }

@@ -83,7 +83,6 @@ fn a_plan_names_its_context_and_a_warning_can_fail_it() {
         volume(&ns, "resize db 2Gi --dry-run").exits(0).says(&place).stderr.contains("Warning: would violate")
     });
     volume(&ns, "resize db 2Gi --dry-run --warnings-as-errors").exits(1).says("--warnings-as-errors is set");
-    volume(&ns, "status --warnings-as-errors").exits(0);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn a_viewer_sees_a_failure_and_the_command_that_cures_it() {
     assert_snapshot!("table", table.snapshot(&ns));
     assert!(!view("status --problems").exits(3).stdout.contains("CAPACITY"));
     assert_eq!(view("status --problems -o name").exits(3).stdout, "persistentvolumeclaim/data-db-1\n");
-    assert_eq!(view("status pod/db-0 --problems -o name").exits(0).stdout, "");
+    view("status pod/db-0 --problems").exits(0).says("No problems found for pod/db-0 in namespace");
     assert_eq!(view("status -l app=db --sort-by=size -o name").exits(0).stdout.lines().count(), 2);
     view("status -o wide --usage").exits(0).says("db-1  node-").says("you may not get nodes/proxy");
 
@@ -52,11 +52,10 @@ fn an_interrupted_resize_is_found_while_its_set_is_gone() {
 }
 
 #[test]
-fn a_half_provisioned_pod_is_pointed_to_rollback() {
+fn a_half_provisioned_pod_is_pointed_to_rollback_and_its_parked_volume_to_prune() {
     let ns = Lab::shared().namespace("status-stuck");
-    let on_a = json!({"kubernetes.io/hostname": "node-a"});
-    let set = db(1, "standard").template("wal", "1Gi", "scarce");
-    set.tweak(|set| set["spec"]["template"]["spec"]["nodeSelector"] = on_a).create(&ns);
+    db(1, "standard").template("wal", "1Gi", "scarce").prefer_node("node-a").create(&ns);
+    ns.wait_for("pvc", "data-db-0", "is Bound", |claim| claim["status"]["phase"] == "Bound");
     let viewer = ns.user(&[Grant::ClusterRole("view")]);
     for kubeconfig in [ns.kubeconfig(), viewer.kubeconfig()] {
         eventually("the pod is reported", || {
@@ -64,6 +63,12 @@ fn a_half_provisioned_pod_is_pointed_to_rollback() {
             output.code == Some(3) && output.stdout.contains("kubectl volume rollback pod/db-0")
         });
     }
+
+    volume(&ns, "rollback pod/db-0 -y").exits(0);
+    ns.await_ready("db");
+    let parked = volume(&ns, "status --problems").exits(0).says("Notice: pv/").suggestion("prune");
+    volume(&ns, &format!("{parked} -y")).exits(0);
+    assert!(!volume(&ns, "status").exits(0).stdout.contains("Notice"));
 }
 
 #[test]
