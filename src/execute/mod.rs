@@ -101,7 +101,7 @@ async fn locked(plan: &Plan, setting: &Setting<'_>, mirror: &OnceCell<Mirror>) -
     let outcome = async {
         let mirror =
             mirror.get_or_try_init(|| Mirror::start(&api)).await.map_err(|error| not_started(&error))?;
-        operate(plan, setting, Performer { api: &api, mirror }, &lock).await
+        operate(plan, setting, Performer { api: &api, everywhere: &setting.api, mirror }, &lock).await
     };
     let mut outcome = outcome.await;
     if let (Err(error), Ok(outcome)) = (lock.release().await, &mut outcome) {

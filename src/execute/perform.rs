@@ -9,6 +9,7 @@ use crate::cluster::api::{Api, Patch, Propagation};
 use crate::cluster::error::Backoff;
 use crate::cluster::error::{ApiError, Cause};
 use crate::cluster::mirror::Mirror;
+use crate::cluster::survey;
 use crate::cluster::{CONCURRENCY, rehearse};
 use crate::model::claim::SELECTED_NODE;
 use crate::model::journal::outage::Outage;
@@ -18,8 +19,10 @@ use crate::model::journal::{Journal, Progress, TemplateRoute};
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, Seen};
 use crate::model::note::Note;
+use crate::model::survey::Survey;
 use crate::model::{marks, writes};
-use crate::plan::{self, Reason};
+use crate::plan::{self, Plan, Reason, Work};
+use crate::preflight::Consents;
 
 /// What a step found out that only the journal can keep.
 pub enum Finding {
@@ -66,6 +69,8 @@ impl Finding {
 #[derive(Clone, Copy)]
 pub struct Performer<'a> {
     pub api: &'a Api,
+    /// Bound to no namespace.
+    pub everywhere: &'a Api,
     pub mirror: &'a Mirror,
 }
 
@@ -178,9 +183,26 @@ impl Performer<'_> {
                     .is_some_and(|now| now.raw["spec"] == set.raw["spec"]);
                 return Ok(if is_current { Finding::Blocked(blocker.note) } else { Finding::Nothing });
             }
+            if let Some(note) = self.manager_in_the_way(journal).await? {
+                return Ok(Finding::Blocked(note));
+            }
             swap.dependents.extend(rehearsal.dependents);
         }
         Ok(Finding::SwapBegun(Box::new(swap)))
+    }
+
+    /// Growing takes long enough for a pause to be undone, as an ApplicationSet does within seconds.
+    async fn manager_in_the_way(self, journal: &Journal) -> Result<Option<Note>, ApiError> {
+        let snapshot = self.mirror.subscribe().borrow().snapshot.clone();
+        let plan = Plan { work: Work::Resume(Box::new(journal.clone())), ..Plan::new(&journal.workload, "") };
+        let survey = Survey { snapshot, ..Survey::default() };
+        let checked = survey::vet(self.everywhere, &[plan], &[&survey], &Consents::default(), false).await?;
+        let mut note = checked.into_iter().flat_map(|plan| plan.blockers).next().map(|blocker| blocker.note);
+        // The journal closes with this failure, so there is nothing left to abort.
+        note.iter_mut().for_each(|note| {
+            note.suggestions.retain(|s| !s.command.words.iter().any(|word| word == "--abort"))
+        });
+        Ok(note)
     }
 
     async fn begin_outage(self, outage: &Outage) -> Result<Finding, ApiError> {

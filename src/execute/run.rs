@@ -135,7 +135,10 @@ impl<'a> Run<'a> {
                 Next::Done => return self.finish().await,
             }
         };
-        if let Err(error) = self.save_unless_committed().await {
+        // A journal that cannot be written must not keep anything absent.
+        if let Err(error) = self.save().await
+            && !self.is_committed()
+        {
             return self.stumble(error, false).await;
         }
         self.setting.observer.waiting(&self.journal.workload, &waiting_for);
@@ -200,10 +203,6 @@ impl<'a> Run<'a> {
             self.is_dirty = false;
         }
         Ok(())
-    }
-
-    async fn save_unless_committed(&mut self) -> Result<(), ApiError> {
-        if self.is_committed() { Ok(()) } else { self.save().await }
     }
 
     fn note_success(&mut self, steps: &[Step]) -> Flow {

@@ -29,13 +29,6 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub fn covers(&self, claim: &str) -> bool {
-        match self {
-            Self::WholeSet => true,
-            Self::Claims(names) => names.contains(claim),
-        }
-    }
-
     /// How to name it on a command line.
     pub fn targets(&self, workload: &Workload) -> Vec<Target> {
         match self {

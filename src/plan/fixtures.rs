@@ -165,6 +165,10 @@ impl World {
         self.with(Kind::ConfigMap, "journal", config_map)
     }
 
+    pub fn all(&self, kind: Kind) -> Vec<Value> {
+        self.objects.iter().filter(|(k, _)| *k == kind).map(|(_, object)| object.clone()).collect()
+    }
+
     pub fn survey(&self) -> Survey {
         let mut survey = Survey { snapshot: Snapshot::new(NAMESPACE), ..Survey::default() };
         for (kind, object) in &self.objects {

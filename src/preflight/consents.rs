@@ -12,10 +12,6 @@ pub struct Consents {
 }
 
 impl Consents {
-    pub fn ignores(&self, manager: &str) -> bool {
-        self.ignored_managers.iter().any(|ignored| ignored.eq_ignore_ascii_case(manager))
-    }
-
     /// Adds them to the note's commands, which would otherwise be refused for what was already allowed.
     pub fn repeat_in(&self, note: &mut Note) {
         for words in note.suggestions.iter_mut().map(|suggestion| &mut suggestion.command.words) {

@@ -48,6 +48,23 @@ fn needs(subject: &Subject) -> Vec<Need> {
     if goal.route == Some(TemplateRoute::Swap) {
         needs.push(need(&["create"], Kind::StatefulSet, &[]));
     }
+    let relocated =
+        goal.rollback.iter().flat_map(|rollback| &rollback.pods).filter(|pod| !pod.candidates.is_empty());
+    let recreated: Vec<_> = goal
+        .rebinds()
+        .map(|claim| &claim.name)
+        .chain(relocated.flat_map(|pod| pod.claims.keys()))
+        .cloned()
+        .collect();
+    if !recreated.is_empty() {
+        needs.push(need(&["create"], Kind::PersistentVolumeClaim, &[]));
+        needs.push(need(&["delete"], Kind::PersistentVolumeClaim, &recreated));
+        needs.push(need(&["get", "list", "watch", "patch"], Kind::PersistentVolume, &[]));
+    }
+    if goal.rollback.is_some() {
+        needs.push(need(&["get", "patch"], Kind::PersistentVolumeClaim, &[]));
+        needs.push(need(&["watch"], Kind::Node, &[]));
+    }
     if goal.allow_restart {
         let users = goal.active_claims().flat_map(|claim| subject.snapshot.users(&claim.name));
         let pods: Vec<_> = users.map(|pod| pod.meta.name.clone()).collect();

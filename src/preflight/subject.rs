@@ -58,6 +58,11 @@ impl<'a> Subject<'a> {
         &self.workload.namespace
     }
 
+    pub fn ignores(&self, manager: &str) -> bool {
+        let mut ignored = self.consents.ignored_managers.iter().chain(&self.goal.ignored_managers);
+        ignored.any(|ignored| ignored.eq_ignore_ascii_case(manager))
+    }
+
     pub fn ask(&self, question: Question) -> Option<&'a [Value]> {
         self.inquiry.ask(question)
     }

@@ -9,6 +9,7 @@ mod install;
 mod kubeconfig;
 mod recover;
 mod resize;
+mod rollback;
 mod scenarios;
 mod status;
 pub mod support;

@@ -13,7 +13,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::survey::Survey;
 use crate::model::target::Workload;
 use crate::plan::{self, Plan, Reason, Work};
-use crate::preflight::{self, Consents, Question, Surroundings};
+use crate::preflight::Consents;
 
 /// What a command's planner hands back.
 #[derive(Default)]
@@ -61,6 +61,11 @@ impl Session {
         mut plans: Vec<Plan>,
         consents: Consents,
     ) -> Result<Proposal, ApiError> {
+        for plan in &mut plans {
+            if let Work::Start(goal) = &mut plan.work {
+                goal.ignored_managers.clone_from(&consents.ignored_managers);
+            }
+        }
         let new = plans.iter_mut().filter(|plan| matches!(plan.work, Work::Start(_)));
         self.check(surveys, new.collect(), &consents).await?;
         Ok(Proposal { plans, consents, ..Proposal::default() })
@@ -89,18 +94,9 @@ impl Session {
         consents: &Consents,
     ) -> Result<(), ApiError> {
         let drafts: Vec<Plan> = plans.iter().map(|plan| Plan::clone(plan)).collect();
-        let mut known = Surroundings::new();
-        let checked = loop {
-            let mut questions = match preflight::check(&drafts, surveys, &known, consents) {
-                Ok(checked) => break checked,
-                Err(questions) => questions,
-            };
-            // An access review is a POST, and `--dry-run=client` only reads.
-            let is_withheld =
-                |q: &Question| self.writing.dry_run == DryRun::Client && matches!(q, Question::May(_));
-            known.extend(questions.extract_if(.., is_withheld).map(|question| (question, None)));
-            known.extend(survey::answer(&self.api, questions).await?);
-        };
+        // An access review is a POST, and `--dry-run=client` only reads.
+        let may_review = self.writing.dry_run != DryRun::Client;
+        let checked = survey::vet(&self.api, &drafts, surveys, consents, may_review).await?;
         plans.into_iter().zip(checked).for_each(|(plan, checked)| *plan = checked);
         Ok(())
     }

@@ -10,13 +10,34 @@ use crate::cluster::CONCURRENCY;
 use crate::cluster::api::{Api, Filter};
 use crate::cluster::error::{ApiError, Cause};
 use crate::model::kind::Kind;
+use crate::model::survey::Survey;
 use crate::model::target::is_valid_name;
-use crate::preflight::{Access, Custom, Question, Reference, Surroundings};
+use crate::plan::Plan;
+use crate::preflight::{self, Access, Consents, Custom, Question, Reference, Surroundings};
 
 const SNAPSHOTS: Custom = Custom::new("VolumeSnapshot", "volumesnapshots", "snapshot.storage.k8s.io");
 
-/// `api` is for all namespaces.
-pub async fn answer(api: &Api, questions: BTreeSet<Question>) -> Result<Surroundings, ApiError> {
+/// Runs the preflight, reading what it asks for. `api` is for all namespaces.
+pub async fn vet(
+    api: &Api,
+    plans: &[Plan],
+    surveys: &[&Survey],
+    consents: &Consents,
+    may_review: bool,
+) -> Result<Vec<Plan>, ApiError> {
+    let mut known = Surroundings::new();
+    loop {
+        let mut questions = match preflight::check(plans, surveys, &known, consents) {
+            Ok(checked) => return Ok(checked),
+            Err(questions) => questions,
+        };
+        let is_withheld = |question: &Question| !may_review && matches!(question, Question::May(_));
+        known.extend(questions.extract_if(.., is_withheld).map(|question| (question, None)));
+        known.extend(answer(api, questions).await?);
+    }
+}
+
+async fn answer(api: &Api, questions: BTreeSet<Question>) -> Result<Surroundings, ApiError> {
     let answers = stream::iter(questions).map(async |question| {
         let objects = if_allowed(read(api, &question).await)?.flatten();
         Ok((question, objects))
@@ -60,7 +81,7 @@ async fn custom(api: &Api, custom: Custom, name: Option<&str>) -> Result<Vec<Val
 
 async fn review(api: &Api, access: &Access) -> Result<Value, ApiError> {
     let attributes = json!({
-        "namespace": access.namespace,
+        "namespace": Some(&access.namespace).filter(|_| access.kind.is_namespaced()),
         "verb": access.verb,
         "group": access.kind.group(),
         "resource": access.kind.plural(),

@@ -46,6 +46,8 @@ pub struct Goal {
     pub wish: Wish,
     /// The consent to stop pods.
     pub allow_restart: bool,
+    /// The GitOps tools and operators that the user chose to go past.
+    pub ignored_managers: BTreeSet<String>,
     /// The StatefulSet that the plan saw.
     pub set_uid: Option<String>,
     /// The size that each template's claims must reach, whether or not the template changes.

@@ -138,6 +138,7 @@ fn recover(plan: &mut Plan, survey: &Survey, request: &Request, cases: &[Case]) 
         job: Job::Recover,
         wish: request.wish.clone(),
         allow_restart: request.allow_restart,
+        ignored_managers: BTreeSet::new(),
         set_uid: set.map(|set| set.meta.uid.clone()),
         route: corrects.then_some(TemplateRoute::Swap),
         templates: if corrects { templates.clone() } else { BTreeMap::new() },

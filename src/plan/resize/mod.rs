@@ -62,6 +62,7 @@ pub fn plan(survey: &Survey, request: &Request) -> Result<Plan, UsageError> {
         job: Job::Resize,
         wish: wish.clone(),
         allow_restart: request.allow_restart,
+        ignored_managers: BTreeSet::new(),
         set_uid: set.map(|set| set.meta.uid.clone()),
         templates,
         route: rewrite.map(|_| TemplateRoute::Swap),

@@ -258,6 +258,7 @@ fn goal(snapshot: &Snapshot, rollback: Rollback) -> Goal {
         job: Job::Rollback,
         wish: Wish::default(),
         allow_restart: false,
+        ignored_managers: BTreeSet::new(),
         set_uid: None,
         templates: BTreeMap::new(),
         route: None,

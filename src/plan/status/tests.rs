@@ -34,6 +34,7 @@ fn cures(report: &Report) -> Vec<(Concern, String)> {
 fn resizing(world: World) -> World {
     let change = Change { from: Size::gi(10), to: Size::gi(20) };
     let goal = Goal {
+        ignored_managers: Default::default(),
         job: Job::Resize,
         wish: Wish { scope: Scope::WholeSet, sizes: Sizes::Template, claims_only: false },
         allow_restart: false,

@@ -27,16 +27,13 @@ struct Standing {
 
 /// `sizes` is what the source must say, in words.
 pub fn check_set(plan: &mut Plan, subject: &Subject, tool: &GitOps, sizes: &str) {
-    if subject.consents.ignores(tool.name()) {
+    if subject.ignores(tool.name()) {
         let message = format!("{tool} deploys this set, and is ignored. Its source must give {sizes}");
         return plan.warnings.push(Note::new(message));
     }
     let is_forced = subject.set.filter(|_| subject.goal.route.is_some());
     let is_forced = is_forced.and_then(|set| force(subject, tool, &set.meta)).unwrap_or(false);
-    let standing = match tool {
-        GitOps::Argo(application) => argo(subject, application),
-        GitOps::Flux(resource) => flux(subject, resource),
-    };
+    let standing = standing(subject, tool);
     let is_vouched = is_forced || !standing.is_verifiable;
     let resize = subject.command_with_template().args(is_vouched.then(|| ignore_flag(tool.name())));
     let unpausing =
@@ -71,12 +68,34 @@ pub fn check_set(plan: &mut Plan, subject: &Subject, tool: &GitOps, sizes: &str)
     }
 }
 
+fn standing(subject: &Subject, tool: &GitOps) -> Standing {
+    match tool {
+        GitOps::Argo(application) => argo(subject, application),
+        GitOps::Flux(resource) => flux(subject, resource),
+    }
+}
+
+/// Blocks the rebind of a claim that the tool could create again, empty, while it is absent.
+pub fn refuse_unpaused(plan: &mut Plan, subject: &Subject, tool: &GitOps, what: &str) {
+    let standing = standing(subject, tool);
+    let Some(doubt) = standing.doubt.filter(|_| !subject.ignores(tool.name())) else { return };
+    let note =
+        Note::new(format!("{tool} deploys {what}, and could create it again on an empty volume: {doubt}"));
+    let note =
+        standing.pause.into_iter().fold(note, |note, (_, command)| note.suggest("First pause it", command));
+    let again = subject.command().args((!standing.is_verifiable).then(|| ignore_flag(tool.name())));
+    let note = note.suggest("With it paused, run", again);
+    plan.block(
+        Reason::GitOps,
+        standing.unpause.into_iter().fold(note, |note, c| note.suggest("Then unpause it", c)),
+    );
+}
+
 const FORCE: &str = "so while its source has the old size, it would delete what it cannot change back";
 
 /// Blocks the change of a claim that Flux would replace. Whether the source is up to date cannot be seen.
 pub fn refuse_force(plan: &mut Plan, subject: &Subject, tool: &GitOps, claim: &Meta, what: &str) -> bool {
-    let is_forced =
-        if subject.consents.ignores(tool.name()) { Some(false) } else { force(subject, tool, claim) };
+    let is_forced = if subject.ignores(tool.name()) { Some(false) } else { force(subject, tool, claim) };
     match is_forced {
         Some(true) => {
             let note = Note::new(format!("{tool} deploys {what} with force, {FORCE}"));

@@ -25,12 +25,12 @@ pub fn check(plan: &mut Plan, subject: &Subject) {
     }
     for blocker in plan.blockers.iter_mut().skip(blockers).filter(|_| subject.is_resumed) {
         let abort = Command::plugin("resume").arg(subject.workload).arg("--abort");
-        blocker.note = blocker.note.clone().suggest("To give up the unfinished resize instead", abort);
+        blocker.note = blocker.note.clone().suggest("To give up the unfinished operation instead", abort);
     }
 }
 
 fn check_set(plan: &mut Plan, subject: &Subject) {
-    let changed = subject.goal.templates.iter().filter(|(_, change)| change.to > change.from);
+    let changed = subject.goal.templates.iter().filter(|(_, change)| change.to != change.from);
     let sizes = listing(changed.map(|(name, change)| format!("{} for {name:?}", change.to)));
     let Some(set) = subject.set.filter(|_| !sizes.is_empty()) else { return };
     let message = match Deployer::of(subject.namespace(), &set.raw) {
@@ -57,6 +57,13 @@ fn check_claims(plan: &mut Plan, subject: &Subject) {
             && claims.iter().any(|r| gitops::refuse_force(plan, subject, tool, &r.claim.meta, &what))
         {
             continue;
+        }
+        let is_rebound =
+            claims.iter().any(|r| subject.goal.rebinds().any(|wanted| wanted.name == r.claim.name()));
+        if let Deployer::GitOps(tool) = &deployer
+            && is_rebound
+        {
+            gitops::refuse_unpaused(plan, subject, tool, &what);
         }
         plan.warnings.push(Note::new(format!(
             "{deployer} deploys {what}. Its source must now give {size}, or the next deployment tries \

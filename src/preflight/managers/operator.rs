@@ -41,7 +41,7 @@ pub fn check(plan: &mut Plan, subject: &Subject) -> bool {
         return true;
     }
     let workload = subject.workload;
-    if subject.consents.ignores(&name) {
+    if subject.ignores(&name) {
         let message =
             format!("{title} manages {workload}, and is ignored. It may undo this, or delete a claim");
         plan.warnings.push(Note::new(message));

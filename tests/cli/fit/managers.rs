@@ -4,7 +4,10 @@ use lab::{Lab, Namespace, eventually};
 use serde_json::{Value, json};
 
 use super::{db, named, on_terminal, paste, refused, started};
-use crate::support::{assert_resized, assert_tidy, capacity, killed_after, template, volume};
+use crate::support::{
+    assert_resized, assert_tidy, capacity, deletes_set, disturbed, fail_expansion, killed_after,
+    patches_claim, template, volume,
+};
 
 /// Creates a custom resource, and its definition unless another test has.
 fn custom(ns: &Namespace, [group, plural, kind]: [&str; 3], name: &str, spec: Value) -> Value {
@@ -124,4 +127,42 @@ fn the_patch_for_a_list_changes_its_one_item() {
     paste(&ns, &refused(&ns, "resize logs-hot 2Gi --yes --claims-only"), "diskSize");
 
     assert_eq!(ns.get("OpenSearchCluster", "logs")["spec"], pools("2Gi"));
+}
+
+#[test]
+fn a_pause_that_ends_while_the_claims_grow_stops_the_swap() {
+    let ns = under_flux("unpaused", true);
+    let lab = ns.clone();
+
+    let (output, requests) = disturbed(&ns, "resize db 2Gi --yes", move |request, _| {
+        if patches_claim(request) {
+            lab.patch("Kustomization", "store", json!({"spec": {"suspend": false}}));
+        }
+        lab::Verdict::Forward
+    });
+
+    output.exits(1).says("it is not suspended");
+    assert!(!requests.iter().any(deletes_set));
+    assert_tidy(&ns);
+}
+
+#[test]
+fn a_manager_that_was_ignored_stays_ignored_on_resume() {
+    let ns = under_flux("ignored", false);
+    killed_after(&ns, "resize db 2Gi --ignore-manager=flux --yes", patches_claim);
+    volume(&ns, "resume db --yes").exits(0);
+    assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
+fn a_claim_that_flux_deploys_is_rebound_only_while_it_is_suspended() {
+    let ns = under_flux("flux-claim", false);
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "store"});
+    ns.patch("pvc", "data-db-0", json!({"metadata": {"labels": labels}}));
+    fail_expansion(&ns, "data-db-0", "1000Gi");
+
+    let output = refused(&ns, "recover db --to current --allow-restart --yes").says("on an empty volume");
+
+    paste(&ns, &output, "true");
+    volume(&ns, &format!("{} --yes", output.suggestion("recover"))).exits(0);
 }

@@ -2,7 +2,9 @@ use lab::{Grant, Namespace, Retention, User};
 use serde_json::{Value, json};
 
 use super::{db, reasons, started};
-use crate::support::{assert_resized, killed_after, request, scale, template, volume_via};
+use crate::support::{
+    assert_resized, fail_expansion, killed_after, lopsided_db, request, scale, stuck_db, template, volume_via,
+};
 
 /// The Role of this name on the page.
 fn documented(name: &str) -> Value {
@@ -79,4 +81,41 @@ fn the_view_role_can_plan_and_is_refused_in_one_sentence() {
     volume_via(&ns, viewer.kubeconfig(), "resize db 2Gi --dry-run=client").exits(0);
     let output = volume_via(&ns, viewer.kubeconfig(), "resize db 2Gi --yes -o json").exits(3);
     assert_eq!(reasons(&output), [["permission"]]);
+}
+
+/// A user with these of the page's Roles and ClusterRoles, named without their prefix.
+fn holder_of(ns: &Namespace, names: &[&str]) -> User {
+    let create = |name: &&str| {
+        let mut role = documented(&format!("kubectl-volume-{name}"));
+        let name = format!("{}-{name}-{}", ns.name(), names.len());
+        role["metadata"]["name"] = json!(name);
+        (ns.create(role)["kind"] == "Role", name)
+    };
+    let roles: Vec<_> = names.iter().map(create).collect();
+    let grants = roles
+        .iter()
+        .map(|(is_local, name)| if *is_local { Grant::Role(name) } else { Grant::ClusterWide(name) });
+    ns.user(&grants.collect::<Vec<_>>())
+}
+
+#[test]
+fn the_documented_roles_rebind_and_fewer_are_refused_beforehand() {
+    let ns = started("recover-role", db(1));
+    fail_expansion(&ns, "data-db-0", "1000Gi");
+    let line = "recover db --to current --allow-restart --yes";
+    volume_via(&ns, holder_of(&ns, &["resize", "volumes"]).kubeconfig(), line)
+        .exits(3)
+        .says("create and delete persistentvolumeclaims");
+    volume_via(&ns, holder_of(&ns, &["resize", "recover", "volumes"]).kubeconfig(), line).exits(0);
+    assert_eq!(request(&ns, "data-db-0"), "1Gi");
+}
+
+#[test]
+fn the_documented_roles_roll_back_and_prune() {
+    let (ns, _) = stuck_db("rollback-role", lopsided_db());
+    let disk = ns.disk("data-db-0");
+    let user = holder_of(&ns, &["resize", "recover", "volumes", "rollback"]);
+    volume_via(&ns, user.kubeconfig(), "rollback --yes").exits(0).says("Not checked: what other namespaces");
+    volume_via(&ns, holder_of(&ns, &["volumes"]).kubeconfig(), "prune --yes").exits(0);
+    assert!(!disk.exists());
 }

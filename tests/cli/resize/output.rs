@@ -20,7 +20,9 @@ fn help() {
         ("help", "-h"),
         ("help_resize", "resize -h"),
         ("help_recover", "recover -h"),
+        ("help_rollback", "rollback -h"),
         ("help_resume", "resume -h"),
+        ("help_prune", "prune -h"),
     ] {
         assert_snapshot!(name, offline(line).exits(0).stdout);
     }

@@ -3,4 +3,5 @@
 mod offline;
 mod recover;
 mod resize;
+mod rollback;
 mod status;

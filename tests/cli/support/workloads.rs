@@ -115,3 +115,41 @@ pub fn deployment(template: Value) -> Value {
     let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "template": template});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
 }
+
+/// `data` can be provisioned on node-a, which the scheduler prefers, and `wal` cannot.
+pub fn lopsided_db() -> StatefulSet {
+    db(1, "standard").template("wal", "1Gi", "scarce").prefer_node("node-a")
+}
+
+/// Waits until one claim is Bound and the other has been refused, and returns the first one's volume.
+#[track_caller]
+pub fn await_stuck(ns: &Namespace, bound: &str, failing: &str) -> Value {
+    ns.wait_for("pvc", bound, "is Bound", |claim| claim["status"]["phase"] == "Bound");
+    eventually("provisioning has failed", || {
+        ns.list("events").iter().any(|event| {
+            event["reason"] == "ProvisioningFailed" && event["involvedObject"]["name"] == failing
+        })
+    });
+    volume_of(ns, bound)
+}
+
+/// A namespace in which `db-0` is half provisioned, and the volume that pins it.
+pub fn stuck_db(hint: &str, set: StatefulSet) -> (Namespace, Value) {
+    let ns = Lab::shared().namespace(hint);
+    set.create(&ns);
+    let volume = await_stuck(&ns, "data-db-0", "wal-db-0");
+    (ns, volume)
+}
+
+/// The volume is kept, and no claim can take it.
+#[track_caller]
+pub fn assert_parked(ns: &Namespace, original: &Value) {
+    let volume = ns.get("pv", name(original));
+    assert_eq!(
+        [text(&volume, "/status/phase"), text(&volume, "/spec/persistentVolumeReclaimPolicy")],
+        ["Released", "Retain"]
+    );
+    assert_eq!(volume["spec"]["claimRef"]["uid"], original["spec"]["claimRef"]["uid"]);
+    assert_eq!(volume["metadata"]["labels"]["kubectl-volume.io/parked-from"], ns.name());
+    assert!(volume["metadata"]["annotations"]["kubectl-volume.io/operation"].is_null());
+}

@@ -1,4 +1,5 @@
 mod recover;
+mod rollback;
 
 use serde_json::{Value, json};
 

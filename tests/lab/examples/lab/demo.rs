@@ -4,7 +4,7 @@ use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use lab::{Lab, Namespace, StatefulSet, Version};
+use lab::{Lab, Namespace, StatefulSet, Version, eventually};
 
 use crate::cargo;
 
@@ -21,6 +21,10 @@ pub struct Args {
 enum Scenario {
     /// Grow the volumes of a three-replica StatefulSet
     Resize,
+    /// Get a claim out of an expansion that its backend rejects
+    Recover,
+    /// Free a pod whose volumes were half provisioned
+    Rollback,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -40,6 +44,8 @@ pub fn run(args: &Args) -> Result<()> {
         let stage = Stage { ns: lab.namespace(name.get_name()), bin: bin.clone() };
         match scenario {
             Scenario::Resize => resize(&stage)?,
+            Scenario::Recover => recover(&stage)?,
+            Scenario::Rollback => rollback(&stage)?,
         }
         last = Some(stage);
     }
@@ -66,6 +72,10 @@ struct Stage {
 }
 
 impl Stage {
+    fn await_event(&self, reason: &str) {
+        eventually(reason, || self.ns.list("events").iter().any(|event| event["reason"] == reason));
+    }
+
     /// Prints a kubectl command line, and runs it.
     fn kubectl(&self, line: &str) -> Result<()> {
         println!("\n$ kubectl {line}");
@@ -86,4 +96,26 @@ fn resize(stage: &Stage) -> Result<()> {
     stage.kubectl("get pods,pvc")?;
     stage.kubectl("volume resize sts/db 20Gi --yes")?;
     stage.kubectl("get pods,pvc")
+}
+
+fn recover(stage: &Stage) -> Result<()> {
+    println!("\nCreating the StatefulSet db, of 10Gi, on a backend that allows 100Gi at most...");
+    StatefulSet::new("db").template("data", "10Gi", "standard").start(&stage.ns);
+    stage.kubectl(r#"patch pvc/data-db-0 -p {"spec":{"resources":{"requests":{"storage":"1000Gi"}}}}"#)?;
+    stage.await_event("VolumeResizeFailed");
+    stage.kubectl("volume recover --to 100Gi --allow-restart --yes")?;
+    stage.kubectl("get pods,pvc")
+}
+
+fn rollback(stage: &Stage) -> Result<()> {
+    println!("\nCreating the StatefulSet db, which prefers a node with room for only one of its volumes...");
+    let set = StatefulSet::new("db").template("data", "10Gi", "standard").template("wal", "1Gi", "scarce");
+    set.prefer_node("node-a").create(&stage.ns);
+    stage.await_event("ProvisioningFailed");
+    stage.ns.wait_for("pvc", "data-db-0", "is Bound", |claim| claim["status"]["phase"] == "Bound");
+    stage.kubectl("get pods,pvc")?;
+    stage.kubectl("volume rollback --yes")?;
+    stage.ns.await_ready("db");
+    stage.kubectl("get pods -o wide")?;
+    stage.kubectl("volume prune --yes")
 }

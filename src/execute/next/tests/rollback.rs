@@ -1,0 +1,67 @@
+use serde_json::json;
+
+use super::onward;
+use crate::execute::next::{Course, Next, next};
+use crate::model::journal::Journal;
+use crate::model::journal::rollback::Selection;
+use crate::model::kind::Kind;
+use crate::plan::fixtures::{World, journal_of};
+use crate::plan::rollback::tests::{VOLUME, bound_on, planned, stuck};
+
+/// Takes in the decisions that only change the journal, and returns the first that does more.
+fn settle(world: &World, journal: &mut Journal) -> String {
+    while let Next::Record(progress) = next(&world.snapshot(), journal, Course::Onward) {
+        journal.progress = *progress;
+    }
+    onward(world, journal)
+}
+
+#[test]
+fn nothing_is_released_until_the_failing_claim_is_bound_on_the_new_node() {
+    let mut journal = journal_of(&planned(&stuck()));
+    assert_eq!(settle(&stuck(), &mut journal), "pvc/wal-db-0: to be provisioned on node-b");
+    assert_eq!(
+        settle(&bound_on(stuck(), "wal-db-0", "node-b"), &mut journal),
+        format!("pv/{VOLUME}: set to Retain")
+    );
+}
+
+#[test]
+fn a_node_that_keeps_refusing_gives_way_to_the_next_and_then_it_stops() {
+    let mut journal = journal_of(&planned(&stuck()));
+    let exhaust = |journal: &mut Journal| {
+        journal
+            .progress
+            .relocating
+            .selections
+            .insert("uid-wal-db-0".into(), Selection { tries: 4, failures: 0 });
+        settle(&stuck(), journal)
+    };
+    assert_eq!(exhaust(&mut journal), "pvc/wal-db-0: to be provisioned on node-c");
+    let end = exhaust(&mut journal);
+    assert!(
+        end.starts_with("fail: No candidate") && end.ends_with("None of its original volumes was released"),
+        "{end}"
+    );
+}
+
+#[test]
+fn what_this_run_provisioned_on_an_earlier_candidate_is_parked_before_any_original() {
+    let mut journal = journal_of(&planned(&stuck()));
+    journal.progress.relocating.candidate = 1;
+    assert_eq!(
+        settle(&bound_on(stuck(), "wal-db-0", "node-b"), &mut journal),
+        "pv/pvc-uid-wal-db-0: set to Retain"
+    );
+}
+
+#[test]
+fn a_pod_that_gets_a_node_by_itself_keeps_its_volumes() {
+    let mut journal = journal_of(&planned(&stuck()));
+    let fits = bound_on(stuck(), "wal-db-0", "node-a");
+    assert!(settle(&fits, &mut journal).starts_with("after 10s"), "the scheduler may be binding it");
+    assert_eq!(
+        settle(&fits.edit(Kind::Pod, "db-0", json!({"spec": {"nodeName": "node-a"}})), &mut journal),
+        "done"
+    );
+}

@@ -1,0 +1,150 @@
+//! Volumes that hold data, or may.
+
+use std::time::Duration;
+
+use lab::{Lab, Namespace, Verdict};
+use serde_json::{Value, json};
+
+use super::{assert_runs_on_b, preferring_a};
+use crate::support::*;
+
+/// Timestamps have whole seconds, so "younger" takes that long.
+fn let_a_second_pass() {
+    std::thread::sleep(Duration::from_millis(1100));
+}
+
+#[test]
+fn a_pod_that_was_deleted_first_is_still_known_never_to_have_started() {
+    let (ns, _) = stuck_db("deleted-first", lopsided_db());
+    let old = ns.pod("db-0").uid();
+    let_a_second_pass();
+    ns.delete("pod", "db-0");
+    ns.wait_for("pod", "db-0", "is replaced", |pod| uid(pod) != old);
+
+    volume(&ns, "rollback -y").exits(0).says("pvc/wal-db-0 of the same replica is at least as old");
+
+    assert_runs_on_b(&ns);
+}
+
+#[test]
+fn data_that_another_pod_wrote_earlier_is_given_up_only_by_name() {
+    let ns = Lab::shared().namespace("imported");
+    for object in
+        [claim("files", "standard"), claim("logs", "scarce"), bare_pod("import", preferring_a(&["files"]))]
+    {
+        ns.create(object);
+    }
+    ns.pod("import").await_ready();
+    ns.delete("pod", "import");
+    ns.wait_gone("pod", "import");
+    let_a_second_pass();
+    ns.create(bare_pod("app", preferring_a(&["files", "logs"])));
+    let (original, disk) = (await_stuck(&ns, "files", "logs"), ns.disk("files"));
+
+    let (output, writes) = recorded(&ns, "rollback --delete-unused -y");
+
+    let command = output.exits(3).says("an earlier pod may have written to it").suggestion("rollback");
+    assert!(writes.is_empty() && command.contains("--abandon=files"), "{writes:?}");
+    volume(&ns, "rollback --abandon typo -y").exits(2);
+    volume(&ns, &format!("{command} -y")).exits(0);
+    assert_parked(&ns, &original);
+    volume(&ns, "prune -y").exits(0).says("pruned only by name");
+    assert!(disk.exists());
+    volume(&ns, &format!("prune pv/{} -y", name(&original))).exits(0);
+    assert!(!disk.exists());
+}
+
+#[test]
+fn a_claim_that_was_restored_from_a_snapshot_is_refused() {
+    let source = json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "nightly"});
+    let (ns, _) = stuck_db(
+        "restored",
+        lopsided_db().tweak(|set| set["spec"]["volumeClaimTemplates"][0]["spec"]["dataSource"] = source),
+    );
+    volume(&ns, "rollback -y").exits(3).says("filled from a snapshot");
+}
+
+fn local_volume(ns: &Namespace, node: &str) -> Value {
+    let pin = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node]});
+    let spec = json!({
+        "storageClassName": ns.name(), "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
+        "local": {"path": "/mnt/disk"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [pin]}]}},
+    });
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("{}-{node}", ns.name())}, "spec": spec})
+}
+
+#[test]
+fn a_static_volume_is_abandoned_only_once_its_node_is_gone() {
+    let ns = Lab::shared().namespace("dead-node");
+    let dead = format!("{}-dead", ns.name());
+    // Tainted, so that no other test's pod is sent there.
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": dead, "labels": {"kubernetes.io/hostname": dead}},
+        "spec": {"taints": [{"key": "lab.test/dead", "effect": "NoSchedule"}]}});
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": ns.name()},
+        "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+    let mut old = local_volume(&ns, &dead);
+    old["spec"]["claimRef"] = json!({"namespace": ns.name(), "name": "data-db-0"});
+    for object in [node, class, old] {
+        ns.create(object);
+    }
+    db(1, ns.name()).create(&ns);
+    ns.wait_for("pvc", "data-db-0", "is Bound", |claim| claim["status"]["phase"] == "Bound");
+    ns.wait_for("pod", "db-0", "exists", |_| true);
+    let (original, abandon) = (volume_of(&ns, "data-db-0"), "rollback db --abandon data-db-0 -y");
+
+    volume(&ns, abandon).exits(3).says("NotReady is not gone").says(&format!("kubectl delete node/{dead}"));
+    ns.delete("node", &dead);
+    volume(&ns, abandon).exits(3).says("has no available volume for pvc/data-db-0");
+    let spare = ns.create(local_volume(&ns, "node-b"));
+    ns.wait_for("pv", name(&spare), "is Available", |volume| volume["status"]["phase"] == "Available");
+    volume(&ns, "rollback db -y").exits(3).says("to a node that is gone").says("provisioned statically");
+    volume(&ns, abandon).exits(0).says("pod/db-0 is on node-b");
+
+    assert_parked(&ns, &original);
+    volume(&ns, &format!("prune {} -y", name(&original))).exits(0).says("No disk was erased");
+    assert!(ns.try_get("pv", name(&original)).is_none());
+}
+
+fn start_intruder(ns: &Namespace) {
+    let mut template = mounting(&["data-db-0"]);
+    template["spec"]["nodeName"] = "node-a".into();
+    ns.create(bare_pod("intruder", template));
+    ns.pod("intruder").await_ready();
+}
+
+#[test]
+fn a_second_pod_that_starts_on_the_volume_during_the_run_keeps_it() {
+    let (ns, original) = stuck_db("intruder", lopsided_db());
+    let (claim, lab, first) = (ns.get("pvc", "data-db-0"), ns.clone(), FirstTime::default());
+
+    let (output, _) = disturbed(&ns, "rollback --delete-unused -y", move |request, _| {
+        if request.is_write() && request.path.contains("/persistentvolumes/") && first.is_now() {
+            start_intruder(&lab);
+        }
+        Verdict::Forward
+    });
+
+    output.exits(1).says("pod/intruder names it too");
+    assert_eq!(identities(&ns)["data-db-0"], uid(&claim));
+    assert_on_volume(&ns, "data-db-0", &original);
+    assert_tidy(&ns);
+}
+
+#[test]
+fn a_second_pod_that_wins_the_race_with_the_delete_gets_the_claim_back_on_its_volume() {
+    let (ns, original) = stuck_db("race", lopsided_db());
+    let (lab, first, noticed) = (ns.clone(), FirstTime::default(), FirstTime::default());
+
+    let (output, _) = disturbed(&ns, "rollback --delete-unused -y", move |request, _| {
+        if deletes_claim(request) && first.is_now() {
+            start_intruder(&lab);
+        } else if request.body.to_string().contains("began to use") && noticed.is_now() {
+            lab.delete("pod", "intruder");
+        }
+        Verdict::Forward
+    });
+
+    output.exits(1).says("pod/intruder began to use pvc/data-db-0");
+    assert_on_volume(&ns, "data-db-0", &original);
+    assert_tidy(&ns);
+}
