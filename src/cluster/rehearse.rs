@@ -103,18 +103,16 @@ pub async fn swap(
     let mark = Patch::if_same(&seen, writes::mark(set, OPERATION));
     let (marked, deleted, created, twin, dependents) = future::join5(
         dry.patch(Kind::StatefulSet, set.name(), &mark),
-        delete(&dry, Kind::StatefulSet, &seen),
+        dry.delete(Kind::StatefulSet, &seen, Propagation::Orphan),
         dry.create(Kind::StatefulSet, interim.clone()),
         dry.create(Kind::StatefulSet, twin),
         survey::dependents(api, set),
     )
     .await;
-    let created = match created {
-        Err(error) if error.cause == Cause::Conflict => Ok(Value::Null),
-        other => verdict(other)?,
-    };
+
     let (dependents, unsearched) = dependents?;
-    let (marked, deleted, twin) = (verdict(marked)?, verdict(deleted)?, verdict(twin)?);
+    let (marked, deleted, created, twin) =
+        (verdict(marked)?, verdict(deleted)?, verdict(created)?, verdict(twin)?);
     Ok(SwapRehearsal { interim, marked, deleted, created, twin, dependents, unsearched })
 }
 
@@ -147,7 +145,7 @@ pub fn outage(
             json::put(&mut twin, &["metadata", "name"], json!(twin_name(&claim.name)));
             let (retained, deleted, twin) = future::join3(
                 dry.patch(Kind::PersistentVolume, &volume, &retain),
-                delete(&dry, Kind::PersistentVolumeClaim, &claim),
+                dry.delete(Kind::PersistentVolumeClaim, &claim, Propagation::Background),
                 dry.create(Kind::PersistentVolumeClaim, twin),
             )
             .await;
@@ -169,16 +167,8 @@ pub async fn prune(api: &Api, volume: &Seen, disposal: Disposal) -> Result<Verdi
     let (dry, kind) = (api.rehearsing(), Kind::PersistentVolume);
     verdict(match disposal {
         Disposal::Erase => dry.patch(kind, &volume.name, &Patch::if_same(volume, writes::erase())).await,
-        Disposal::Forget => delete(&dry, kind, volume).await,
+        Disposal::Forget => dry.delete(kind, volume, Propagation::Background).await,
     })
-}
-
-async fn delete(dry: &Api, kind: Kind, seen: &Seen) -> Result<Value, ApiError> {
-    match dry.delete(kind, seen, Propagation::Orphan).await {
-        // Authorized, but the status has moved on since it was read. The real delete looks again.
-        Err(error) if error.cause == Cause::Conflict => Ok(Value::Null),
-        other => other,
-    }
 }
 
 /// As close to the name as possible, since webhooks may match on a prefix. Pod labels cap it at 52.
@@ -192,6 +182,8 @@ fn verdict(answer: Result<Value, ApiError>) -> Result<Verdict, ApiError> {
     match answer {
         Ok(object) => Ok(Ok(object)),
         Err(error) if matches!(error.cause, Cause::Forbidden | Cause::Invalid) => Ok(Err(error.message)),
+        // The name is taken, as expected, or the object has changed since it was read. The run looks again.
+        Err(error) if matches!(error.cause, Cause::NotFound | Cause::Conflict) => Ok(Ok(Value::Null)),
         Err(error) => Err(error),
     }
 }

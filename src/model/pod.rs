@@ -13,6 +13,7 @@ pub struct Pod {
     pub node: Option<String>,
     /// It has succeeded or failed, so its containers have stopped for good.
     pub ended: bool,
+    pub running: bool,
     pub ready: bool,
     /// The scheduler's message, when it found no node.
     pub unschedulable: Option<String>,
@@ -54,6 +55,7 @@ impl Pod {
         Self {
             node: raw.text("/spec/nodeName"),
             ended: matches!(raw.at("/status/phase").as_str(), Some("Succeeded" | "Failed")),
+            running: raw.at("/status/phase") == "Running",
             ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
             unschedulable: condition("PodScheduled")
                 .filter(|scheduled| scheduled["status"] == "False")

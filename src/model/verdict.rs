@@ -8,7 +8,8 @@ use super::journal::swap::Dependent;
 use super::kind::Kind;
 use super::size::Size;
 
-/// The object as it would be stored, or the server's reason for refusing.
+/// The object as it would be stored, or the server's reason for refusing. Null if it had no
+/// objection and nothing to show.
 pub type Verdict = Result<Value, String>;
 
 #[derive(Clone, Debug, Default)]

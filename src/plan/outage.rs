@@ -28,6 +28,7 @@ pub fn blockers(rehearsal: &OutageRehearsal) -> Vec<Blocker> {
         let changed = rebind
             .twin
             .iter()
+            .filter(|twin| !twin.is_null())
             .flat_map(|twin| json::differences("spec", rebind.body.at("/spec"), twin.at("/spec")));
         if let fields @ [_, ..] = changed.collect::<Vec<_>>().as_slice() {
             let message =

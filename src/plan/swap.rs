@@ -116,8 +116,9 @@ fn objections(workload: &Workload, set: &Set, rehearsal: &SwapRehearsal) -> Vec<
     let on_create = rehearsal
         .twin
         .iter()
+        .filter(|twin| !twin.is_null())
         .map(|twin| json::differences("spec", &rehearsal.interim["spec"], &twin["spec"]));
-    let on_update = rehearsal.marked.iter().map(|marked| {
+    let on_update = rehearsal.marked.iter().filter(|marked| !marked.is_null()).map(|marked| {
         json::differences("spec.template", set.raw.at("/spec/template"), marked.at("/spec/template"))
     });
     if let Some(fields) = on_create.chain(on_update).find(|fields| !fields.is_empty()) {

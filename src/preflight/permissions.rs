@@ -58,7 +58,7 @@ fn needs(subject: &Subject) -> Vec<Need> {
         .collect();
     if !recreated.is_empty() {
         needs.push(need(&["create"], Kind::PersistentVolumeClaim, &[]));
-        needs.push(need(&["delete"], Kind::PersistentVolumeClaim, &recreated));
+        needs.push(need(&["patch", "delete"], Kind::PersistentVolumeClaim, &recreated));
         needs.push(need(&["get", "list", "watch", "patch"], Kind::PersistentVolume, &[]));
     }
     if goal.rollback.is_some() {
@@ -80,7 +80,10 @@ pub fn check(plan: &mut Plan, subject: &Subject) {
         for verb in need.verbs {
             match may(subject, &need, verb) {
                 Some(true) => {}
-                Some(false) => denied.entry((need.kind, need.subresource)).or_default().push(*verb),
+                Some(false) => {
+                    let verbs = denied.entry((need.kind, need.subresource)).or_default();
+                    verbs.extend(Some(*verb).filter(|verb| !verbs.contains(verb)));
+                }
                 None => is_unknown = true,
             }
         }

@@ -12,4 +12,7 @@ mod resize;
 mod rollback;
 mod scenarios;
 mod status;
+mod stored;
 pub mod support;
+mod support;
+mod sweep;

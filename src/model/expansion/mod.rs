@@ -106,7 +106,9 @@ pub fn diagnose(snapshot: &Snapshot, claim: &Claim) -> Expansion {
     match claim.stage {
         Some(ControllerInProgress | ControllerInfeasible) => in_controller(snapshot, claim),
         Some(NodePending | NodeInProgress | NodeInfeasible) => on_node(snapshot, claim),
-        None if claim.capacity >= claim.request => Expansion::plain(State::Complete),
+        None if claim.capacity >= claim.request => {
+            unmountable(snapshot, claim).unwrap_or(Expansion::plain(State::Complete))
+        }
         None if filesystem_pending => on_node(snapshot, claim),
         None if claim.condition("Resizing").is_some() => in_controller(snapshot, claim),
         None => Expansion::plain(State::Unanswered),
@@ -154,7 +156,7 @@ fn on_node(snapshot: &Snapshot, claim: &Claim) -> Expansion {
     let infeasible = claim.stage == Some(ResizeStage::NodeInfeasible);
     // NodeResizeInfeasible comes and goes as the resizer retries; the condition stays.
     let recorded = claim.condition("NodeResizeError").and_then(|error| error.message.as_deref());
-    let volume = format!("{:?}", claim.volume.as_deref().unwrap_or_default());
+
     let since = claim.condition("FileSystemResizePending").and_then(|pending| pending.since);
     let latest = snapshot
         .users(claim.name())
@@ -162,7 +164,7 @@ fn on_node(snapshot: &Snapshot, claim: &Claim) -> Expansion {
         .filter(|event| {
             event.reason == "VolumeResizeFailed" || event.message.contains("while expanding volume")
         })
-        .filter(|event| event.message.contains(&volume) && event.is_after(claim.requested_at.max(since)))
+        .filter(|event| names_volume(event, claim) && event.is_after(claim.requested_at.max(since)))
         // While the stage is still pending, the kubelet has not tried this size.
         .filter(|_| claim.stage != Some(ResizeStage::NodePending))
         .max_by_key(|event| event.last);
@@ -182,6 +184,35 @@ fn on_node(snapshot: &Snapshot, claim: &Claim) -> Expansion {
     };
     Expansion { state, message: Some(drivers_words(text)), from_events: recorded.is_none() && !infeasible }
 }
+
+/// A claim that was rebound by hand looks healthy, but its PV still has the failed size, which the
+/// kubelet tries at every mount.
+fn unmountable(snapshot: &Snapshot, claim: &Claim) -> Option<Expansion> {
+    if snapshot.volume_of(claim).is_some_and(|volume| volume.size <= claim.capacity)
+        || claim.allocated.is_some()
+    {
+        return None;
+    }
+    let events = snapshot
+        .users(claim.name())
+        .filter(|pod| !pod.running)
+        .flat_map(|pod| snapshot.events_about(&pod.meta.uid));
+    let failure = events
+        .filter(|event| event.message.contains(AT_MOUNT) && names_volume(event, claim))
+        .max_by_key(|event| event.last)?;
+    Some(Expansion {
+        state: State::NodeFailed,
+        message: Some(drivers_words(&failure.message)),
+        from_events: true,
+    })
+}
+
+fn names_volume(event: &Event, claim: &Claim) -> bool {
+    claim.volume.as_ref().is_some_and(|volume| event.message.contains(&format!("{volume:?}")))
+}
+
+/// In the kubelet's event for a mount that an expansion has failed.
+const AT_MOUNT: &str = "while expanding volume";
 
 /// Drivers wrap these in `Internal`, so only the text tells them from a rejection.
 const COOLDOWN: &[&str] =

@@ -19,6 +19,7 @@ use swap::Swap;
 
 use super::kind::Kind;
 use super::note::Command;
+use super::parked::Parked;
 use super::restart::StoppedPod;
 use super::size::Size;
 use super::target::{Target, Workload};
@@ -166,6 +167,27 @@ impl Journal {
         self.progress.swap.is_none()
             && self.progress.outage.is_none()
             && self.progress.relocating.releasing.is_empty()
+    }
+
+    /// Whether every step that it has begun is one that its goal, and so its plan, shows.
+    fn stays_within_goal(&self) -> bool {
+        let Self { goal, progress, .. } = self;
+        let pods = || goal.rollback.iter().flat_map(|rollback| &rollback.pods);
+        let placed = |claim: &str| pods().find_map(|pod| pod.claims.get(claim));
+        let may_release = |claim: &str| {
+            placed(claim).is_some_and(|placed| !placed.was_bound || goal.releases().any(|name| name == claim))
+        };
+        let may_rebind =
+            |claim: &str| goal.rebinds().any(|wanted| wanted.name == claim) || may_release(claim);
+        let is_as_planned = |mark: &Parked| {
+            may_release(&mark.claim)
+                && placed(&mark.claim).is_some_and(|p| p.evidence.usage == mark.evidence.usage)
+        };
+        progress.outage.iter().all(|outage| {
+            (outage.pod.is_none() || goal.allow_restart)
+                && outage.rebinds.iter().all(|r| may_rebind(&r.claim))
+        }) && progress.relocating.releasing.iter().all(|release| is_as_planned(&release.mark))
+            && (progress.swap.is_none() || goal.route.is_some())
     }
 
     /// Whether following it can do more than grow claims and copy a live StatefulSet.

@@ -27,7 +27,9 @@ pub enum Unreadable {
     Newer(u64),
     #[error("it is damaged: {0}")]
     Damaged(String),
-    #[error("it describes something other than the workload that it is stored for")]
+    #[error(
+        "it describes something other than the workload that it is stored for, or steps beyond its own goal"
+    )]
     Misplaced,
 }
 
@@ -78,7 +80,7 @@ fn read(config_map: &Value) -> Result<Journal, Unreadable> {
         && progress.relocating.releasing.iter().all(is_its_own)
         && rebinds.all(|rebind| rebind.saved.iter().all(|saved| is_named(saved, &rebind.claim)))
         && blueprints.all(|blueprint| workload.set_name().is_some_and(|name| is_named(&blueprint.set, name)));
-    in_place.then_some(journal).ok_or(Unreadable::Misplaced)
+    (in_place && journal.stays_within_goal()).then_some(journal).ok_or(Unreadable::Misplaced)
 }
 
 /// The name of a workload's journal ConfigMap, and of its Lease.

@@ -64,13 +64,19 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// After a rebind by hand, only the PV still has it.
+    pub fn failed_size(&self) -> Size {
+        let charge = self.claim.charge();
+        self.volume.filter(|_| charge <= self.claim.capacity).map_or(charge, |volume| volume.size)
+    }
+
     pub fn explain(&self) -> String {
         let claim = self.claim;
         let mut text = format!(
             "pvc/{} has {} and asked for {}: {}.",
             claim.name(),
             claim.capacity,
-            claim.charge(),
+            self.failed_size(),
             self.expansion.in_words()
         );
         if self.is_only_a_number() {
@@ -87,7 +93,7 @@ impl<'a> Case<'a> {
             // A controller that was really called needs its secret, and answers with a size of its own.
             volume.is_node_local()
                 && volume.raw.at("/spec/csi/controllerExpandSecretRef").is_null()
-                && volume.size == self.claim.charge()
+                && volume.size == self.failed_size()
         };
         self.expansion.state == State::NodeFailed
             && mentions(message, ABOUT_ROOM)
@@ -110,7 +116,7 @@ impl<'a> Case<'a> {
     /// `None` when it would be a guess.
     pub fn target(&self, sizes: &Sizes) -> Option<Size> {
         let claim = self.claim;
-        let between = |size: &Size| claim.capacity < *size && *size < claim.charge();
+        let between = |size: &Size| claim.capacity < *size && *size < self.failed_size();
         match sizes {
             Sizes::One(spec) => Some(spec.resolve(claim.capacity)),
             Sizes::Current => Some(claim.capacity),
@@ -128,10 +134,10 @@ impl<'a> Case<'a> {
                 format!("{new} is less than the {now} that pvc/{name} has, and volumes cannot shrink"),
             ));
         }
-        if to >= claim.charge() {
+        if to >= self.failed_size() {
             return Err((
                 Reason::ExpansionFailed,
-                format!("{to} is no less than the {} at which pvc/{name} failed", claim.charge()),
+                format!("{to} is no less than the {} at which pvc/{name} failed", self.failed_size()),
             ));
         }
         let on_node = self.expansion.state == State::NodeFailed;

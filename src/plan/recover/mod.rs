@@ -165,7 +165,7 @@ fn corrected_templates(set: &Set, routes: &[(&Case, Size, Route)]) -> BTreeMap<S
     let mut templates = BTreeMap::new();
     for (case, to, _) in routes {
         if let Some((template, _)) =
-            set.slot_of(case.claim.name()).filter(|(t, _)| t.size >= case.claim.charge())
+            set.slot_of(case.claim.name()).filter(|(t, _)| t.size >= case.failed_size())
         {
             let change =
                 templates.entry(template.name.clone()).or_insert(Change { from: template.size, to: *to });
@@ -219,9 +219,7 @@ fn row(snapshot: &Snapshot, claim: &Claim, wanted: Option<&ClaimGoal>) -> Row {
     let wanted = wanted.filter(|wanted| wanted.action != Action::Keep);
     let state = diagnose(snapshot, claim).state;
     let note = match wanted.map(|wanted| wanted.action) {
-        Some(Action::Rebind { .. }) => {
-            format!("re-created on the same volume, instead of {}", claim.charge())
-        }
+        Some(Action::Rebind { .. }) => "re-created on the same volume".into(),
         Some(_) => format!("lowered from {}, with no downtime", claim.charge()),
         None if state == State::Complete => "healthy".into(),
         None => format!("requests {}; {}", claim.request, state.in_words()),

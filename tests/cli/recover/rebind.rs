@@ -1,6 +1,6 @@
 //! Re-creating a claim on its volume.
 
-use lab::{Admission, Grant, Lab, Namespace, Verdict, eventually};
+use lab::{Admission, Grant, Lab, Namespace, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -170,46 +170,22 @@ fn a_bare_pod_or_a_shared_claim_is_refused_with_what_to_do_first() {
     volume(&ns, line).exits(3).says("Stop all but one of them first");
 }
 
-/// Kills a rebind after its first write, then another after its next, and so on to the last.
-fn after_each_write(hint: &str, first: usize, then: &str) {
-    let ns = running(hint, fragile_db(1, "standard"));
-    let original = volume_of(&ns, "data-db-0");
-    for count in (first..).step_by(2) {
-        if request(&ns, "data-db-0") == "1Gi" {
-            set_request(&ns, "data-db-0", "1000Gi");
-            ns.wait_for("pvc", "data-db-0", "has failed", |claim| {
-                claim["status"].to_string().contains("Infeasible")
-            });
-        }
-        if !killed_at(&ns, REBIND, count) {
-            return assert!(count > 15, "only {count} writes were tried");
-        }
+#[test]
+fn a_kill_before_or_after_the_delete_is_finished_by_resume_and_made_safe_by_abort() {
+    for (is_last, then, size) in [
+        (evicts as fn(&lab::Request) -> bool, "resume db -y", "1Gi"),
+        (evicts, "resume db --abort -y", "1000Gi"),
+        (deletes_claim, "resume db --abort -y", "1Gi"),
+    ] {
+        let ns = failed("kill", 1);
+        let original = volume_of(&ns, "data-db-0");
+        killed_after(&ns, REBIND, is_last);
+
         volume(&ns, then).exits(0);
-        eventually("no pod is stopping", || {
-            ns.list("pods").iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null())
-        });
+
         assert_in_service(&ns, &original);
+        assert_eq!(request(&ns, "data-db-0"), size);
     }
-}
-
-#[test]
-fn after_a_kill_at_any_odd_write_resume_finishes() {
-    after_each_write("kill-resume", 1, "resume db -y");
-}
-
-#[test]
-fn after_a_kill_at_any_even_write_the_same_command_finishes() {
-    after_each_write("kill-again", 2, REBIND);
-}
-
-#[test]
-fn after_a_kill_at_any_odd_write_abort_returns_the_pod_to_service() {
-    after_each_write("kill-abort", 1, "resume db --abort -y");
-}
-
-#[test]
-fn after_a_kill_at_any_even_write_abort_returns_the_pod_to_service() {
-    after_each_write("kill-abort", 2, "resume db --abort -y");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use crate::support::*;
 #[test]
 fn one_claim_grows_first_the_template_last_and_a_second_run_does_nothing() {
     let ns = running("order", db(3, "standard"));
+    let_kubelets_settle();
     let (before, lab) = (identities(&ns), ns.clone());
 
     let (output, requests) = disturbed(&ns, "resize sts/db 2Gi -y", move |request, _| {
@@ -195,6 +196,7 @@ fn the_edit_role_in_one_namespace_is_enough() {
 #[test]
 fn a_refusal_to_annotate_the_pod_only_costs_time() {
     let ns = running("no-wake", db(1, "standard"));
+    let_kubelets_settle();
     let pod = ns.pod("db-0");
 
     let (output, _) = disturbed(&ns, "resize db 2Gi -y", move |request, _| {

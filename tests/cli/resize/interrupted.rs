@@ -19,39 +19,6 @@ fn assert_whole(ns: &Namespace) {
     assert_tidy(ns);
 }
 
-/// Kills a resize after its first write, then another after its second, and so on to the last.
-fn after_each_write(hint: &str, then: impl Fn(&Namespace, u64)) {
-    let ns = running(hint, fragile_db(1, "standard"));
-    let before = identities(&ns);
-    for count in 1.. {
-        let size = count as u64 + 1;
-        if !killed_at(&ns, &format!("resize db {size}Gi -y"), count) {
-            return assert!(count > 15, "only {count} writes were tried");
-        }
-        then(&ns, size);
-        assert_whole(&ns);
-        assert_eq!(identities(&ns), before, "after write {count}");
-    }
-}
-
-#[test]
-fn after_a_kill_at_any_write_the_same_command_finishes() {
-    after_each_write("kill-again", |ns, size| {
-        volume(ns, &format!("resize db {size}Gi -y")).exits(0);
-        assert_resized(ns, "db", &format!("{size}Gi"));
-    });
-}
-
-#[test]
-fn after_a_kill_at_any_write_abort_returns_the_workload_to_service() {
-    after_each_write("kill-abort", |ns, size| {
-        volume(ns, "resume db --abort -y").exits(0);
-        assert_whole(ns);
-        // So that the next round starts from a set at rest.
-        volume(ns, &format!("resize db {size}Gi -y")).exits(0);
-    });
-}
-
 #[test]
 fn a_lost_answer_to_every_write_is_settled_by_reading() {
     let ns = running("lost", fragile_db(2, "standard"));

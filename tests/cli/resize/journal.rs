@@ -65,6 +65,7 @@ fn a_forged_damaged_or_newer_journal_creates_nothing() {
         ),
         (forged(&format!("{set}/metadata/name"), json!("other")), "something other than the workload"),
         (forged("/workload/namespace", json!("kube-system")), "something other than the workload"),
+        (forged("/goal/route", Value::Null), "steps beyond its own goal"),
         (forged("/formatVersion", json!(999)), "newer release"),
         (genuine[..genuine.len() / 2].to_owned(), "damaged"),
     ] {

@@ -1,5 +1,6 @@
 //! The main scenarios, which also run on real kubelets and on the oldest supported Kubernetes.
 
+mod kills;
 mod offline;
 mod recover;
 mod resize;

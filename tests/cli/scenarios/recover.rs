@@ -1,7 +1,7 @@
 //! Each recorded way in which an expansion fails, and the way out, as seen from inside the pod.
 
 use lab::{Data, Lab, MI, Namespace, bytes};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -21,6 +21,15 @@ impl Failed {
             (ns.pod("db-0").data("/data"), volume_of(&ns, "data-db-0"), ns.pod("db-0").uid());
         fail_expansion(&ns, "data-db-0", "1000Gi");
         Self { ns, data, volume, pod }
+    }
+
+    fn await_failed_mount(&self) {
+        lab::eventually("the new pod cannot mount", || {
+            self.ns
+                .list("events")
+                .iter()
+                .any(|event| text(event, "/message").contains("failed while expanding volume"))
+        });
     }
 
     fn can_lower(&self) -> bool {
@@ -85,13 +94,29 @@ fn going_back_after_a_failure_on_the_node_puts_the_size_of_the_pv_back() {
 fn a_pod_that_was_restarted_and_cannot_mount_is_brought_back() {
     let failed = Failed::on(Lab::shared(), "node-only");
     failed.ns.delete("pod", "db-0");
-    lab::eventually("the new pod cannot mount", || {
-        failed
-            .ns
-            .list("events")
-            .iter()
-            .any(|event| text(event, "/message").contains("failed while expanding volume"))
-    });
+    failed.await_failed_mount();
+    failed.recovers("current", "failed on the node", true);
+}
+
+#[test]
+fn a_pod_that_cannot_mount_after_the_documented_manual_recovery_is_brought_back() {
+    let failed = Failed::on(Lab::shared(), "node-only");
+    let (ns, pv) = (&failed.ns, name(&failed.volume));
+    let policy =
+        |policy: &str| ns.patch("pv", pv, json!({"spec": {"persistentVolumeReclaimPolicy": policy}}));
+    policy("Retain");
+    // Its policy deletes the claim.
+    scale(ns, "db", 0);
+    ns.wait_for("pv", pv, "is Released", |volume| volume["status"]["phase"] == "Released");
+    ns.patch("pv", pv, json!({"spec": {"claimRef": {"uid": null, "resourceVersion": null}}}));
+    let mut again = claim("data-db-0", "node-only");
+    again["spec"]["volumeName"] = pv.into();
+    ns.create(again);
+    ns.wait_for("pvc", "data-db-0", "is Bound", |claim| claim["status"]["phase"] == "Bound");
+    policy("Delete");
+    ns.patch("statefulset", "db", json!({"spec": {"replicas": 1}}));
+    failed.await_failed_mount();
+
     failed.recovers("current", "failed on the node", true);
 }
 

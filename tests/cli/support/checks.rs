@@ -69,15 +69,20 @@ pub fn assert_resized(ns: &Namespace, set: &str, size: &str) {
     assert_tidy(ns);
 }
 
-/// No journal, lock, annotation or finalizer of the tool's is left.
+/// Every journal, lock, annotation and finalizer of the tool's in the namespace.
+pub fn leftovers(ns: &Namespace) -> Vec<String> {
+    let objects =
+        ["configmaps", "leases", "statefulsets", "pods", "pvc"].into_iter().flat_map(|kind| ns.list(kind));
+    let metadata = objects.map(|mut object| {
+        object["metadata"]["managedFields"].take();
+        object["metadata"].to_string()
+    });
+    metadata.filter(|metadata| metadata.contains("kubectl-volume")).collect()
+}
+
 #[track_caller]
 pub fn assert_tidy(ns: &Namespace) {
-    for kind in ["configmaps", "leases", "statefulsets", "pods", "pvc"] {
-        for mut object in ns.list(kind) {
-            object["metadata"]["managedFields"].take();
-            assert!(!object["metadata"].to_string().contains("kubectl-volume"), "left behind: {object:#}");
-        }
-    }
+    assert_eq!(leftovers(ns), [""; 0]);
 }
 
 pub fn has_journal(ns: &Namespace) -> bool {

@@ -153,3 +153,8 @@ pub fn assert_parked(ns: &Namespace, original: &Value) {
     assert_eq!(volume["metadata"]["labels"]["kubectl-volume.io/parked-from"], ns.name());
     assert!(volume["metadata"]["annotations"]["kubectl-volume.io/operation"].is_null());
 }
+
+/// Waits out the sync that follows a pod's start, after which only a wake-up makes its kubelet look.
+pub fn let_kubelets_settle() {
+    std::thread::sleep(std::time::Duration::from_secs(3));
+}

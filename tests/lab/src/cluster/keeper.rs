@@ -38,7 +38,13 @@ pub(crate) struct Keeper {
     shell: Child,
     /// Leads the group. The shell cannot, since it has to survive killing the group.
     leader: Child,
-    members: Mutex<Vec<(String, Child)>>,
+    members: Mutex<Vec<Member>>,
+}
+
+struct Member {
+    name: String,
+    command: Command,
+    child: Child,
 }
 
 impl Keeper {
@@ -65,10 +71,25 @@ impl Keeper {
         &self.dir
     }
 
-    /// Starts a process in the group, with its output in `NAME.log`.
+    /// Starts a process in the group, with its output in `NAME.log`. It keeps the command, to restart it.
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<()> {
         let child = self.adopt(name, command)?;
-        self.members.lock().unwrap_or_else(PoisonError::into_inner).push((name.to_owned(), child));
+        let member =
+            Member { name: name.to_owned(), command: std::mem::replace(command, Command::new("")), child };
+        self.members.lock().unwrap_or_else(PoisonError::into_inner).push(member);
+        Ok(())
+    }
+
+    /// Kills a spawned process, and starts it again as it was.
+    pub fn restart(&self, name: &str) -> Result<()> {
+        let mut members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
+        let member = members
+            .iter_mut()
+            .find(|member| member.name == name)
+            .with_context(|| format!("{name} is not running"))?;
+        member.child.kill()?;
+        member.child.wait()?;
+        member.child = self.adopt(name, &mut member.command)?;
         Ok(())
     }
 
@@ -97,8 +118,8 @@ impl Keeper {
     /// Fails, once, for a spawned process that has ended.
     pub fn check(&self) -> Result<()> {
         let mut members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
-        let ended = members.iter_mut().position(|(_, child)| !matches!(child.try_wait(), Ok(None)));
-        match ended.map(|index| members.remove(index).0) {
+        let ended = members.iter_mut().position(|member| !matches!(member.child.try_wait(), Ok(None)));
+        match ended.map(|index| members.remove(index).name) {
             Some(name) => anyhow::bail!("{name} has ended:\n{}", self.log_tail(&name)),
             None => Ok(()),
         }
@@ -121,8 +142,8 @@ impl Drop for Keeper {
         // `wait` closes the child's stdin first, which is the shell's cue.
         let _ = self.shell.wait();
         let _ = self.leader.wait();
-        for (_, member) in self.members.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            let _ = member.wait();
+        for member in self.members.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            let _ = member.child.wait();
         }
     }
 }

@@ -112,6 +112,23 @@ impl Lab {
         matches!(self.0.nodes, Nodes::Real)
     }
 
+    /// Kills the API server, and returns once a new one is ready. For a lab of the caller's own.
+    pub fn restart_api_server(&self) {
+        let plane = &self.0.plane;
+        let restart = async {
+            plane.keeper.restart("kube-apiserver")?;
+            plane
+                .wait_until("kube-apiserver", "the API server is back", async || {
+                    plane.api.get("/readyz").await.is_ok()
+                })
+                .await
+        };
+        self.0
+            .runtime
+            .block_on(restart)
+            .unwrap_or_else(|error| panic!("cannot restart the API server: {error:#}"));
+    }
+
     /// A new namespace called `hint`, or `hint-2` and so on if that name has been used.
     pub fn namespace(&self, hint: &str) -> Namespace {
         Namespace::open(self.clone(), self.unique_name(hint))

@@ -24,6 +24,8 @@ use crate::{
 
 /// A kubelet syncs an untouched pod this often, plus up to half as much again.
 const SYNC_PERIOD: Duration = Duration::from_secs(60);
+/// It also syncs a pod once more when it has seen the containers start, which it looks for every second.
+const START_UP_SYNC: Duration = Duration::from_secs(1);
 /// A pod shows as ended a little before its volumes are free, and callers must cope with that.
 const UNMOUNT_DELAY: Duration = Duration::from_millis(200);
 /// What a shell exits with on SIGTERM.
@@ -81,7 +83,7 @@ impl Worker {
         if let Some(code) = exits_by_itself(&self.pod) {
             return code;
         }
-        let mut next_sync = Instant::now() + sync_period();
+        let mut next_sync = Instant::now() + START_UP_SYNC;
         loop {
             let due = tokio::select! {
                 () = sleep_until(next_sync) => true,

@@ -1,0 +1,20 @@
+//! A sample of the sweep's kills. On real nodes its checker also verifies the data's checksums.
+
+use crate::sweep::case::{Case, Fault};
+use crate::sweep::operation::Operation;
+
+fn kills(operation: Operation) {
+    let mut cases = Case::all(operation);
+    cases.retain(|case| matches!(case.fault, Fault::KillBefore | Fault::KillAfter));
+    assert!(Case::sample(cases, 3).iter().filter(|case| case.run()).count() > 0);
+}
+
+#[test]
+fn a_killed_rebind_keeps_the_data() {
+    kills(Operation::Rebind);
+}
+
+#[test]
+fn a_killed_offline_resize_keeps_the_data() {
+    kills(Operation::OfflineResize);
+}

@@ -1,0 +1,143 @@
+//! One fault at one write, and what is run afterwards.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use lab::{Request, Verdict};
+
+use super::checker::Expectation;
+use super::operation::Operation;
+use crate::support::*;
+
+const SEED: u64 = 1;
+const AGAIN_OR_ABORT: [&[Then]; 2] = [&[Then::Again], &[Then::Abort]];
+/// The product's patience with a request, and the stall that outlasts it.
+const REQUEST_TIMEOUT: u64 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    KillBefore,
+    KillAfter,
+    LoseAnswer,
+    Answer(u16),
+    Stall,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Then {
+    Again,
+    Abort,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct Case {
+    pub operation: Operation,
+    pub fault: Fault,
+    /// Such as `PATCH persistentvolumeclaims`, and which of those.
+    write: (String, usize),
+    then: &'static [Then],
+}
+
+/// Leaves out the names, which differ from run to run.
+fn kind_of_write(request: &Request) -> String {
+    let path = request.path.split_once("/namespaces/").map_or_else(
+        || request.path.trim_start_matches("/api/v1/"),
+        |(_, rest)| rest.split_once('/').map_or(rest, |(_, path)| path),
+    );
+    format!("{} {}", request.method, path.split('/').step_by(2).collect::<Vec<_>>().join("/"))
+}
+
+impl Case {
+    pub const PER_WRITE: usize = 9;
+
+    /// Finds the writes by recording a clean run, which must pass the checker too.
+    pub fn all(operation: Operation) -> Vec<Self> {
+        let (ns, before) = operation.prepare();
+        let (output, writes) = recorded(&ns, operation.line());
+        output.exits(0);
+        assert_eq!(before.violations(&ns, Expectation::Finished), [""; 0]);
+        let kinds: Vec<_> = writes
+            .iter()
+            .filter(|w| is_step(w) && w.status.is_some_and(|s| s < 300))
+            .map(kind_of_write)
+            .collect();
+        let killed = [Fault::KillBefore, Fault::KillAfter]
+            .into_iter()
+            .flat_map(|fault| AGAIN_OR_ABORT.map(|then| (fault, then)));
+        // The process outlives these, so one cluster serves for both of the commands that follow.
+        let survived =
+            [Fault::LoseAnswer, Fault::Answer(409), Fault::Answer(429), Fault::Answer(500), Fault::Stall];
+        let faults: Vec<_> =
+            killed.chain(survived.map(|fault| (fault, &[Then::Abort, Then::Again][..]))).collect();
+        assert_eq!(faults.len(), Self::PER_WRITE);
+        let cases = kinds.iter().enumerate().flat_map(|(index, kind)| {
+            let write = (kind.clone(), kinds[..index].iter().filter(|earlier| *earlier == kind).count());
+            faults.iter().map(move |&(fault, then)| Self { operation, fault, write: write.clone(), then })
+        });
+        cases.collect()
+    }
+
+    /// The same ones on every run.
+    pub fn sample(mut cases: Vec<Self>, count: usize) -> Vec<Self> {
+        cases.sort_by_cached_key(|case| {
+            let mut hasher = DefaultHasher::new();
+            (SEED, case).hash(&mut hasher);
+            hasher.finish()
+        });
+        cases.truncate(count);
+        cases
+    }
+
+    /// Returns whether the fault met its write. A run can need fewer writes than the recorded one.
+    pub fn run(&self) -> bool {
+        let (ns, before) = self.operation.prepare();
+        let (seen, fault, (kind, index)) = (Arc::new(AtomicUsize::new(0)), self.fault, self.write.clone());
+        let count = Arc::clone(&seen);
+        let timeout = if fault == Fault::Stall { REQUEST_TIMEOUT } else { 30 };
+        let line =
+            format!("{} --lease-seconds=1 --request-timeout={timeout}s --timeout=2m", self.operation.line());
+
+        let (first, _) = disturbed(&ns, &line, move |request, process| {
+            let is_it = is_step(request)
+                && kind_of_write(request) == kind
+                && count.fetch_add(1, Ordering::SeqCst) == index;
+            if is_it { inflict(fault, process.clone()) } else { Verdict::Forward }
+        });
+
+        let is_met = seen.load(Ordering::SeqCst) > index;
+        let is_killed = is_met && matches!(fault, Fault::KillBefore | Fault::KillAfter);
+        // On a busy machine, the short timeout can also catch a read before the first write.
+        let is_expected = first.code == (!is_killed).then_some(0) || (fault == Fault::Stall && !is_met);
+        assert!(is_expected, "{self:?}\n{first}");
+        for then in self.then {
+            let (line, expectation) = match then {
+                Then::Again => (self.operation.line(), Expectation::Finished),
+                Then::Abort => ("resume db --abort -y", Expectation::InService),
+            };
+            let output = volume(&ns, line);
+            assert_eq!(output.code, Some(0), "{self:?}\n{first}\n{output}");
+            assert_eq!(before.violations(&ns, expectation), [""; 0], "{self:?}\n{first}\n{output}");
+        }
+        // Keeps the lab's load level over a thousand cases.
+        ns.delete("statefulset", "db");
+        is_met
+    }
+}
+
+fn inflict(fault: Fault, process: Process) -> Verdict {
+    match fault {
+        Fault::KillBefore => {
+            process.signal("KILL");
+            Verdict::Drop
+        }
+        Fault::KillAfter => Verdict::forward_then(move || process.signal("KILL")),
+        Fault::LoseAnswer => Verdict::LoseAnswer,
+        Fault::Answer(code) => Verdict::refuse(code, "injected"),
+        Fault::Stall => {
+            std::thread::sleep(Duration::from_secs(REQUEST_TIMEOUT + 1));
+            Verdict::Forward
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The promises, checked from the cluster and the disks alone. It shares no code with the product.
+
+use lab::{Data, Disk, History, Namespace, bytes};
+use serde_json::Value;
+
+use super::operation::Operation;
+use crate::support::*;
+
+const CLAIM: &str = "data-db-0";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expectation {
+    Finished,
+    /// As it was, as it was meant to become, or anywhere safe in between.
+    InService,
+}
+
+pub struct Before {
+    operation: Operation,
+    set: Value,
+    pod: Value,
+    volume: Value,
+    disk: Disk,
+    /// The disk that the claim had first, which differs only after a rollback.
+    first_disk: Disk,
+    data: Option<Data>,
+    claims: History,
+}
+
+impl Before {
+    pub fn take(ns: &Namespace, operation: Operation, first_disk: Disk) -> Self {
+        let is_writing = !matches!(operation, Operation::Rollback | Operation::Prune);
+        Self {
+            operation,
+            set: ns.get("statefulset", "db"),
+            pod: ns.get("pod", "db-0"),
+            volume: volume_of(ns, CLAIM),
+            disk: ns.disk(CLAIM),
+            first_disk,
+            data: is_writing.then(|| ns.pod("db-0").data("/data")),
+            claims: ns.history("pvc"),
+        }
+    }
+
+    /// Empty if every promise holds.
+    pub fn violations(&self, ns: &Namespace, expectation: Expectation) -> Vec<String> {
+        let mut found = leftovers(ns);
+        let mut require = |holds: bool, broken: &str| found.extend((!holds).then(|| broken.to_owned()));
+        let is_finished = expectation == Expectation::Finished;
+        require(self.disk.exists(), "the disk is lost");
+        let objects =
+            (ns.try_get("statefulset", "db"), ns.try_get("pvc", CLAIM), ns.try_get("pv", name(&self.volume)));
+        let (Some(set), Some(claim), Some(volume)) = objects else {
+            require(false, "the set, the claim or the volume is missing");
+            return found;
+        };
+
+        require(
+            without_sizes(&set) == without_sizes(&self.set),
+            "the set's spec or retention policy has changed",
+        );
+        require(claim["metadata"]["deletionTimestamp"].is_null(), "the claim is being deleted");
+        require(owner_uids(&claim).iter().all(|owner| *owner == uid(&set)), "the claim's owner is gone");
+        let reference = &volume["spec"]["claimRef"];
+        require(
+            reference["namespace"] == ns.name() && reference["name"] == CLAIM,
+            "the volume has changed owner",
+        );
+        let policy = text(&volume, "/spec/persistentVolumeReclaimPolicy");
+        let marks = [&volume["metadata"]["labels"], &volume["metadata"]["annotations"]]
+            .map(Value::to_string)
+            .concat();
+        if self.operation == Operation::Rollback && claim["spec"]["volumeName"] != name(&volume) {
+            let is_parked = marks.contains("parked-from") && !marks.contains("kubectl-volume.io/operation");
+            require(
+                policy == "Retain" && is_parked && reference["uid"] == self.volume["spec"]["claimRef"]["uid"],
+                "the volume is not parked",
+            );
+        } else {
+            require(
+                reference["uid"] == uid(&claim) && claim["status"]["phase"] == "Bound",
+                "the claim is not bound to its volume",
+            );
+            require(policy == "Delete", "the reclaim policy is not back");
+            require(!marks.contains("kubectl-volume"), "the volume is still marked");
+            let versions = self.claims.versions();
+            let mut own = versions.iter().filter(|version| name(version) == CLAIM);
+            require(
+                own.all(|version| version["spec"]["volumeName"] == name(&volume)),
+                "the claim once offered its pod another volume",
+            );
+        }
+
+        let size = |object: &Value, at: &str| object.pointer(at).and_then(Value::as_str).map(bytes);
+        let capacity = size(&claim, "/status/capacity/storage");
+        let template = size(&set, "/spec/volumeClaimTemplates/0/spec/resources/requests/storage");
+        let request = size(&claim, "/spec/resources/requests/storage");
+        let [one, two] = ["1Gi", "2Gi"].map(|size| Some(bytes(size)));
+        require(template <= request, "the template is larger than the claim");
+        let is_done = match self.operation {
+            Operation::Resize | Operation::OfflineResize => [request, capacity, template] == [two; 3],
+            Operation::Lower => [request, capacity, template] == [two, two, one],
+            Operation::Rebind => [request, capacity, template] == [one; 3],
+            Operation::Rollback => ns.get("pod", "db-0")["spec"]["nodeName"] == "node-b",
+            Operation::Prune => !self.first_disk.exists(),
+        };
+        require(is_done || !is_finished, "the job is not done");
+        if !found.is_empty() {
+            return found;
+        }
+
+        // An aborted rollback leaves the pod as stuck as it was.
+        if self.operation != Operation::Rollback || is_finished {
+            ns.pod("db-0").await_ready();
+        }
+        let may_restart = matches!(self.operation, Operation::OfflineResize | Operation::Rebind);
+        if !may_restart && (ns.pod("db-0").uid() != uid(&self.pod) || ns.pod("db-0").restarts() > 0) {
+            found.push("the pod restarted without consent".into());
+        }
+        if let Some(data) = &self.data {
+            ns.pod("db-0").assert_data_kept(data);
+        }
+        found
+    }
+}
+
+fn without_sizes(set: &Value) -> Value {
+    let mut spec = set["spec"].clone();
+    spec["volumeClaimTemplates"][0]["spec"]["resources"].take();
+    spec
+}
