@@ -13,6 +13,5 @@ mod rollback;
 mod scenarios;
 mod status;
 mod stored;
-pub mod support;
 mod support;
 mod sweep;

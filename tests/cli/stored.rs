@@ -87,7 +87,8 @@ fn record_fixtures() {
     let folder = folder().join(FORMAT_VERSION.to_string());
     fs::create_dir(&folder).expect("this version has its fixtures already");
     let creates_claim = |request: &Request| request.is("POST", "/persistentvolumeclaims");
-    let stops: [(&str, Operation, fn(&Request) -> bool); 6] = [
+    type Pick = fn(&Request) -> bool;
+    let stops: [(&str, Operation, Pick); 6] = [
         ("resize", Operation::Resize, creates_set),
         ("offline-resize", Operation::OfflineResize, |request| {
             request.body["metadata"]["finalizers"] == json!([])

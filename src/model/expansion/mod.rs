@@ -161,9 +161,7 @@ fn on_node(snapshot: &Snapshot, claim: &Claim) -> Expansion {
     let latest = snapshot
         .users(claim.name())
         .flat_map(|pod| snapshot.events_about(&pod.meta.uid))
-        .filter(|event| {
-            event.reason == "VolumeResizeFailed" || event.message.contains("while expanding volume")
-        })
+        .filter(|event| event.reason == "VolumeResizeFailed" || event.message.contains(AT_MOUNT))
         .filter(|event| names_volume(event, claim) && event.is_after(claim.requested_at.max(since)))
         // While the stage is still pending, the kubelet has not tried this size.
         .filter(|_| claim.stage != Some(ResizeStage::NodePending))

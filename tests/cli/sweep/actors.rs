@@ -144,11 +144,16 @@ fn credentials_expire_while_the_set_is_absent() {
         let is_refused = is_first_token && has_expired.fetch_or(deletes_set(request), Ordering::SeqCst);
         if is_refused { Verdict::refuse(401, "expired") } else { Verdict::Forward }
     });
-    let login = r#"echo >>"$HOME/logins"; printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
-        "status": {"token": "token-%d"}}' $(wc -l <"$HOME/logins")"#;
-    let mut config: Value = serde_json::from_slice(&fs::read(proxy.kubeconfig()).unwrap()).unwrap();
+    let read = |path: &std::path::Path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap();
+    let token = |_| {
+        read(ns.user(&[lab::Grant::ClusterRole("edit")]).kubeconfig())["users"][0]["user"]["token"].take()
+    };
+    let [first, second] = [1, 2].map(token);
+    let login = r#"[ -e "$HOME/logins" ] && shift; echo >>"$HOME/logins"
+        printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "%s"}}' "$1""#;
+    let mut config = read(proxy.kubeconfig());
     config["users"][0]["user"] = json!({"exec": {
-        "apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", login], "interactiveMode": "Never",
+        "apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", login, "login", first, second], "interactiveMode": "Never",
     }});
     fs::write(proxy.kubeconfig(), config.to_string()).unwrap();
 
