@@ -20,9 +20,14 @@ use crate::cluster::connect::ConnectFlags;
 #[command(name = "kubectl volume", bin_name = "kubectl volume", version, max_term_width = 100)]
 #[command(after_help = "\
 Examples:
-  kubectl volume status              See the volumes, and what needs doing
-  kubectl volume resize sts/db 20Gi  Grow a StatefulSet's volumes
-  kubectl volume resize --help       Learn more about one command")]
+  # See the volumes, and what needs doing
+  kubectl volume status
+
+  # Grow a StatefulSet's volumes
+  kubectl volume resize sts/db 20Gi
+
+  # Learn more about one command
+  kubectl volume resize --help")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Subcommand,

@@ -50,6 +50,10 @@ impl Failure {
         Self { exit, note: Note::new(message.to_string()) }
     }
 
+    pub fn warned() -> Self {
+        Self::new(Exit::Failed, "the server sent a warning, and --warnings-as-errors is set")
+    }
+
     pub fn print(&self) -> Exit {
         let mut page = Page::on(Stream::Stderr);
         page.labelled(Tone::Bad, "error", &self.note.message);

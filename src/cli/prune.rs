@@ -21,9 +21,14 @@ use crate::plan::{Plan, Reason, UsageError, Work, prune};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubectl volume prune --dry-run      List what was parked from this namespace
-  kubectl volume prune -A             Prune what was parked from any namespace
-  kubectl volume prune pvc-4f1c0e52   Prune one volume, even an abandoned one")]
+  # List what was parked from this namespace
+  kubectl volume prune --dry-run
+
+  # Prune what was parked from any namespace
+  kubectl volume prune -A
+
+  # Prune one volume, even an abandoned one
+  kubectl volume prune pv/NAME")]
 pub struct PruneArgs {
     /// PersistentVolumes, as NAME or pv/NAME
     #[arg(value_name = "PV", conflicts_with = "all_namespaces")]

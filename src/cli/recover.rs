@@ -29,9 +29,14 @@ use crate::render::page::{Page, Stream, Tone, clean};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubectl volume recover --dry-run                            Explain what is wrong
-  kubectl volume recover sts/db --to 100Gi                    Settle for 100Gi
-  kubectl volume recover sts/db --to current --allow-restart  Go back to the size it has")]
+  # Explain what is wrong
+  kubectl volume recover --dry-run
+
+  # Settle for 100Gi
+  kubectl volume recover sts/db --to 100Gi
+
+  # Go back to the size that it has
+  kubectl volume recover sts/db --to current --allow-restart")]
 pub struct RecoverArgs {
     /// sts/NAME, pvc/NAME, pod/NAME, or a StatefulSet's name
     #[arg(value_name = "TARGET")]

@@ -21,9 +21,14 @@ use crate::plan::{Plan, UsageError};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubectl volume resume --dry-run        List what is unfinished
-  kubectl volume resume sts/db           Finish it
-  kubectl volume resume sts/db --abort   Return the workload to service, and no more")]
+  # List what is unfinished
+  kubectl volume resume --dry-run
+
+  # Finish it
+  kubectl volume resume sts/db
+
+  # Return the workload to service, and no more
+  kubectl volume resume sts/db --abort")]
 pub struct ResumeArgs {
     /// sts/NAME, pvc/NAME, pod/NAME, or a StatefulSet's name
     #[arg(value_name = "TARGET")]

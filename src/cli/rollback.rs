@@ -25,10 +25,14 @@ use crate::preflight::Consents;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubectl volume rollback --dry-run                     Explain why pods are Pending
-  kubectl volume rollback pod/db-0                      Move one to a node that fits
-  kubectl volume rollback pod/db-0 --to-node node-b     Choose the node
-  kubectl volume rollback pod/db-0 --abandon data-db-0  Give up a volume whose node is gone")]
+  # Explain why pods are Pending
+  kubectl volume rollback --dry-run
+
+  # Move one to a node that fits
+  kubectl volume rollback pod/db-0
+
+  # Give up a volume whose node is gone
+  kubectl volume rollback pod/db-0 --abandon data-db-0")]
 pub struct RollbackArgs {
     /// pod/NAME, sts/NAME, pvc/NAME, or a StatefulSet's name
     #[arg(value_name = "TARGET")]

@@ -7,10 +7,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::args::Choosing;
 use super::exit::{Exit, Failure};
 use crate::cluster::api::{Api, Filter};
-use crate::cluster::survey;
+use crate::cluster::{journals, survey};
+use crate::model::journal::Journal;
 use crate::model::json::Json;
 use crate::model::kind::Kind;
 use crate::model::marks;
+use crate::model::meta::Labels;
 use crate::model::note::listing;
 use crate::model::survey::Survey;
 use crate::model::target::{Target, Workload};
@@ -72,6 +74,19 @@ impl Selection {
                 found.entry(namespace).or_default().push(Target::new(kind, name));
             }
         }
+        // A set that an interrupted run has deleted must not drop out of the selection unnoticed.
+        for record in journals::list(api).await?.into_iter().filter(|_| kinds.contains(&Kind::StatefulSet)) {
+            let Ok(Journal { workload, progress, .. }) = record.journal else { continue };
+            let labels = progress
+                .swap
+                .and_then(|swap| swap.blueprint)
+                .map(|saved| saved.set.text_map("/metadata/labels"));
+            if labels.is_some_and(|labels| {
+                selector.as_deref().is_none_or(|selector| may_select(selector, &labels))
+            }) {
+                found.entry(workload.namespace).or_default().push(workload.target);
+            }
+        }
         Ok(found)
     }
 
@@ -119,6 +134,15 @@ impl Found {
         };
         self.workloads.iter().flat_map(of).collect()
     }
+}
+
+/// Errs towards yes: only the terms `key=value` are judged.
+fn may_select(selector: &str, labels: &Labels) -> bool {
+    let mut terms =
+        selector.split(',').filter(|term| !term.contains("!=")).filter_map(|term| term.split_once('='));
+    terms.all(|(key, value)| {
+        labels.get(key.trim()).is_some_and(|own| own == value.trim_start_matches('=').trim())
+    })
 }
 
 fn not_found(survey: &Survey, target: &Target) -> Failure {

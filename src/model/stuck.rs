@@ -1,7 +1,7 @@
 //! The one diagnosis of why a pod with claims has no node.
 
 use super::claim::Claim;
-use super::expansion::{is_timeout, mentions};
+use super::expansion::{drivers_words, is_timeout, mentions};
 use super::node::Node;
 use super::note::listing;
 use super::pod::Pod;
@@ -156,11 +156,11 @@ pub fn pinned_nodes<'a>(snapshot: &'a Snapshot, pod: &Pod) -> impl Iterator<Item
 }
 
 /// The provisioner's latest refusal. After a mere timeout, a disk may still appear.
-pub fn provisioning_error<'a>(snapshot: &'a Snapshot, claim: &'a Claim) -> Option<&'a str> {
+pub fn provisioning_error(snapshot: &Snapshot, claim: &Claim) -> Option<String> {
     let refusals =
         snapshot.events_about(&claim.meta.uid).filter(|event| event.reason == "ProvisioningFailed");
     refusals
         .filter(|event| !is_timeout(&event.message))
         .max_by_key(|event| event.last)
-        .map(|event| event.message.as_str())
+        .map(|event| drivers_words(&event.message))
 }

@@ -65,10 +65,7 @@ impl Session {
             let session = Self { api, writing: writing.clone(), is_namespace_given, connection, interrupt };
             report.proposal = session.unless_interrupted(planner(&session, request)).await?.into();
             match session.carry_out(&mut report).await? {
-                Exit::Done if session.connection.warnings_are_fatal() => Err(Failure::new(
-                    Exit::Failed,
-                    "the server sent a warning, and --warnings-as-errors is set",
-                )),
+                Exit::Done if session.connection.warnings_are_fatal() => Err(Failure::warned()),
                 exit => Ok(exit),
             }
         };

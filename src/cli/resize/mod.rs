@@ -27,12 +27,20 @@ use crate::preflight::Consents;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubectl volume resize sts/db 20Gi               Grow every claim, and the template
-  kubectl volume resize sts/db data=20Gi wal=5Gi  Name the templates if there are several
-  kubectl volume resize sts/db +50% --dry-run     Show the plan for half as much again
-  kubectl volume resize pvc/data-db-0 +10Gi       Grow one claim
-  kubectl volume resize sts/db                    Bring claims up to their template
-  helm template … | kubectl volume resize -f -    Match a chart's sizes before its upgrade")]
+  # Grow every claim, and the template
+  kubectl volume resize sts/db 20Gi
+
+  # Show the plan for a set with several templates
+  kubectl volume resize sts/db data=20Gi wal=+50% --dry-run
+
+  # Grow one claim
+  kubectl volume resize pvc/data-db-0 +10Gi
+
+  # Bring claims up to their template
+  kubectl volume resize sts/db
+
+  # Match a chart's sizes before its upgrade
+  helm template db ./chart | kubectl volume resize -f -")]
 pub struct ResizeArgs {
     /// Targets (sts/NAME, pvc/NAME, or a StatefulSet's name), then a size (20Gi, +10Gi, +50%) or
     /// TEMPLATE=SIZE for each template

@@ -23,10 +23,17 @@ use crate::yaml;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  kubectl volume status                         Every claim in the namespace
-  kubectl volume status sts/db -o wide          One set, with pods and nodes
-  kubectl volume status -A --problems           Exit 3 if anything is broken
-  kubectl volume status --usage --sort-by=used  The fullest volumes first")]
+  # Every claim in the namespace
+  kubectl volume status
+
+  # One set, with pods and nodes
+  kubectl volume status sts/db -o wide
+
+  # Exit 3 if anything is broken
+  kubectl volume status -A --problems
+
+  # The fullest volumes first
+  kubectl volume status --usage --sort-by=used")]
 pub struct StatusArgs {
     /// sts/NAME, pvc/NAME, pod/NAME, or a StatefulSet's name
     #[arg(value_name = "TARGET")]
@@ -78,7 +85,7 @@ pub async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         if args.problems && report.has_problems() {
             Ok(Exit::Refused)
         } else if connection.warnings_are_fatal() {
-            Err(Failure::new(Exit::Failed, "the server sent a warning, and --warnings-as-errors is set"))
+            Err(Failure::warned())
         } else {
             Ok(Exit::Done)
         }

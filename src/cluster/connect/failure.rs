@@ -52,6 +52,9 @@ impl TransportFailure {
             return Self::permanent(&format!("{server} does not answer in HTTP; should it be https://?"));
         }
         if !error.is_connect() {
+            // rustls follows its message with a link to its own manual.
+            let cause = cause.to_string();
+            let cause = cause.split(": https://").next().unwrap_or_default();
             return Self::transient(&format!("lost the connection to {server}: {cause}"));
         }
         // hyper-util keeps the types of these errors private.

@@ -25,6 +25,8 @@ use crate::model::{marks, writes};
 const MOST_TRIES: u32 = 4;
 /// An error that keeps the selection is retried; this long without success counts as a refusal.
 const PERSISTENT: Duration = Duration::from_secs(10);
+/// How long a claim that is being provisioned may hold up leaving its node.
+const IN_FLIGHT: Duration = Duration::from_secs(120);
 /// The scheduler's own backoff is at most 10 s.
 const SCHEDULING: Duration = Duration::from_secs(60);
 
@@ -144,17 +146,32 @@ fn provision(scene: &Scene, candidate: &Candidate, missing: &[&Claim]) -> Next {
     let Scene { snapshot, state, .. } = scene;
     let node = candidate.node.as_str();
     let why = |claim: &Claim| {
-        let error = provisioning_error(snapshot, claim).unwrap_or("its selection keeps being removed");
+        let error =
+            provisioning_error(snapshot, claim).unwrap_or_else(|| "its selection keeps being removed".into());
         format!("pvc/{}: {error}", claim.name())
     };
     let selection = |claim: &Claim| state.selections.get(&claim.meta.uid).copied();
     let (selected, unselected): (Vec<&Claim>, Vec<&Claim>) = missing.iter().partition(|claim| {
         claim.volume.is_some() || claim.selected_node() == Some(node) && selection(claim).is_some()
     });
+    let has_failed =
+        |claim: &Claim| selection(claim).is_some_and(|s| snapshot.provisioning_failures(claim) > s.failures);
+    // A volume that appeared after the run had moved on would pin the pod here, and not be parked.
+    let move_on = |failed: &Claim| {
+        let refusal = refuse(scene, candidate, &why(failed));
+        match selected.iter().find(|claim| claim.volume.is_some() || !has_failed(claim)) {
+            Some(busy) => refusal.after(
+                IN_FLIGHT,
+                format!("leaving {node}"),
+                format!("pvc/{} to be provisioned or refused", busy.name()),
+            ),
+            None => refusal,
+        }
+    };
     if let Some(claim) =
         unselected.iter().find(|claim| selection(claim).is_some_and(|s| s.tries >= MOST_TRIES))
     {
-        return refuse(scene, candidate, &why(claim));
+        return move_on(claim);
     }
     let select = |claim: &&Claim| {
         let before = selection(claim)
@@ -172,15 +189,8 @@ fn provision(scene: &Scene, candidate: &Candidate, missing: &[&Claim]) -> Next {
         "{} to be provisioned on {node}",
         listing(selected.iter().map(|claim| format!("pvc/{}", claim.name())))
     );
-    let has_failed = |claim: &&&Claim| {
-        selection(claim).is_some_and(|s| snapshot.provisioning_failures(claim) > s.failures)
-    };
-    match selected.iter().filter(|claim| claim.volume.is_none()).find(has_failed) {
-        Some(claim) => refuse(scene, candidate, &why(claim)).after(
-            PERSISTENT,
-            format!("{} on {node}", claim.meta.uid),
-            waiting_for,
-        ),
+    match selected.iter().filter(|claim| claim.volume.is_none()).find(|claim| has_failed(claim)) {
+        Some(claim) => move_on(claim).after(PERSISTENT, format!("{} on {node}", claim.meta.uid), waiting_for),
         None => Next::Wait(waiting_for),
     }
 }

@@ -264,7 +264,7 @@ impl Code {
 }
 
 /// The driver's code and description, without the wrapping that the sidecars and the kubelet add.
-fn drivers_words(message: &str) -> String {
+pub fn drivers_words(message: &str) -> String {
     match message.split_once("rpc error: code = ") {
         Some((_, words)) => words.replacen(" desc = ", ": ", 1),
         None => message.to_owned(),

@@ -170,11 +170,7 @@ impl<'a> Planner<'a> {
                 releases => format!("{} (releasing {})", other.node, listing(releases)),
             });
             if !others.is_empty() {
-                plan.facts.push(format!(
-                    "If {} has no room, it tries {}, in that order.",
-                    first.node,
-                    listing(then)
-                ));
+                plan.facts.push(format!("If {} has no room, it goes on to {}.", first.node, listing(then)));
             }
         }
         let candidates = || pods.iter().flat_map(|pod| &pod.candidates);

@@ -77,3 +77,13 @@ fn a_forged_damaged_or_newer_journal_creates_nothing() {
     store(&ns, &genuine);
     volume(&ns, "resume db -y").exits(0);
 }
+
+#[test]
+fn a_selector_does_not_pass_over_a_set_that_is_absent() {
+    let ns =
+        running("selected", db(1, "standard").tweak(|set| set["metadata"]["labels"] = json!({"tier": "db"})));
+    killed_after(&ns, "resize -l tier=db 2Gi -y", deletes_set);
+    ns.wait_gone("statefulset", "db");
+    volume(&ns, "resize -l tier=db 2Gi -y").exits(3).says("kubectl volume resume statefulset/db");
+    volume(&ns, "resize -l tier=web 2Gi -y").exits(1).says("no StatefulSet or claim matches");
+}

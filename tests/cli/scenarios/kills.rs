@@ -6,7 +6,7 @@ use crate::sweep::operation::Operation;
 fn kills(operation: Operation) {
     let mut cases = Case::all(operation);
     cases.retain(|case| matches!(case.fault, Fault::KillBefore | Fault::KillAfter));
-    assert!(Case::sample(cases, 3).iter().filter(|case| case.run()).count() > 0);
+    Case::run_sample(cases, 3);
 }
 
 #[test]

@@ -79,15 +79,18 @@ impl Case {
         cases.collect()
     }
 
-    /// The same ones on every run.
-    pub fn sample(mut cases: Vec<Self>, count: usize) -> Vec<Self> {
+    /// Runs `count` of them side by side, the same ones every time. Most faults must meet their write.
+    pub fn run_sample(mut cases: Vec<Self>, count: usize) {
         cases.sort_by_cached_key(|case| {
             let mut hasher = DefaultHasher::new();
             (SEED, case).hash(&mut hasher);
             hasher.finish()
         });
-        cases.truncate(count);
-        cases
+        let met = std::thread::scope(|scope| {
+            let runs: Vec<_> = cases.iter().take(count).map(|case| scope.spawn(|| case.run())).collect();
+            runs.into_iter().map(|run| usize::from(run.join().unwrap())).sum::<usize>()
+        });
+        assert!(met > count / 2, "only {met} of {count} faults met their write");
     }
 
     /// Returns whether the fault met its write. A run can need fewer writes than the recorded one.

@@ -22,8 +22,7 @@ const SAMPLE: usize = 5;
 const WORKERS: usize = 8;
 
 fn sample(operation: Operation) {
-    let reached = Case::sample(Case::all(operation), SAMPLE).iter().filter(|case| case.run()).count();
-    assert!(reached > SAMPLE / 2, "only {reached} of the faults met their write");
+    Case::run_sample(Case::all(operation), SAMPLE);
 }
 
 #[test]

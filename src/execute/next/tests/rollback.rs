@@ -65,3 +65,22 @@ fn a_pod_that_gets_a_node_by_itself_keeps_its_volumes() {
         "done"
     );
 }
+
+#[test]
+fn a_node_is_not_left_while_another_claim_is_still_being_provisioned_there() {
+    let selected = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "node-b"}}});
+    let unbound = json!({"spec": {"volumeName": null}, "status": {"phase": "Pending"}});
+    let mut journal = journal_of(&planned(&stuck()));
+    let world = stuck().edit(Kind::PersistentVolumeClaim, "data-db-0", selected).edit(
+        Kind::PersistentVolumeClaim,
+        "data-db-0",
+        unbound,
+    );
+    let tried = |tries| Selection { tries, failures: 0 };
+    journal
+        .progress
+        .relocating
+        .selections
+        .extend([("uid-wal-db-0".into(), tried(4)), ("uid-data-db-0".into(), tried(1))]);
+    assert_eq!(settle(&world, &mut journal), "after 120s record");
+}
