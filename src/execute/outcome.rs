@@ -56,6 +56,9 @@ pub struct ClaimReport {
     pub state: State,
     /// The driver's own words.
     pub message: Option<String>,
+    /// The state is still that of an earlier request.
+    #[serde(skip)]
+    pub is_behind: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -79,6 +82,7 @@ impl ClaimReport {
                 capacity: claim.capacity,
                 state: expansion.state,
                 message: expansion.message,
+                is_behind: claim.is_behind(),
             })
         };
         goal.claims.iter().filter_map(report).collect()

@@ -148,12 +148,21 @@ impl Performer<'_> {
 
     /// Waking only saves time, so a refusal does not end the run.
     async fn wake(self, pod: &Seen, token: Option<&str>) -> Result<Finding, ApiError> {
-        let patch = Patch::Merge(writes::annotation(marks::WAKE, token));
-        match self.patch(Kind::Pod, &pod.name, &patch).await {
-            Err(error) if matches!(error.cause, Cause::Forbidden | Cause::Invalid) => {
-                Ok(Finding::CannotWake(error.to_string()))
+        const RETRIES: u32 = 3;
+        let patch = Patch::if_unchanged(pod, writes::annotation(marks::WAKE, token));
+        let mut backoff = Backoff::default();
+        loop {
+            match self.patch(Kind::Pod, &pod.name, &patch).await {
+                Err(error) if matches!(error.cause, Cause::Forbidden | Cause::Invalid) => {
+                    return Ok(Finding::CannotWake(error.to_string()));
+                }
+                // By the next look it may not be needed, and could then land after the run has tidied
+                // up. Any definite answer means that the pod has changed, which fences it.
+                Err(error) if error.cause == Cause::Transient && backoff.failures() < RETRIES => {
+                    tokio::time::sleep(backoff.after(&error)).await;
+                }
+                other => return other,
             }
-            other => other,
         }
     }
 

@@ -135,7 +135,10 @@ impl Observer for Progress {
 
     fn claims(&self, workload: &Workload, claims: &[ClaimReport]) {
         let mut seen = self.seen();
-        for report in claims.iter().filter(|report| report.is_started()) {
+        for report in claims
+            .iter()
+            .filter(|report| report.is_started() && !(report.is_behind && report.state.is_failure()))
+        {
             let key = (workload.namespace.clone(), report.claim.clone());
             if seen.states.insert(key.clone(), report.state) == Some(report.state) {
                 continue;

@@ -155,3 +155,23 @@ fn a_change_between_plan_and_first_write_stops_it_but_a_status_update_does_not()
     assert_tidy(&ns);
     run_after(|ns| ns.pod("db-0").set_ready(false)).exits(0);
 }
+
+#[test]
+fn a_wake_up_that_arrives_after_the_run_has_ended_leaves_no_annotation() {
+    let ns = running("late", db(1, "standard"));
+    let_kubelets_settle();
+    let (pod, first) = (ns.pod("db-0"), FirstTime::default());
+
+    let (output, requests) = disturbed(&ns, "resize pvc/data-db-0 2Gi -y", move |request, _| {
+        if !request.is("PATCH", "/pods/db-0") || !first.is_now() {
+            return Verdict::Forward;
+        }
+        // The kubelet's own sync does the work, without a change to the pod.
+        pod.skip_ahead(std::time::Duration::from_secs(90));
+        Verdict::Drop
+    });
+
+    output.exits(0);
+    let late = requests.into_iter().find(|request| request.is("PATCH", "/pods/db-0")).unwrap();
+    assert!(ns.try_patch("pod", "db-0", late.body).unwrap_err().is_conflict());
+}

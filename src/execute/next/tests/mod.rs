@@ -193,3 +193,20 @@ fn an_update_in_place_deletes_nothing_and_gives_the_fields_back() {
         Next::edit(Edit::UnmarkSet, &snapshot.sets["db"].meta, crate::model::writes::unmark(&[helms]));
     assert_eq!(next(&snapshot, &journal, Course::Onward), unmark);
 }
+
+#[test]
+fn a_driver_that_needs_the_volume_in_use_gets_its_own_explanation() {
+    let unmounted = World::db(1).without(Kind::Pod, "db-0");
+    let world = unmounted.clone().expanding("data-db-0", "20Gi", "ControllerResizeInProgress");
+    let world = world.failing(
+        "data-db-0",
+        "ControllerResizeError",
+        "FailedPrecondition",
+        "offline expansion is not supported",
+    );
+    let decision = onward(&world, &to_20(&unmounted));
+    assert!(
+        decision.starts_with("pause:") && decision.ends_with("It grows once a running pod uses it"),
+        "{decision}"
+    );
+}

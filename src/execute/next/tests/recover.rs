@@ -156,3 +156,12 @@ fn a_backend_that_finishes_meanwhile_is_followed_instead() {
         assert_eq!(onward(&World::db(2).grown(CLAIM, "1000Gi"), &journal), "done");
     }
 }
+
+#[test]
+fn no_pod_is_stopped_while_one_of_its_filesystems_is_growing() {
+    let world = World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")]).rejected(CLAIM, "1000Gi");
+    let journal = journal_of(&planned(&world, "current"));
+    assert_eq!(onward(&world, &journal), "pvc/data-db-0: checked that it can be changed");
+    let growing = world.expanding("wal-db-0", "2Gi", "NodeResizeInProgress");
+    assert_eq!(onward(&growing, &journal), "wait for the kubelet to grow the filesystem of pvc/wal-db-0");
+}
