@@ -11,4 +11,5 @@ pub mod model;
 pub mod plan;
 pub mod preflight;
 pub mod render;
+pub mod watch;
 pub mod yaml;

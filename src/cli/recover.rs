@@ -1,6 +1,5 @@
 //! `kubectl volume recover`.
 
-use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
 use super::args::{Choosing, DryRun, Writing};
@@ -8,12 +7,10 @@ use super::exit::{Exit, Failure};
 use super::operate::{Proposal, Session};
 use super::select::Selection;
 use super::words;
-use crate::cluster::api::Api;
 use crate::cluster::{rehearse, survey};
 use crate::model::expansion::{State, diagnose};
 use crate::model::kind::Kind;
-use crate::model::size::{Size, SizeSpec};
-use crate::model::snapshot::Snapshot;
+use crate::model::size::SizeSpec;
 use crate::model::survey::Survey;
 use crate::model::wish::{Sizes, Wish};
 use crate::plan::recover::{self, Choice};
@@ -98,10 +95,10 @@ pub async fn plans(session: &Session, request: Request) -> Result<Proposal, Fail
             snapshot.claims.get(name).is_some_and(|c| diagnose(snapshot, c).state != State::Complete)
         });
         survey::add_volumes(&api, &mut found.survey, &claims).await?;
-        super::resume::add_marked_volumes(&api, &mut found.survey).await?;
+        survey::add_marked_volumes(&api, &mut found.survey).await?;
         let lowerable = match session.writing.dry_run {
             DryRun::Client => None,
-            _ => Some(lowerable(&api, &found.survey.snapshot, &claims).await?),
+            _ => Some(rehearse::lowerable(&api, &found.survey.snapshot, &claims).await?),
         };
         let mut drafts = Vec::new();
         for (workload, scope) in found.workloads {
@@ -118,24 +115,6 @@ pub async fn plans(session: &Session, request: Request) -> Result<Proposal, Fail
         surveys.push(found.survey);
     }
     Ok(session.preflight(&Vec::from_iter(&surveys), plans, request.consents).await?)
-}
-
-/// Asks the server, since neither its version nor its feature gates tell.
-async fn lowerable(
-    api: &Api,
-    snapshot: &Snapshot,
-    claims: &BTreeSet<String>,
-) -> Result<BTreeSet<String>, Failure> {
-    let failed = claims
-        .iter()
-        .filter_map(|name| snapshot.claims.get(name))
-        .filter(|c| diagnose(snapshot, c).state.is_failure());
-    let probes = failed.map(|claim| (claim.meta.seen(), claim.capacity + Size::from_bytes(1))).collect();
-    let verdicts = rehearse::requests(api, probes).await?.into_iter();
-    // Any other refusal is about the probe's size or the caller, and the plan's own dry run reports it.
-    let lowerable = verdicts
-        .filter(|(_, verdict)| !verdict.as_ref().is_err_and(|why| why.contains("less than previous value")));
-    Ok(lowerable.map(|(name, _)| name).collect())
 }
 
 async fn plan_with_size(

@@ -5,12 +5,8 @@ use super::exit::Failure;
 use super::operate::Session;
 use super::select::Selection;
 use super::words;
-use crate::cluster::api::Api;
-use crate::cluster::error::ApiError;
-use crate::cluster::survey::if_allowed;
+use crate::cluster::survey;
 use crate::model::kind::Kind;
-use crate::model::survey::Survey;
-use crate::model::target::is_valid_name;
 use crate::plan::resume::{self, Intent};
 use crate::plan::{Plan, UsageError};
 
@@ -55,7 +51,7 @@ pub async fn plans(
 ) -> Result<Vec<Plan>, Failure> {
     let (mut plans, by_name) = (Vec::new(), selection.is_by_name());
     for mut found in session.find(&selection, &[Kind::ConfigMap]).await? {
-        add_marked_volumes(&session.api, &mut found.survey).await?;
+        survey::add_marked_volumes(&session.api, &mut found.survey).await?;
         for workload in found.workloads.keys() {
             match found.survey.record_of(workload) {
                 Some(record) => {
@@ -67,17 +63,4 @@ pub async fn plans(
         }
     }
     Ok(plans)
-}
-
-/// Adds the volumes that journals say they have marked, which is how a journal is checked.
-pub async fn add_marked_volumes(api: &Api, survey: &mut Survey) -> Result<(), ApiError> {
-    let journals = survey.records.iter().filter_map(|record| record.journal.as_ref().ok());
-    for name in
-        journals.flat_map(|journal| journal.progress.marked_volumes()).filter(|name| is_valid_name(name))
-    {
-        if let Some(volume) = if_allowed(api.get(Kind::PersistentVolume, name).await)?.flatten() {
-            survey.snapshot.insert(Kind::PersistentVolume, volume);
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use super::exit::Failure;
 use super::operate::{Proposal, Session};
 use super::select::{Found, Selection};
 use super::words;
-use crate::cluster::terrain;
+use crate::cluster::{survey, terrain};
 use crate::model::journal::rollback::Options;
 use crate::model::kind::Kind;
 use crate::model::stuck;
@@ -89,7 +89,7 @@ pub async fn plans(
                 return Err(UsageError(format!("there is no node {node:?}")).into());
             }
         }
-        super::resume::add_marked_volumes(&session.api, &mut found.survey).await?;
+        survey::add_marked_volumes(&session.api, &mut found.survey).await?;
         let mut planner = Planner::new(&found.survey, terrain);
         let mut drafts = Vec::new();
         for (workload, pods) in workloads {

@@ -5,10 +5,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::api::Api;
-use super::error::ApiError;
+use super::error::{ApiError, Cause};
 use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::meta::Seen;
+use crate::model::target::digest;
 
 /// The API server's limit on a message, in bytes.
 const LONGEST: usize = 1024;
@@ -17,6 +18,15 @@ pub struct Notice {
     pub reason: String,
     pub message: String,
     pub is_warning: bool,
+    /// The same words about the same object are recorded once for each occasion, by whichever process.
+    pub occasion: String,
+}
+
+impl Notice {
+    pub fn name(&self, about: &Seen) -> String {
+        let Self { reason, message, occasion, .. } = self;
+        format!("{}-{}", marks::MANAGER, digest(&format!("{} {reason} {occasion} {message}", about.uid)))
+    }
 }
 
 pub async fn record(api: &Api, kind: Kind, about: &Seen, notice: &Notice) -> Result<(), ApiError> {
@@ -25,7 +35,7 @@ pub async fn record(api: &Api, kind: Kind, about: &Seen, notice: &Notice) -> Res
         if kind.is_namespaced() { (api.clone(), api.namespace()) } else { (api.within("default"), "") };
     let now = Time(Timestamp::now());
     let event = json!({
-        "metadata": {"generateName": format!("{}-", marks::MANAGER)},
+        "metadata": {"name": notice.name(about)},
         "involvedObject": {
             "apiVersion": kind.resource().0,
             "kind": kind,
@@ -41,5 +51,8 @@ pub async fn record(api: &Api, kind: Kind, about: &Seen, notice: &Notice) -> Res
         "lastTimestamp": now,
         "count": 1,
     });
-    api.create(Kind::Event, event).await.map(drop)
+    match api.create(Kind::Event, event).await {
+        Err(error) if error.cause != Cause::Conflict => Err(error),
+        _ => Ok(()),
+    }
 }

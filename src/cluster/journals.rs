@@ -1,8 +1,11 @@
 //! Storing journals. Each write is a compare-and-swap, and can be repeated after a lost answer.
 
+use serde_json::Value;
+
 use super::api::{Api, Filter, Patch, Propagation};
 use super::error::{ApiError, Cause};
-use crate::model::journal::{Journal, Record, record_name};
+use crate::model::journal::{Journal, Original, Record, record_name};
+use crate::model::json::Json;
 use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::meta::{Meta, Seen};
@@ -22,56 +25,86 @@ pub async fn read(api: &Api, workload: &Workload) -> Result<Option<Record>, ApiE
     Ok(api.get(Kind::ConfigMap, &record_name(&workload.target)).await?.as_ref().map(Record::of))
 }
 
+/// `home` is watch mode's own namespace.
+pub async fn read_original(home: &Api, workload: &Workload) -> Result<Option<Original>, ApiError> {
+    Ok(home.get(Kind::ConfigMap, &Original::name(workload)).await?.as_ref().map(Original::of))
+}
+
 /// One workload's journal, held by the process that has its lease.
 pub struct Store {
+    beside: Slot,
+    home: Option<Slot>,
+}
+
+impl Store {
+    pub fn new(beside: Slot, home: Option<Slot>) -> Self {
+        Self { beside, home }
+    }
+
+    /// The original is written first and removed last, so that no crash leaves a copy without it.
+    pub async fn save(&mut self, journal: &Journal) -> Result<(), ApiError> {
+        if let Some(home) = &mut self.home {
+            home.save(Original::config_map(journal, self.beside.stored.as_ref()), &journal.id).await?;
+        }
+        self.beside.save(Record::config_map(journal), &journal.id).await
+    }
+
+    pub async fn close(&mut self, journal: &Journal) -> Result<(), ApiError> {
+        for slot in [&mut self.beside].into_iter().chain(&mut self.home) {
+            slot.clear(&journal.id).await?;
+        }
+        Ok(())
+    }
+}
+
+/// One ConfigMap that holds a journal.
+#[derive(Clone)]
+pub struct Slot {
     api: Api,
     stored: Option<Seen>,
 }
 
-impl Store {
+impl Slot {
     /// `stored` is the ConfigMap that the first save replaces, if there is one.
     pub fn new(api: Api, stored: Option<Seen>) -> Self {
         Self { api, stored }
     }
 
-    pub async fn save(&mut self, journal: &Journal) -> Result<(), ApiError> {
-        let body = Record::config_map(journal);
+    async fn save(&mut self, body: Value, id: &str) -> Result<(), ApiError> {
+        let name = body.text("/metadata/name").unwrap_or_default();
         let written = match &self.stored {
-            Some(seen) => self.api.patch(Kind::ConfigMap, &seen.name, &Patch::if_unchanged(seen, body)).await,
+            Some(seen) => self.api.patch(Kind::ConfigMap, &name, &Patch::if_unchanged(seen, body)).await,
             None => self.api.create(Kind::ConfigMap, body).await,
         };
         match written {
             Ok(config_map) => self.stored = Some(Meta::of(&config_map).seen()),
-            Err(error) => return Err(self.settle(journal, error).await),
+            Err(error) => return Err(self.settle(&name, id, error).await),
         }
         Ok(())
     }
 
-    pub async fn close(&mut self, journal: &Journal) -> Result<(), ApiError> {
-        let Some(seen) = &self.stored else { return Ok(()) };
-        match self.api.delete(Kind::ConfigMap, seen, Propagation::Background).await {
-            Err(error) if error.cause != Cause::NotFound => return Err(self.settle(journal, error).await),
+    async fn clear(&mut self, id: &str) -> Result<(), ApiError> {
+        let Some(seen) = self.stored.clone() else { return Ok(()) };
+        match self.api.delete(Kind::ConfigMap, &seen, Propagation::Background).await {
+            Err(error) if error.cause != Cause::NotFound => {
+                return Err(self.settle(&seen.name, id, error).await);
+            }
             _ => self.stored = None,
         }
         Ok(())
     }
 
     /// Finds out what a failed write left, so that the next attempt has the right precondition.
-    async fn settle(&mut self, journal: &Journal, error: ApiError) -> ApiError {
+    async fn settle(&mut self, name: &str, id: &str, error: ApiError) -> ApiError {
         if !error.may_pass() {
             return error;
         }
-        match read(&self.api, &journal.workload).await {
-            Ok(None) => self.stored = None,
-            Ok(Some(record)) if self.stored.as_ref() == Some(&record.seen) => {}
-            Ok(Some(record)) if record.journal.as_ref().is_ok_and(|stored| stored.id == journal.id) => {
-                self.stored = Some(record.seen);
-            }
-            Ok(Some(_)) => {
-                return ApiError::new(&error.action, Cause::Other, "something else has replaced it");
-            }
-            Err(_) => {}
+        let Ok(found) = self.api.get(Kind::ConfigMap, name).await else { return error };
+        let seen = found.as_ref().map(|config_map| Meta::of(config_map).seen());
+        if seen != self.stored && found.is_some_and(|config_map| !Record::has_id(&config_map, id)) {
+            return ApiError::new(&error.action, Cause::Other, "something else has replaced it");
         }
+        self.stored = seen;
         error
     }
 }

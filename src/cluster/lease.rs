@@ -1,4 +1,4 @@
-//! The lock on a workload: a Lease that its holder keeps renewing.
+//! The lock on a workload, and on watch mode's leadership: a Lease that its holder keeps renewing.
 //!
 //! Clocks are never compared. A lease is dead when it has been watched not to change for its
 //! whole duration. It fences nothing, so every destructive write has preconditions of its own.
@@ -16,11 +16,9 @@ use tokio::time::Instant;
 
 use super::api::{Api, Filter, Patch, Propagation};
 use super::error::{ApiError, Backoff, Cause};
-use crate::model::journal::record_name;
 use crate::model::json::Json;
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, Seen};
-use crate::model::target::Workload;
 
 /// Anyone who can write a Lease could otherwise keep this tool waiting for days.
 const LONGEST: Duration = Duration::from_secs(60);
@@ -34,8 +32,8 @@ pub struct Found {
     pub seen: Seen,
 }
 
-pub async fn find(api: &Api, workload: &Workload) -> Result<Option<Found>, ApiError> {
-    Ok(api.get(Kind::Lease, &record_name(&workload.target)).await?.map(|lease| Found {
+pub async fn find(api: &Api, name: &str) -> Result<Option<Found>, ApiError> {
+    Ok(api.get(Kind::Lease, name).await?.map(|lease| Found {
         holder: lease.text("/spec/holderIdentity").unwrap_or_default(),
         duration: Duration::from_secs(lease.count("/spec/leaseDurationSeconds").unwrap_or(0)).min(LONGEST),
         seen: Meta::of(&lease).seen(),
@@ -82,7 +80,7 @@ pub struct Lock {
 
 struct Holding {
     api: Api,
-    workload: Workload,
+    name: String,
     holder: String,
     duration: Duration,
     seen: Option<Seen>,
@@ -93,13 +91,13 @@ impl Lock {
     /// `holder` must be unique to this process. `dead` is a lease that was watched running out.
     pub async fn take(
         api: &Api,
-        workload: &Workload,
+        name: &str,
         holder: &str,
         duration: Duration,
         dead: Option<Seen>,
     ) -> Result<Self, LockError> {
-        let (api, workload, holder) = (api.clone(), workload.clone(), holder.to_owned());
-        let mut holding = Holding { api, workload, holder, duration, seen: dead, renewed: Instant::now() };
+        let (api, name, holder) = (api.clone(), name.to_owned(), holder.to_owned());
+        let mut holding = Holding { api, name, holder, duration, seen: dead, renewed: Instant::now() };
         let mut backoff = Backoff::default();
         loop {
             match holding.renew().await {
@@ -137,7 +135,7 @@ impl Lock {
                 Ok(_) => break,
                 Err(error) if error.may_pass() && backoff.failures() < ATTEMPTS => {
                     tokio::time::sleep(backoff.after(&error)).await;
-                    let found = find(&holding.api, &holding.workload).await?;
+                    let found = find(&holding.api, &holding.name).await?;
                     holding.seen =
                         found.filter(|found| found.holder == holding.holder).map(|found| found.seen);
                 }
@@ -161,7 +159,7 @@ impl Holding {
             Err(error) if matches!(error.cause, Cause::Conflict | Cause::NotFound) => error,
             Err(error) => return Err(error.into()),
         };
-        match find(&self.api, &self.workload).await? {
+        match find(&self.api, &self.name).await? {
             Some(found) if found.holder != self.holder && Some(&found.seen) != self.seen.as_ref() => {
                 return Err(LockError::Held(found.holder));
             }
@@ -172,7 +170,7 @@ impl Holding {
     }
 
     async fn write(&self) -> Result<Value, ApiError> {
-        let name = record_name(&self.workload.target);
+        let name = &self.name;
         let body = json!({
             "metadata": {"name": name},
             "spec": {
@@ -182,7 +180,7 @@ impl Holding {
             },
         });
         match &self.seen {
-            Some(seen) => self.api.patch(Kind::Lease, &name, &Patch::if_unchanged(seen, body)).await,
+            Some(seen) => self.api.patch(Kind::Lease, name, &Patch::if_unchanged(seen, body)).await,
             None => self.api.create(Kind::Lease, body).await,
         }
     }

@@ -1,6 +1,6 @@
 //! Asking the API server, by dry run, what it would say to a plan's writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::api::{Api, Patch, Propagation};
 use super::error::{ApiError, Cause};
 use super::{CONCURRENCY, survey};
+use crate::model::expansion::diagnose;
 use crate::model::journal::outage::{Outage, Rebind};
 use crate::model::journal::swap::Blueprint;
 use crate::model::journal::{Action, ClaimGoal, Goal};
@@ -23,13 +24,30 @@ use crate::model::verdict::{
     OutageRehearsal, RebindRehearsal, Rehearsal, SwapRehearsal, TemplateRehearsal, Verdict,
 };
 use crate::model::writes;
+use crate::plan::{self, Plan, Reason, Work};
 
 /// A rollback's claims are much alike, and a pod can have a hundred.
 const RELEASES: usize = 8;
 /// Stands in for the operation's ID, which does not exist yet.
 const OPERATION: &str = "dry-run";
 
-pub async fn rehearse(
+/// Completes a plan with the server's verdict, or without `api` lists that as not checked.
+pub async fn complete(api: Option<&Api>, snapshot: &Snapshot, mut plan: Plan) -> Result<Plan, ApiError> {
+    // The server would only say the same about a shrink, less plainly.
+    if plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink) {
+        return Ok(plan);
+    }
+    let rehearsal = match (api, &plan.work) {
+        (Some(api), Work::Start(goal)) => {
+            Some(rehearse(api, snapshot, snapshot.set_for(&plan.workload), goal).await?)
+        }
+        _ => None,
+    };
+    plan::verdict::apply(&mut plan, snapshot, rehearsal.as_ref());
+    Ok(plan)
+}
+
+async fn rehearse(
     api: &Api,
     snapshot: &Snapshot,
     set: Option<&Set>,
@@ -61,8 +79,26 @@ pub async fn rehearse(
     Ok(Rehearsal { requests, template, outages })
 }
 
+/// The failed claims whose request the server would lower. Neither its version nor its feature gates tell.
+pub async fn lowerable(
+    api: &Api,
+    snapshot: &Snapshot,
+    claims: &BTreeSet<String>,
+) -> Result<BTreeSet<String>, ApiError> {
+    let failed = claims
+        .iter()
+        .filter_map(|name| snapshot.claims.get(name))
+        .filter(|c| diagnose(snapshot, c).state.is_failure());
+    let probes = failed.map(|claim| (claim.meta.seen(), claim.capacity + Size::from_bytes(1))).collect();
+    let verdicts = requests(api, probes).await?.into_iter();
+    // Any other refusal is about the probe's size or the caller, and the plan's own dry run reports it.
+    let lowerable = verdicts
+        .filter(|(_, verdict)| !verdict.as_ref().is_err_and(|why| why.contains("less than previous value")));
+    Ok(lowerable.map(|(name, _)| name).collect())
+}
+
 /// What the server says to each claim's new request.
-pub async fn requests(api: &Api, claims: Vec<(Seen, Size)>) -> Result<BTreeMap<String, Verdict>, ApiError> {
+async fn requests(api: &Api, claims: Vec<(Seen, Size)>) -> Result<BTreeMap<String, Verdict>, ApiError> {
     let api = &api.rehearsing();
     let ask = async |(claim, size): (Seen, Size)| {
         let patch = Patch::if_same(&claim, writes::request(size));

@@ -23,11 +23,11 @@ use tokio_util::sync::CancellationToken;
 use crate::cluster::api::Api;
 use crate::cluster::error::{ApiError, Cause};
 use crate::cluster::events::{self, Notice};
-use crate::cluster::journals::{self, Store};
+use crate::cluster::journals::{self, Slot, Store};
 use crate::cluster::lease::{Lock, LockError};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::survey;
-use crate::model::journal::{FORMAT_VERSION, Goal, Job, Journal, Progress};
+use crate::model::journal::{FORMAT_VERSION, Goal, Job, Journal, Progress, record_name};
 use crate::model::json::{self, Json};
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, Seen};
@@ -62,6 +62,13 @@ pub struct Setting<'a> {
     pub lease_duration: Duration,
     /// Leases that were watched running out.
     pub dead_leases: BTreeMap<Workload, Seen>,
+    /// Where watch mode, which runs one plan at a time, keeps the original of its journal.
+    pub home: Option<Slot>,
+}
+
+/// A name for [`Setting::actor`].
+pub fn actor(who: &str) -> String {
+    format!("{who}@{}", whoami::fallible::hostname().unwrap_or_default())
 }
 
 /// One outcome for each plan that has work, in order.
@@ -91,13 +98,12 @@ async fn locked(plan: &Plan, setting: &Setting<'_>, mirror: &OnceCell<Mirror>) -
     let api = setting.api.within(&workload.namespace);
     let holder = format!("{} ({})", setting.actor, short_id());
     let dead = setting.dead_leases.get(workload).cloned();
-    let lock =
-        Lock::take(&api, workload, &holder, setting.lease_duration, dead).await.map_err(
-            |error| match error {
-                LockError::Held(_) => Ending::Refused(Note::new(error.to_string())),
-                LockError::Api(error) => not_started(&error),
-            },
-        )?;
+    let lock = Lock::take(&api, &record_name(&workload.target), &holder, setting.lease_duration, dead)
+        .await
+        .map_err(|error| match error {
+            LockError::Held(_) => Ending::Refused(Note::new(error.to_string())),
+            LockError::Api(error) => not_started(&error),
+        })?;
     let outcome = async {
         let mirror =
             mirror.get_or_try_init(|| Mirror::start(&api)).await.map_err(|error| not_started(&error))?;
@@ -141,15 +147,22 @@ async fn operate(
         return Err(Ending::Refused(change));
     }
 
-    let job = journal.goal.job;
+    let (job, id) = (journal.goal.job, journal.id.clone());
     let notice = |reason: &str, message: String, is_warning| Notice {
         reason: format!("{job:?}{reason}"),
         message,
         is_warning,
+        occasion: id.clone(),
     };
     let started = notice("Started", format!("{}: {}", setting.actor, plan.title), false);
     let is_new = matches!(plan.work, Work::Start(_));
-    let mut run = Run::new(journal, setting, performer, lock, Store::new(api.clone(), stored));
+    let mut run = Run::new(
+        journal,
+        setting,
+        performer,
+        lock,
+        Store::new(Slot::new(api.clone(), stored), setting.home.clone()),
+    );
     run.open(is_new).await?;
     let first = if is_new { tell(performer, &run.journal, &started).await } else { Ok(()) };
     if matches!(plan.work, Work::Abort(_)) {
@@ -220,6 +233,6 @@ fn not_started(error: &ApiError) -> Ending {
     if error.cause == Cause::Forbidden { Ending::Refused(note) } else { Ending::Failed(note) }
 }
 
-fn short_id() -> String {
+pub fn short_id() -> String {
     uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect()
 }

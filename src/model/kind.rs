@@ -24,6 +24,8 @@ pub enum Kind {
     CSIDriver,
     CSIStorageCapacity,
     SelfSubjectAccessReview,
+    Secret,
+    MutatingWebhookConfiguration,
 }
 
 impl Kind {
@@ -48,6 +50,10 @@ impl Kind {
             Self::CSIDriver => ("storage.k8s.io/v1", "csidrivers"),
             Self::CSIStorageCapacity => ("storage.k8s.io/v1", "csistoragecapacities"),
             Self::SelfSubjectAccessReview => ("authorization.k8s.io/v1", "selfsubjectaccessreviews"),
+            Self::Secret => ("v1", "secrets"),
+            Self::MutatingWebhookConfiguration => {
+                ("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
+            }
         }
     }
 
@@ -69,6 +75,7 @@ impl Kind {
                 | Self::VolumeAttachment
                 | Self::CSIDriver
                 | Self::SelfSubjectAccessReview
+                | Self::MutatingWebhookConfiguration
         )
     }
 }

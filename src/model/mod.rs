@@ -33,6 +33,8 @@ pub mod marks {
     pub const MANAGER: &str = "kubectl-volume";
     /// Label on journals.
     pub const JOURNAL: &str = "kubectl-volume.io/journal";
+    /// Label on the originals of watch mode's journals, with their workload's namespace.
+    pub const ORIGINAL: &str = "kubectl-volume.io/journal-of";
     /// Annotation that ties an object to the journal that is changing it.
     pub const OPERATION: &str = "kubectl-volume.io/operation";
     /// PV annotation with the reclaim policy that the volume had before this tool set `Retain`.
@@ -45,4 +47,14 @@ pub mod marks {
     pub const HOLD: &str = "kubectl-volume.io/hold";
     /// Pod annotation whose change makes the kubelet look at the pod's claims again.
     pub const WAKE: &str = "kubectl-volume.io/wake";
+    /// StatefulSet annotation with the least size that watch mode keeps its claims at.
+    pub const SIZE: &str = "kubectl-volume.io/size";
+    /// StatefulSet or pod annotation with what else watch mode may do.
+    pub const ALLOW: &str = "kubectl-volume.io/allow";
+    /// StatefulSet annotation with the sizes that admission took out of an update.
+    pub const WISH: &str = "kubectl-volume.io/wish";
+    /// StatefulSet or pod annotation in which watch mode reports, as JSON.
+    pub const STATUS: &str = "kubectl-volume.io/status";
+    /// Namespace label that turns admission on, with the value `enabled`.
+    pub const ADMISSION: &str = "kubectl-volume.io/admission";
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::kind::Kind;
 
@@ -57,8 +58,26 @@ impl fmt::Display for Workload {
     }
 }
 
+pub const LONGEST_NAME: usize = 253;
+
 /// Whether `name` can be an object's name, and so is safe in a URL.
 pub fn is_valid_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 253 && name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+    name.len() <= LONGEST_NAME
+        && name.starts_with(plain)
+        && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+}
+
+/// Sixteen characters that stand for a text, and are valid in a name.
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The name, or if it is too long, its start and a digest of the whole.
+pub fn shortened(name: String, longest: usize) -> String {
+    if name.len() <= longest {
+        return name;
+    }
+    let digest = digest(&name);
+    name.chars().take(longest - digest.len()).chain(digest.chars()).collect()
 }

@@ -21,6 +21,7 @@ use crate::cluster::error::ApiError;
 use crate::cluster::{CONCURRENCY, lease, survey};
 use crate::execute::outcome::{Ending, Outcome};
 use crate::execute::{self, FOREVER, Setting};
+use crate::model::journal::record_name;
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
 use crate::model::note::Note;
@@ -161,7 +162,8 @@ impl Session {
     async fn check_leases(&self, plans: &mut [Plan]) -> Result<BTreeMap<Workload, Seen>, Failure> {
         let check = async |plan: &mut Plan| -> Result<_, ApiError> {
             let api = self.api.within(&plan.workload.namespace);
-            let Some(found) = survey::if_allowed(lease::find(&api, &plan.workload).await)?.flatten() else {
+            let name = record_name(&plan.workload.target);
+            let Some(found) = survey::if_allowed(lease::find(&api, &name).await)?.flatten() else {
                 return Ok(None);
             };
             let mut page = Page::on(Stream::Stderr);
@@ -198,9 +200,10 @@ impl Session {
             observer: &progress,
             interrupt: self.interrupt.clone(),
             deadline: Instant::now() + timeout.unwrap_or(FOREVER).min(FOREVER),
-            actor: format!("{}@{}", whoami::username(), whoami::fallible::hostname().unwrap_or_default()),
+            actor: execute::actor(&whoami::username()),
             lease_duration: Duration::from_secs(self.writing.lease_seconds),
             dead_leases,
+            home: None,
         };
         let acknowledge = async {
             self.interrupt.cancelled().await;

@@ -12,7 +12,7 @@ use crate::model::note::Note;
 use crate::model::snapshot::Snapshot;
 use crate::model::survey::Survey;
 use crate::model::target::Workload;
-use crate::plan::{self, Plan, Reason, Work};
+use crate::plan::{Plan, Work};
 use crate::preflight::Consents;
 
 /// What a command's planner hands back.
@@ -35,21 +35,9 @@ impl From<Vec<Plan>> for Proposal {
 impl Session {
     /// Completes plans with the API server's verdict, unless only reading is allowed.
     pub async fn rehearse(&self, snapshot: &Snapshot, plans: Vec<Plan>) -> Result<Vec<Plan>, ApiError> {
-        let api = self.api.within(&snapshot.namespace);
-        let complete = async |mut plan: Plan| {
-            // The server would only say the same about a shrink, less plainly.
-            if plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink) {
-                return Ok(plan);
-            }
-            let rehearsal = match &plan.work {
-                Work::Start(goal) if self.writing.dry_run != DryRun::Client => {
-                    Some(rehearse::rehearse(&api, snapshot, snapshot.set_for(&plan.workload), goal).await?)
-                }
-                _ => None,
-            };
-            plan::verdict::apply(&mut plan, snapshot, rehearsal.as_ref());
-            Ok(plan)
-        };
+        let api =
+            Some(self.api.within(&snapshot.namespace)).filter(|_| self.writing.dry_run != DryRun::Client);
+        let complete = |plan| rehearse::complete(api.as_ref(), snapshot, plan);
         stream::iter(plans).map(complete).buffered(CONCURRENCY / 4).try_collect().await
     }
 

@@ -17,6 +17,7 @@ use crate::model::meta::Meta;
 use crate::model::set::Set;
 use crate::model::snapshot::Snapshot;
 use crate::model::survey::Survey;
+use crate::model::target::is_valid_name;
 
 /// The kinds in a snapshot that no operation can do without.
 pub const ESSENTIAL: [Kind; 4] =
@@ -62,6 +63,19 @@ pub async fn add_volumes(api: &Api, survey: &mut Survey, claims: &BTreeSet<Strin
                 survey.unreadable.insert(Kind::PersistentVolume);
                 break;
             }
+        }
+    }
+    Ok(())
+}
+
+/// Adds the volumes that journals say they have marked, which is how a journal is checked.
+pub async fn add_marked_volumes(api: &Api, survey: &mut Survey) -> Result<(), ApiError> {
+    let journals = survey.records.iter().filter_map(|record| record.journal.as_ref().ok());
+    for name in
+        journals.flat_map(|journal| journal.progress.marked_volumes()).filter(|name| is_valid_name(name))
+    {
+        if let Some(volume) = if_allowed(api.get(Kind::PersistentVolume, name).await)?.flatten() {
+            survey.snapshot.insert(Kind::PersistentVolume, volume);
         }
     }
     Ok(())

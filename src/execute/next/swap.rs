@@ -118,9 +118,11 @@ pub fn conclude(snapshot: &Snapshot, journal: &Journal, course: Course) -> Optio
 
 fn create(snapshot: &Snapshot, journal: &Journal, swap: &Swap, blueprint: &Blueprint) -> Next {
     let workload = &journal.workload;
-    // A set can still be scaled while it is terminating.
+    // A set can still be scaled or annotated while it is terminating.
     let departed = snapshot.departed.get(&workload.target.name).filter(|set| set.meta.uid == swap.uid);
-    if let Some(last) = departed.filter(|last| last.raw["spec"] != blueprint.set["spec"]) {
+    let parts = ["/spec", "/metadata/labels", "/metadata/annotations"];
+    if let Some(last) = departed.filter(|last| parts.iter().any(|at| last.raw.at(at) != blueprint.set.at(at)))
+    {
         return amend(journal, |amended| {
             amended.blueprint = Some(Blueprint::capture(snapshot, last, swap.field_owners(last)))
         });

@@ -3,6 +3,7 @@
 //! This is a stored format. Every later release must read what this one writes, so add fields
 //! with defaults, and raise [`FORMAT_VERSION`] for anything that an older release must not ignore.
 
+mod original;
 pub mod outage;
 mod record;
 pub mod rollback;
@@ -11,6 +12,7 @@ pub mod swap;
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
+pub use original::Original;
 use outage::Outage;
 pub use record::{Record, Unreadable, record_name};
 use rollback::{Relocating, Rollback};

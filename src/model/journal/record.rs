@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::rollback::Release;
 use super::{FORMAT_VERSION, Journal};
@@ -10,7 +9,7 @@ use crate::model::json::Json;
 use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::meta::{Meta, Seen};
-use crate::model::target::Target;
+use crate::model::target::{LONGEST_NAME, Target, shortened};
 
 const PREFIX: &str = "kubectl-volume-";
 const KEY: &str = "journal.json";
@@ -49,6 +48,11 @@ impl Record {
         self.journal.as_ref().map_or_else(|_| by_name(), |journal| journal.workload.target.clone())
     }
 
+    pub fn has_id(config_map: &Value, id: &str) -> bool {
+        let content = config_map.at("/data")[KEY].as_str().map(serde_json::from_str::<Value>);
+        content.is_some_and(|content| content.is_ok_and(|content| content["id"] == id))
+    }
+
     pub fn config_map(journal: &Journal) -> Value {
         json!({
             "metadata": {"name": record_name(&journal.workload.target), "labels": {marks::JOURNAL: "true"}},
@@ -85,12 +89,5 @@ fn read(config_map: &Value) -> Result<Journal, Unreadable> {
 
 /// The name of a workload's journal ConfigMap, and of its Lease.
 pub fn record_name(target: &Target) -> String {
-    const LONGEST: usize = 253;
-    let name = format!("{PREFIX}{}-{}", target.kind, target.name);
-    if name.len() <= LONGEST {
-        return name;
-    }
-    let digest: String = Sha256::digest(&name).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
-    let kept: String = name.chars().take(LONGEST - digest.len()).collect();
-    format!("{kept}{digest}")
+    shortened(format!("{PREFIX}{}-{}", target.kind, target.name), LONGEST_NAME)
 }
