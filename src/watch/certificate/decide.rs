@@ -1,0 +1,103 @@
+//! What to do next about the certificate, from the Secret, the webhook configuration and the time.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::{Value, json};
+
+use super::pair::{Name, Pair, Pem};
+use crate::model::json::Json;
+
+/// Long enough for someone to notice the warnings, if renewing fails.
+pub const RENEW_BEFORE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    /// Put a new certificate in the Secret.
+    Issue(Why),
+    /// Apply these JSON patch operations to the configuration.
+    Trust(Vec<Value>),
+    /// The Secret's certificate is good, and trusted.
+    Serve(Pair),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Why {
+    /// There is none, or it is damaged.
+    Missing,
+    Renamed,
+    Expiring,
+}
+
+/// How the API server calls the webhooks of one configuration.
+pub struct Callers {
+    pub names: Vec<Name>,
+    /// Each webhook's `caBundle`, newest first.
+    bundles: Vec<Vec<CertificateDer<'static>>>,
+}
+
+impl Callers {
+    pub fn of(configuration: &Value) -> Result<Self> {
+        let webhooks = configuration.items("/webhooks");
+        ensure!(!webhooks.is_empty(), "it has no webhook");
+        let names = webhooks.iter().map(|webhook| name(webhook.at("/clientConfig")));
+        let names = names.collect::<Option<_>>().context("its clientConfig has no valid host name")?;
+        let bundle = |webhook| {
+            CertificateDer::pem_slice_iter(&bytes(webhook, "/clientConfig/caBundle")).flatten().collect()
+        };
+        Ok(Self { names, bundles: webhooks.iter().map(bundle).collect() })
+    }
+
+    pub fn accept(&self, pair: &Pair, now: SystemTime) -> bool {
+        self.bundles.iter().all(|bundle| bundle.contains(&pair.certificate))
+            && pair.covers(&self.names)
+            && pair.is_valid_at(now)
+    }
+}
+
+pub fn next(secret: &Value, callers: &Callers, now: SystemTime) -> Next {
+    let Some(pair) = Pair::parse(&bytes(secret, "/data/tls.crt"), &bytes(secret, "/data/tls.key")) else {
+        return Next::Issue(Why::Missing);
+    };
+    if !pair.covers(&callers.names) {
+        return Next::Issue(Why::Renamed);
+    }
+    if !pair.is_valid_at(now) || !pair.is_valid_at(now + RENEW_BEFORE) {
+        return Next::Issue(Why::Expiring);
+    }
+    let lacking =
+        callers.bundles.iter().enumerate().filter(|(_, bundle)| !bundle.contains(&pair.certificate));
+    let operations = Vec::from_iter(lacking.map(|(index, bundle)| {
+        // The previous one stays, because replicas are still serving it.
+        let bundle: String = [&pair.certificate].into_iter().chain(bundle.first()).map(pem).collect();
+        let path = format!("/webhooks/{index}/clientConfig/caBundle");
+        json!({"op": "add", "path": path, "value": BASE64_STANDARD.encode(bundle)})
+    }));
+    if operations.is_empty() { Next::Serve(pair) } else { Next::Trust(operations) }
+}
+
+/// A merge patch for the Secret.
+pub fn stored(pem: &Pem) -> Value {
+    let [certificate, key] = [&pem.certificate, &pem.key].map(|text| BASE64_STANDARD.encode(text));
+    json!({"data": {"tls.crt": certificate, "tls.key": key}})
+}
+
+/// The name that the API server expects in the certificate.
+fn name(client: &Value) -> Option<Name> {
+    let host = match client.text("/url") {
+        Some(url) => url.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned(),
+        None => format!("{}.{}.svc", client.text("/service/name")?, client.text("/service/namespace")?),
+    };
+    host.trim_end_matches('.').to_owned().try_into().ok()
+}
+
+fn bytes(object: &Value, pointer: &str) -> Vec<u8> {
+    object.text(pointer).and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default()
+}
+
+fn pem(certificate: &CertificateDer) -> String {
+    pem::encode(&pem::Pem::new("CERTIFICATE", certificate.to_vec()))
+}

@@ -1,0 +1,54 @@
+//! One object, read by name and then watched until it changes.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use crate::cluster::api::{Api, Filter};
+use crate::cluster::error::{ApiError, Cause};
+use crate::model::json::Json;
+use crate::model::kind::Kind;
+
+/// The server sends a bookmark every minute, so a longer silence is a dead connection.
+const SILENCE: Duration = Duration::from_secs(90);
+/// A watch that ends sooner has failed, and is not started again at once.
+const SHORTEST: Duration = Duration::from_secs(3);
+
+pub struct Followed {
+    pub object: Option<Value>,
+    api: Api,
+    kind: Kind,
+    filter: Filter,
+    version: String,
+}
+
+impl Followed {
+    /// A list, unlike a get, gives a version to watch from. RBAC can limit both by name.
+    pub async fn read(api: &Api, kind: Kind, name: &str) -> Result<Self, ApiError> {
+        let filter = Filter::named(name);
+        let mut listing = api.list(kind, &filter).await?;
+        Ok(Self { object: listing.items.pop(), api: api.clone(), kind, filter, version: listing.version })
+    }
+
+    pub async fn changed(&self) -> Result<(), ApiError> {
+        let mut version = self.version.clone();
+        loop {
+            let started = Instant::now();
+            let mut changes = pin!(self.api.watch(self.kind, &self.filter, &version).await?);
+            while let Ok(Some(change)) = timeout(SILENCE, changes.next()).await {
+                // A watch that broke, or fell too far behind, may have missed a change.
+                let Some(bookmark) = change.ok().filter(|change| change["type"] == "BOOKMARK") else {
+                    return Ok(());
+                };
+                version = bookmark.text("/object/metadata/resourceVersion").unwrap_or(version);
+            }
+            if started.elapsed() < SHORTEST {
+                let action = format!("watch {}", self.kind.plural());
+                return Err(ApiError::new(&action, Cause::Transient, "the server ended the watch at once"));
+            }
+        }
+    }
+}

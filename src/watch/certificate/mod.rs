@@ -1,0 +1,201 @@
+//! The admission webhook's certificate, which watch mode makes and rotates itself.
+//!
+//! ```text
+//! issue ──► Secret ──► caBundle, beside the previous one ──► served
+//! ```
+//!
+//! Every replica runs the same steps. Each write is a compare-and-swap, and the loser reads again.
+
+mod decide;
+mod followed;
+mod pair;
+
+use std::convert::Infallible;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use rustls::ServerConfig;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use serde_json::json;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use self::decide::{Callers, Next};
+use self::followed::Followed;
+use self::pair::{Pair, Pem};
+use super::settings::Settings;
+use crate::cluster::api::{Api, Patch};
+use crate::cluster::error::{ApiError, Backoff};
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
+use crate::render::page::clean;
+
+/// Each API server learns of a new `caBundle` through a watch of its own, usually within milliseconds.
+const PROPAGATION: Duration = Duration::from_secs(5);
+/// How often the certificate is held against the clock. That takes no request.
+const GLANCE: Duration = Duration::from_secs(600);
+/// A rotation takes three rounds, and a few more when replicas race.
+const MOST_ROUNDS: u32 = 8;
+/// The least time between two looks, should something else keep undoing a write.
+const BREATH: Duration = Duration::from_millis(200);
+
+pub struct Keeper {
+    store: Store,
+    served: Arc<Served>,
+    tls: Arc<ServerConfig>,
+}
+
+impl Keeper {
+    /// Returns once there is a certificate that the configuration trusts.
+    pub async fn start(api: &Api, settings: &Settings) -> Result<Self> {
+        let store = Store { home: api.within(&settings.home()), name: settings.name() };
+        let settled = store.settle().await.context("cannot set up the certificate for admission")?;
+        let served = Arc::new(Served(RwLock::new(settled.pair)));
+        let tls = ServerConfig::builder_with_provider(Arc::new(pair::provider()))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(served.clone());
+        Ok(Self { store, served, tls: Arc::new(tls) })
+    }
+
+    /// Presents whichever certificate is current at each handshake.
+    pub fn tls(&self) -> Arc<ServerConfig> {
+        Arc::clone(&self.tls)
+    }
+
+    /// Rotates and repairs. While that fails, the last certificate is still served.
+    pub async fn run(&self) -> Infallible {
+        let (mut backoff, mut reported) = (Backoff::default(), None);
+        loop {
+            match self.keep().await {
+                Ok(()) => {
+                    (backoff, reported) = (Backoff::default(), None);
+                    sleep(BREATH).await;
+                }
+                Err(error) => {
+                    let error = clean(&format!("{error:#}"));
+                    if reported.as_ref() != Some(&error) {
+                        warn!(%error, "cannot keep the certificate up to date");
+                    }
+                    reported = Some(error);
+                    sleep(backoff.next_pause()).await;
+                }
+            }
+        }
+    }
+
+    /// Puts things right, and returns when they need another look.
+    async fn keep(&self) -> Result<()> {
+        let Settled { secret, configuration, callers, pair } = self.store.settle().await?;
+        let serve_until_due = async {
+            let old = self.served.get();
+            if old != pair {
+                if callers.accept(&old, SystemTime::now()) {
+                    sleep(PROPAGATION).await;
+                }
+                self.served.set(pair);
+                info!("serving the new certificate");
+            }
+            let is_good =
+                |secret| matches!(decide::next(secret, &callers, SystemTime::now()), Next::Serve(_));
+            while secret.object.as_ref().is_some_and(is_good) {
+                sleep(GLANCE).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = serve_until_due => Ok(()),
+            changed = secret.changed() => Ok(changed?),
+            changed = configuration.changed() => Ok(changed?),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Served(RwLock<Pair>);
+
+impl Served {
+    fn get(&self) -> Pair {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn set(&self, pair: Pair) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = pair;
+    }
+}
+
+impl ResolvesServerCert for Served {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.get().signer)
+    }
+}
+
+/// The Secret and the webhook configuration, which share a name.
+struct Store {
+    home: Api,
+    name: String,
+}
+
+struct Settled {
+    secret: Followed,
+    configuration: Followed,
+    callers: Callers,
+    pair: Pair,
+}
+
+impl Store {
+    async fn settle(&self) -> Result<Settled> {
+        let mut backoff = Backoff::default();
+        for _ in 0..MOST_ROUNDS {
+            match self.step().await {
+                Ok(Some(settled)) => return Ok(settled),
+                Ok(None) => {}
+                Err(error)
+                    if error.downcast_ref().is_some_and(ApiError::may_pass)
+                        && backoff.failures() < MOST_ROUNDS / 2 =>
+                {
+                    sleep(backoff.next_pause()).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        bail!("something else keeps changing secret/{} or the webhook's caBundle", self.name)
+    }
+
+    /// Looks, and makes at most one write.
+    async fn step(&self) -> Result<Option<Settled>> {
+        const HOOKS: Kind = Kind::MutatingWebhookConfiguration;
+        const CURE: &str = "apply the output of --print-manifests with the same flags";
+        let Self { home, name } = self;
+        // In this order, a bundle is never written from a Secret that is older than it.
+        let configuration = Followed::read(home, HOOKS, name).await?;
+        let secret = Followed::read(home, Kind::Secret, name).await?;
+        let Some(hooks) = &configuration.object else { bail!("{HOOKS}/{name} does not exist: {CURE}") };
+        let Some(stored) = &secret.object else {
+            bail!("secret/{name} does not exist in namespace {}: {CURE}", home.namespace())
+        };
+        let callers = Callers::of(hooks).with_context(|| format!("cannot use {HOOKS}/{name}"))?;
+        let now = SystemTime::now();
+        match decide::next(stored, &callers, now) {
+            Next::Serve(pair) => return Ok(Some(Settled { secret, configuration, callers, pair })),
+            Next::Issue(why) => {
+                let data = decide::stored(&Pem::issue(&callers.names, now)?);
+                home.patch(Kind::Secret, name, &Patch::if_unchanged(&Meta::of(stored).seen(), data)).await?;
+                info!(?why, "issued a certificate");
+            }
+            Next::Trust(mut operations) => {
+                let version = Meta::of(hooks).seen().version;
+                operations
+                    .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+                home.patch(HOOKS, name, &Patch::Operations(operations)).await?;
+                info!("put the certificate in the webhook's caBundle");
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests;

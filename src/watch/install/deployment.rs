@@ -1,0 +1,80 @@
+//! The pods, which pass the `restricted` Pod Security level.
+
+use humantime::format_duration;
+use serde_json::{Value, json};
+
+use super::{labels, webhook};
+use crate::watch::settings::Settings;
+
+/// Once a set or a claim is deleted, SIGTERM waits until it is back. That takes seconds, unless the
+/// garbage collector or the API server is slow.
+const TERMINATION_GRACE_SECONDS: u32 = 120;
+
+pub fn object(settings: &Settings, image: &str) -> Value {
+    let mut ports = vec![json!({"name": "metrics", "containerPort": settings.port})];
+    if settings.has_admission {
+        ports.push(json!({"name": webhook::PORT, "containerPort": settings.admission_port}));
+    }
+    // Generous, because a restart does not help a process that is busy reading a large cluster.
+    let probe = |path, period| {
+        let get = json!({"path": path, "port": "metrics"});
+        json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": 6})
+    };
+    let container = json!({
+        "name": "watch",
+        "image": image,
+        "args": arguments(settings),
+        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+        "ports": ports,
+        "livenessProbe": probe("/healthz", 20),
+        "readinessProbe": probe("/readyz", 3),
+        "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+        },
+    });
+    let pod = json!({
+        "serviceAccountName": settings.name(),
+        "containers": [container],
+        // The image names the user, which leaves OpenShift free to choose another.
+        "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "topologySpreadConstraints": [{
+            "topologyKey": "kubernetes.io/hostname",
+            "maxSkew": 1,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": labels(settings)},
+        }],
+        "terminationGracePeriodSeconds": TERMINATION_GRACE_SECONDS,
+    });
+    let deployment = json!({"spec": {
+        // A dry run elects no leader, so a second replica would only say everything twice.
+        "replicas": if settings.is_report_only { 1 } else { 2 },
+        "selector": {"matchLabels": labels(settings)},
+        "template": {"metadata": {"labels": labels(settings)}, "spec": pod},
+    }});
+    super::object(settings, "apps/v1", "Deployment", Some(&settings.home()), deployment)
+}
+
+/// Nothing is left to a default, which in a pod or in a later release could be another.
+fn arguments(settings: &Settings) -> Vec<String> {
+    let allowed = Vec::from_iter(settings.allowed.iter().map(|allowance| allowance.word())).join(",");
+    let arguments = [
+        Some("watch".to_owned()),
+        Some(settings.namespace.as_ref().map_or("--all-namespaces".into(), |ns| format!("--namespace={ns}"))),
+        Some(format!("--home={}", settings.home())),
+        (!allowed.is_empty()).then(|| format!("--allow={allowed}")),
+        settings.is_report_only.then(|| "--dry-run".into()),
+        Some(format!("--grace={}", format_duration(settings.grace))),
+        Some(format!("--settle={}", format_duration(settings.settle))),
+        Some(format!("--lease-seconds={}", settings.lease_duration.as_secs())),
+        Some("--address=$(POD_IP)".into()),
+        Some(format!("--port={}", settings.port)),
+        settings.has_admission.then(|| "--admission".into()),
+        settings.has_admission.then(|| format!("--admission-port={}", settings.admission_port)),
+    ];
+    arguments.into_iter().flatten().collect()
+}

@@ -1,0 +1,45 @@
+//! The objects that install watch mode. `docs/watch-install.md` must agree.
+
+mod deployment;
+mod rights;
+mod webhook;
+
+use serde_json::{Value, json};
+
+use super::settings::Settings;
+use crate::model::marks;
+
+/// In the order in which they are applied: the pods come last, and find all that they need.
+pub fn manifests(settings: &Settings, image: &str) -> Vec<Value> {
+    let home = settings.home();
+    // `kubectl delete` on this output must never take a namespace of the user's.
+    let mut objects = Vec::from_iter(settings.chosen_home.is_none().then(|| namespace(settings)));
+    objects.push(object(settings, "v1", "ServiceAccount", Some(&home), json!({})));
+    objects.extend(rights::objects(settings));
+    if settings.has_admission {
+        objects.extend(webhook::objects(settings));
+    }
+    objects.push(deployment::object(settings, image));
+    objects
+}
+
+fn namespace(settings: &Settings) -> Value {
+    let mut namespace = object(settings, "v1", "Namespace", None, json!({}));
+    namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = json!("restricted");
+    namespace
+}
+
+fn object(settings: &Settings, version: &str, kind: &str, namespace: Option<&str>, mut body: Value) -> Value {
+    body["apiVersion"] = json!(version);
+    body["kind"] = json!(kind);
+    body["metadata"] = json!({"name": settings.name(), "labels": labels(settings)});
+    if let Some(namespace) = namespace {
+        body["metadata"]["namespace"] = json!(namespace);
+    }
+    body
+}
+
+/// They also select the pods, so later releases must keep them.
+fn labels(settings: &Settings) -> Value {
+    json!({"app.kubernetes.io/name": marks::MANAGER, "app.kubernetes.io/instance": settings.name()})
+}

@@ -1,0 +1,122 @@
+//! The service account's rights, which follow the scope and the flags.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::object;
+use crate::model::kind::Kind;
+use crate::watch::settings::{Allowance, Settings};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// A namespace, or `None` for the whole cluster.
+type Place<'a> = Option<&'a str>;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Resource {
+    group: &'static str,
+    plural: &'static str,
+    /// Only the object that has the installation's name.
+    is_own: bool,
+}
+
+impl From<Kind> for Resource {
+    fn from(kind: Kind) -> Self {
+        Self { group: kind.group(), plural: kind.plural(), is_own: false }
+    }
+}
+
+fn own(kind: Kind) -> Resource {
+    Resource { is_own: true, ..kind.into() }
+}
+
+const EVICTIONS: Resource = Resource { group: "", plural: "pods/eviction", is_own: false };
+const SNAPSHOTS: Resource =
+    Resource { group: "snapshot.storage.k8s.io", plural: "volumesnapshots", is_own: false };
+
+type Rules = BTreeMap<Resource, BTreeSet<&'static str>>;
+
+/// One role and one binding for each place.
+pub fn objects(settings: &Settings) -> Vec<Value> {
+    let (name, home, version) = (settings.name(), settings.home(), format!("{RBAC}/v1"));
+    let mut objects = Vec::new();
+    for (place, rules) in rights(settings, &home) {
+        let kind = if place.is_some() { "Role" } else { "ClusterRole" };
+        let rules = rules.into_iter().map(|(Resource { group, plural, is_own }, verbs)| {
+            let mut rule = json!({"apiGroups": [group], "resources": [plural], "verbs": verbs});
+            if is_own {
+                rule["resourceNames"] = json!([name]);
+            }
+            rule
+        });
+        let binding = json!({
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": home}],
+        });
+        objects.push(object(settings, &version, kind, place, json!({"rules": Vec::from_iter(rules)})));
+        objects.push(object(settings, &version, &format!("{kind}Binding"), place, binding));
+    }
+    objects
+}
+
+fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<Place<'a>, Rules> {
+    use Kind::*;
+    let (cluster, scope, home) = (None, settings.namespace.as_deref(), Some(home));
+    let mut rights = BTreeMap::<Place, Rules>::new();
+    let mut grant = |place, resource: Resource, verbs: &[&'static str]| {
+        rights.entry(place).or_default().entry(resource).or_default().extend(verbs);
+    };
+    let allows = |allowance| !settings.is_report_only && settings.allowed.contains(&allowance);
+
+    // Finding problems, explaining them and reporting them.
+    for kind in [StatefulSet, PersistentVolumeClaim, Pod, Event, ConfigMap] {
+        grant(scope, kind.into(), &["list", "watch"]);
+    }
+    grant(scope, Event.into(), &["create"]);
+    for kind in [PersistentVolume, Node] {
+        grant(cluster, kind.into(), &["get", "list", "watch"]);
+    }
+
+    if !settings.is_report_only {
+        // Resizing.
+        grant(scope, StatefulSet.into(), &["get", "patch", "create", "delete"]);
+        grant(scope, ControllerRevision.into(), &["list", "watch"]);
+        // What a re-created set owned gets its owner back, and pods are woken.
+        for kind in [PersistentVolumeClaim, Pod, Service, PodDisruptionBudget] {
+            grant(scope, kind.into(), &["get", "list", "patch"]);
+        }
+        // The preflight.
+        for resource in [ResourceQuota.into(), LimitRange.into(), SNAPSHOTS] {
+            grant(scope, resource, &["list"]);
+        }
+        grant(cluster, StorageClass.into(), &["get"]);
+        grant(cluster, CSIStorageCapacity.into(), &["list"]);
+        // Journals and locks.
+        for place in [scope, home] {
+            grant(place, ConfigMap.into(), &["get", "list", "watch", "create", "patch", "delete"]);
+            // A create cannot be limited by name.
+            grant(place, Lease.into(), &["create"]);
+        }
+        grant(scope, Lease.into(), &["get", "watch", "patch", "delete"]);
+        grant(home, own(Lease), &["get", "watch", "patch", "delete"]);
+    }
+    if allows(Allowance::Recover) || settings.has_admission {
+        grant(scope, ResourceQuota.into(), &["list", "watch"]);
+    }
+    if allows(Allowance::Rollback) {
+        grant(scope, PersistentVolumeClaim.into(), &["create", "delete"]);
+        grant(cluster, PersistentVolume.into(), &["patch"]);
+        grant(cluster, StorageClass.into(), &["list"]);
+        grant(cluster, VolumeAttachment.into(), &["list", "watch"]);
+    }
+    if allows(Allowance::Restart) {
+        grant(scope, EVICTIONS, &["create"]);
+        grant(cluster, VolumeAttachment.into(), &["get", "list", "watch"]);
+    }
+    if settings.has_admission {
+        grant(home, own(Secret), &["list", "watch", "patch"]);
+        grant(cluster, own(MutatingWebhookConfiguration), &["list", "watch", "patch"]);
+    }
+    rights
+}
