@@ -73,6 +73,7 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<Place<'a>, Rule
     for kind in [StatefulSet, PersistentVolumeClaim, Pod, Event, ConfigMap] {
         grant(scope, kind.into(), &["list", "watch"]);
     }
+    grant(scope, ControllerRevision.into(), &["list"]);
     grant(scope, Event.into(), &["create"]);
     for kind in [PersistentVolume, Node] {
         grant(cluster, kind.into(), &["get", "list", "watch"]);
