@@ -37,6 +37,7 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "recov
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "rollback" -d 'Free a pod that half-done provisioning has pinned where it cannot start'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "resume" -d 'Finish an operation that was interrupted, from any machine'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "prune" -d 'Delete volumes that a rollback parked'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "watch" -d 'Do the same jobs unattended, for workloads that ask by annotation'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "completion" -d 'Print a script for tab completion'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "version" -d 'Print the version'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
@@ -153,6 +154,29 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s A -l all-namespaces -d 'Take the volumes that were parked from any namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s y -l yes -d 'Do not ask'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l allow -d 'The most that an annotation can consent to' -r -f -a "recover\t''
+rollback\t''
+restart\t''
+large\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l image -d 'The container image for --print-manifests' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l home -d 'Its own namespace, whose journals it trusts [default: kubectl-volume with -A, or else kubectl-volume-NAMESPACE]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l grace -d 'How long a pod is stuck before it is rolled back, and a claim waits before that is reported' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l settle -d 'How long a set is ready after a deploy before its template is changed' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l address -d 'The address to listen on' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l port -d 'The port of /healthz, /readyz and /metrics; 0 takes a free one' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l admission-port -d 'The port of the webhook' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l lease-seconds -d 'How long the lock outlives a killed process' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -s A -l all-namespaces -d 'Watch every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l admission -d 'Serve the webhook that accepts a new size in volumeClaimTemplates'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l dry-run -d 'Only report, in the log and as events'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l print-manifests -d 'Print the manifests that install it with these flags, and exit'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -l context -d 'Use this kubeconfig context' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand completion" -s n -l namespace -d 'Work in this namespace' -r

@@ -11,6 +11,7 @@ use super::resize::ResizeArgs;
 use super::resume::ResumeArgs;
 use super::rollback::RollbackArgs;
 use super::status::StatusArgs;
+use super::watch::WatchArgs;
 use crate::cluster::connect::ConnectFlags;
 
 /// Resize a StatefulSet's volumes, recover from a failed expansion, roll back stuck provisioning
@@ -43,6 +44,7 @@ pub enum Subcommand {
     Rollback(RollbackArgs),
     Resume(ResumeArgs),
     Prune(PruneArgs),
+    Watch(WatchArgs),
     Completion(CompletionArgs),
     /// Print the version
     #[command(after_help = "Examples:\n  kubectl volume version")]
@@ -76,10 +78,22 @@ pub struct Writing {
     /// Stop waiting after this long, at the next safe point; 0 waits for ever
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub leasing: Leasing,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct Leasing {
     /// How long the lock outlives a killed process
     #[arg(long, value_name = "SECONDS", default_value_t = 15, hide_short_help = true)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=60))]
-    pub lease_seconds: u64,
+    lease_seconds: u64,
+}
+
+impl Leasing {
+    pub fn duration(&self) -> Duration {
+        Duration::from_secs(self.lease_seconds)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -95,7 +109,7 @@ pub enum Format {
     Yaml,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     match text {
         "0" => Ok(Duration::ZERO),
         _ => humantime::parse_duration(text).map_err(|_| "a duration looks like 30s, 10m or 1h30m".into()),

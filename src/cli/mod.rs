@@ -12,6 +12,7 @@ mod rollback;
 mod select;
 mod signals;
 mod status;
+mod watch;
 mod words;
 
 use std::process::ExitCode;
@@ -60,6 +61,7 @@ async fn run() -> Exit {
         Subcommand::Prune(args) => {
             Session::conduct(&connect, &args.writing, args.request(), prune::plans).await
         }
+        Subcommand::Watch(args) => watch::run(&connect, &args).await,
         Subcommand::Completion(args) => args.print(),
         Subcommand::Version => {
             Stream::Stdout.print(&format!("kubectl volume {}\n", env!("CARGO_PKG_VERSION")));

@@ -104,7 +104,7 @@ pub async fn plans(
     Ok(session.preflight(&Vec::from_iter(&surveys), plans, Consents::default()).await?)
 }
 
-/// The pods that use the selected claims. A pod counts as its StatefulSet, or else as itself.
+/// The pods that use the selected claims.
 fn pods_by_workload(found: &Found, selection: &Selection) -> BTreeMap<Workload, BTreeSet<String>> {
     let (snapshot, claims) = (&found.survey.snapshot, found.claims());
     let only_pods = selection.is_by_name() && selection.targets.iter().all(|target| target.kind == Kind::Pod);
@@ -118,10 +118,8 @@ fn pods_by_workload(found: &Found, selection: &Selection) -> BTreeMap<Workload, 
     {
         let itself = Target::new(Kind::Pod, pod.name());
         if !only_pods || selection.targets.contains(&itself) {
-            let set = pod.meta.controller().filter(|owner| owner.kind == "StatefulSet");
-            let target = set.map_or(itself, |set| Target::set(&set.name));
             workloads
-                .entry(Workload::new(&snapshot.namespace, target))
+                .entry(Workload::new(&snapshot.namespace, pod.counts_as()))
                 .or_default()
                 .insert(pod.meta.name.clone());
         }

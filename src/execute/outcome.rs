@@ -38,6 +38,17 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// For documents and metrics.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Aborted => "aborted",
+            Self::Refused(_) => "refused",
+            Self::Unfinished(_) => "unfinished",
+            Self::Failed(_) => "failed",
+        }
+    }
+
     pub fn note(&self) -> Option<&Note> {
         match self {
             Self::Done | Self::Aborted => None,

@@ -55,6 +55,8 @@ pub mod marks {
     pub const WISH: &str = "kubectl-volume.io/wish";
     /// StatefulSet or pod annotation in which watch mode reports, as JSON.
     pub const STATUS: &str = "kubectl-volume.io/status";
+    /// kubectl's own annotation, which this tool only reads.
+    pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
     /// Namespace label that turns admission on, with the value `enabled`.
     pub const ADMISSION: &str = "kubectl-volume.io/admission";
 }

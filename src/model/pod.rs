@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::json::Json;
+use super::kind::Kind;
 use super::meta::Meta;
+use super::target::Target;
 
 #[derive(Clone, Debug)]
 pub struct Pod {
@@ -69,6 +71,12 @@ impl Pod {
 
     pub fn name(&self) -> &str {
         &self.meta.name
+    }
+
+    /// A pod counts as its StatefulSet, or else as itself.
+    pub fn counts_as(&self) -> Target {
+        let set = self.meta.controller().filter(|owner| owner.kind == "StatefulSet");
+        set.map_or_else(|| Target::new(Kind::Pod, self.name()), |set| Target::set(&set.name))
     }
 
     pub fn revision(&self) -> Option<&str> {

@@ -59,6 +59,12 @@ impl fmt::Display for Workload {
 }
 
 pub const LONGEST_NAME: usize = 253;
+/// The limit on the name of a namespace or a Service.
+pub const LONGEST_LABEL: usize = 63;
+
+pub fn is_valid_namespace(name: &str) -> bool {
+    is_valid_name(name) && name.len() <= LONGEST_LABEL && !name.contains('.') && !name.ends_with('-')
+}
 
 /// Whether `name` can be an object's name, and so is safe in a URL.
 pub fn is_valid_name(name: &str) -> bool {

@@ -18,6 +18,7 @@ mod surroundings;
 use std::collections::BTreeSet;
 
 pub use consents::Consents;
+pub use managers::Manager;
 use subject::Subject;
 use surroundings::Inquiry;
 pub use surroundings::{Access, Custom, Question, Reference, Surroundings};

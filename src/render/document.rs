@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::page::Place;
-use crate::execute::outcome::{Ending, Outcome};
+use crate::execute::outcome::Outcome;
 use crate::model::note::Note;
 use crate::plan::Plan;
 
@@ -37,11 +37,7 @@ fn workload(place: &Place, plan: &Plan, outcome: Option<&Outcome>) -> Value {
         entry
     });
     let result = match outcome.map(|outcome| &outcome.ending) {
-        Some(Ending::Done) => "done",
-        Some(Ending::Aborted) => "aborted",
-        Some(Ending::Refused(_)) => "refused",
-        Some(Ending::Unfinished(_)) => "unfinished",
-        Some(Ending::Failed(_)) => "failed",
+        Some(ending) => ending.word(),
         None if !plan.blockers.is_empty() => "blocked",
         None if plan.has_work() => "planned",
         None => "nothingToDo",

@@ -5,10 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use crate::model::marks;
-use crate::model::target::shortened;
-
-/// The limit on the name of a namespace or a Service.
-const LONGEST_LABEL: usize = 63;
+use crate::model::target::{LONGEST_LABEL, shortened};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -67,5 +64,39 @@ impl Settings {
     /// Its own namespace, for its journals, its Lease and its certificate.
     pub fn home(&self) -> String {
         self.chosen_home.clone().unwrap_or_else(|| self.name())
+    }
+
+    /// What it may change, for the first lines of its output.
+    pub fn remit(&self) -> Vec<String> {
+        let scope =
+            self.namespace.as_ref().map_or("every namespace".into(), |name| format!("namespace {name}"));
+        if self.is_report_only {
+            return vec![format!(
+                "Dry run: it changes nothing in {scope}, and only records events about problems"
+            )];
+        }
+        let (size, allow) = (marks::SIZE, marks::ALLOW);
+        let mut lines = vec![format!(
+            "In {scope}, it may grow the claims of a StatefulSet that has {size}, and re-create the set around its pods"
+        )];
+        lines.extend(self.allowed.iter().map(|allowance| {
+            let deed = match allowance {
+                Allowance::Recover => "lower the request of a claim that has failed to grow",
+                Allowance::Rollback => "park the unused volumes of a stuck pod",
+                Allowance::Restart => "stop pods, one at a time, for a driver that expands only offline",
+                Allowance::Large => "grow a claim more than tenfold",
+            };
+            format!("Where {allow} lists {}, it may {deed}", allowance.word())
+        }));
+        lines.extend(self.has_admission.then(|| {
+            format!(
+                "In a namespace labelled {}=enabled, it resizes a set whose manifest has a new size",
+                marks::ADMISSION
+            )
+        }));
+        lines.push(
+            "Everything else it only reports. It never deletes a volume, and never rebinds a claim".into(),
+        );
+        lines
     }
 }

@@ -4,7 +4,6 @@ mod ask;
 mod vet;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
@@ -201,7 +200,7 @@ impl Session {
             interrupt: self.interrupt.clone(),
             deadline: Instant::now() + timeout.unwrap_or(FOREVER).min(FOREVER),
             actor: execute::actor(&whoami::username()),
-            lease_duration: Duration::from_secs(self.writing.lease_seconds),
+            lease_duration: self.writing.leasing.duration(),
             dead_leases,
             home: None,
         };

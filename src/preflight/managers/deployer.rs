@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::model::json::Json;
+use crate::model::marks;
 use crate::model::meta::Meta;
 use crate::preflight::{Custom, Reference};
 
@@ -34,7 +35,7 @@ impl Deployer {
             let label = |key: &str| meta.label(&format!("{}/{key}", custom.group));
             Some(GitOps::Flux(custom.named(label("namespace").unwrap_or(namespace), label("name")?)))
         });
-        let is_applied = meta.annotation("kubectl.kubernetes.io/last-applied-configuration").is_some()
+        let is_applied = meta.annotation(marks::LAST_APPLIED).is_some()
             || writers(object).any(|entry| entry["manager"] == "kubectl" && entry["operation"] == "Apply");
         (argo(&meta, object).or(flux).map(Self::GitOps))
             .or_else(|| Some(Self::Helm(meta.annotation("meta.helm.sh/release-name")?.to_owned())))

@@ -10,7 +10,34 @@ use deployer::Deployer;
 
 use super::subject::{Subject, grouped, names};
 use crate::model::note::{Command, Note, listing};
+use crate::model::set::Set;
 use crate::plan::Plan;
+
+/// What else writes a StatefulSet, going by its own metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Manager {
+    /// With its name for `--ignore-manager`, unless it is in the table, which knows what it would do.
+    Operator(Option<String>),
+    /// With that name, if it is a GitOps tool.
+    Deployer(Option<&'static str>),
+}
+
+impl Manager {
+    pub fn of(namespace: &str, set: &Set) -> Option<Self> {
+        let deployer = Deployer::of(namespace, &set.raw);
+        operator::of(&set.meta, deployer.is_some()).or(deployer.map(|deployer| match deployer {
+            Deployer::GitOps(tool) => Self::Deployer(Some(tool.name())),
+            Deployer::Helm(_) | Deployer::Apply => Self::Deployer(None),
+        }))
+    }
+
+    pub fn ignorable(&self) -> Option<&str> {
+        match self {
+            Self::Operator(name) => name.as_deref(),
+            Self::Deployer(name) => *name,
+        }
+    }
+}
 
 pub fn check(plan: &mut Plan, subject: &Subject) {
     // Past the delete, the only way is forward.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
+use super::Manager;
 use super::deployer::Deployer;
 use super::field::{Evidence, Place};
 use super::operators::{Growth, OPERATORS, Operator};
@@ -59,6 +60,21 @@ pub fn check(plan: &mut Plan, subject: &Subject) -> bool {
         plan.block(Reason::Operator, note.suggest("To go ahead regardless, at the risk of the data", anyway));
     }
     true
+}
+
+/// The operator of a set, as far as that can be told without reading its resource.
+pub fn of(set: &Meta, has_deployer: bool) -> Option<Manager> {
+    let owns = |operator: &Operator| {
+        set.owners
+            .iter()
+            .any(|owner| owner.kind == operator.resource.kind && group(owner) == operator.resource.group)
+    };
+    // Charts use the same labels.
+    let is_named = |operator: &Operator| !has_deployer && named_by_label(operator, set).is_some();
+    match OPERATORS.iter().any(|operator| owns(operator) || is_named(operator)) {
+        true => Some(Manager::Operator(None)),
+        false => stranger(&[set]).map(|(name, _)| Manager::Operator(Some(name))),
+    }
 }
 
 /// Whether nothing is asked beyond what the template already has, which the operator itself wrote.

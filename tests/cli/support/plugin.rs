@@ -42,6 +42,10 @@ pub fn volume_via(ns: &Namespace, kubeconfig: &Path, line: &str) -> Output {
 pub struct Process(Arc<OnceLock<u32>>);
 
 impl Process {
+    pub fn of(child: &std::process::Child) -> Self {
+        Self(Arc::new(OnceLock::from(child.id())))
+    }
+
     /// `signal` is a name such as `INT` or `KILL`.
     pub fn signal(&self, signal: &str) {
         // The shell's `kill` is there even where procps is not. It fails if the process has ended.

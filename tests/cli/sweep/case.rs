@@ -2,10 +2,10 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use lab::{Request, Verdict};
+use lab::{Request, Verdict, eventually};
 
 use super::checker::Expectation;
 use super::operation::Operation;
@@ -97,7 +97,8 @@ impl Case {
     pub fn run(&self) -> bool {
         let (ns, before) = self.operation.prepare();
         let (seen, fault, (kind, index)) = (Arc::new(AtomicUsize::new(0)), self.fault, self.write.clone());
-        let count = Arc::clone(&seen);
+        let (count, has_landed) = (Arc::clone(&seen), Arc::new(AtomicBool::new(false)));
+        let lands = Arc::clone(&has_landed);
         let timeout = if fault == Fault::Stall { REQUEST_TIMEOUT } else { 30 };
         let line =
             format!("{} --lease-seconds=1 --request-timeout={timeout}s --timeout=2m", self.operation.line());
@@ -106,7 +107,7 @@ impl Case {
             let is_it = is_step(request)
                 && kind_of_write(request) == kind
                 && count.fetch_add(1, Ordering::SeqCst) == index;
-            if is_it { inflict(fault, process.clone()) } else { Verdict::Forward }
+            if is_it { inflict(fault, process.clone(), Arc::clone(&lands)) } else { Verdict::Forward }
         });
 
         let is_met = seen.load(Ordering::SeqCst) > index;
@@ -114,6 +115,10 @@ impl Case {
         // On a busy machine, the short timeout can also catch a read before the first write.
         let is_expected = first.code == (!is_killed).then_some(0) || (fault == Fault::Stall && !is_met);
         assert!(is_expected, "{self:?}\n{first}");
+        // A create cannot be fenced, so one that outlasts the run can bring back its journal or its lease.
+        eventually("the stalled write has landed", || {
+            fault != Fault::Stall || !is_met || has_landed.load(Ordering::SeqCst)
+        });
         for then in self.then {
             let (line, expectation) = match then {
                 Then::Again => (self.operation.line(), Expectation::Finished),
@@ -129,7 +134,7 @@ impl Case {
     }
 }
 
-fn inflict(fault: Fault, process: Process) -> Verdict {
+fn inflict(fault: Fault, process: Process, has_landed: Arc<AtomicBool>) -> Verdict {
     match fault {
         Fault::KillBefore => {
             process.signal("KILL");
@@ -140,7 +145,7 @@ fn inflict(fault: Fault, process: Process) -> Verdict {
         Fault::Answer(code) => Verdict::refuse(code, "injected"),
         Fault::Stall => {
             std::thread::sleep(Duration::from_secs(REQUEST_TIMEOUT + 1));
-            Verdict::Forward
+            Verdict::forward_then(move || has_landed.store(true, Ordering::SeqCst))
         }
     }
 }

@@ -1,0 +1,69 @@
+use serde_json::{Value, json};
+
+use super::update::Update;
+use crate::model::json::put;
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::plan::fixtures::{NAMESPACE, World};
+use crate::watch::orders::spell;
+
+fn set(size: &str, patch: Value) -> Value {
+    World::default()
+        .set("db", 1, &[("data", size), ("wal", "1Gi")])
+        .edit_set(patch)
+        .all(Kind::StatefulSet)
+        .remove(0)
+}
+
+/// What the update is taken to ask for.
+fn asked(writer: &str, old: &Value, new: &Value) -> Option<String> {
+    let request = json!({
+        "operation": "UPDATE", "kind": {"kind": "StatefulSet"}, "namespace": NAMESPACE,
+        "options": {"fieldManager": writer}, "oldObject": old, "object": new,
+    });
+    Update::of(&request).map(|update| spell(&update.asked))
+}
+
+#[test]
+fn only_a_change_of_sizes_alone_is_taken_up() {
+    let (old, grown) = (set("10Gi", json!({})), set("20Gi", json!({"spec": {"replicas": 3}})));
+    assert_eq!(asked("helm", &old, &grown).as_deref(), Some("data=20Gi"));
+    assert_eq!(asked("helm", &grown, &old).as_deref(), Some("data=10Gi"));
+    assert_eq!(asked("helm", &old, &set("10240Mi", json!({}))), None);
+    assert_eq!(asked("helm", &old, &set("0", json!({}))), None);
+
+    let mut other_class = grown.clone();
+    other_class["spec"]["volumeClaimTemplates"][1]["spec"]["storageClassName"] = json!("fast");
+    assert_eq!(asked("helm", &old, &other_class), None);
+    let mut fewer = grown.clone();
+    fewer["spec"]["volumeClaimTemplates"].as_array_mut().unwrap().pop();
+    assert_eq!(asked("helm", &old, &fewer), None);
+}
+
+#[test]
+fn its_own_writes_and_an_operators_sets_are_left_alone() {
+    assert_eq!(asked(marks::MANAGER, &set("10Gi", json!({})), &set("20Gi", json!({}))), None);
+    let owner = json!({"apiVersion": "example.test/v1", "kind": "Database", "name": "db", "uid": "u"});
+    let owned = json!({"metadata": {"ownerReferences": [owner]}});
+    assert_eq!(asked("manager", &set("10Gi", owned.clone()), &set("20Gi", owned)), None);
+}
+
+#[test]
+fn only_a_writer_that_sends_its_whole_source_can_go_back() {
+    let pending = set("10Gi", json!({"metadata": {"annotations": {marks::WISH: "data=20Gi"}}}));
+    let back = Some("data=10Gi");
+    assert_eq!(asked("kubectl-rollout", &pending, &pending), None);
+    assert_eq!(asked("helm", &pending, &pending).as_deref(), back);
+
+    let mut applied = pending.clone();
+    put(&mut applied, &["metadata", "annotations", marks::LAST_APPLIED], json!("{}"));
+    assert_eq!(asked("kubectl-client-side-apply", &pending, &applied).as_deref(), back);
+    assert_eq!(asked("kubectl-annotate", &applied, &applied), None);
+
+    let mut owned = pending.clone();
+    let fields = json!({"f:spec": {"f:volumeClaimTemplates": {}}});
+    owned["metadata"]["managedFields"] =
+        json!([{"manager": "kubectl", "operation": "Apply", "fieldsV1": fields}]);
+    assert_eq!(asked("kubectl", &owned, &owned).as_deref(), back);
+    assert_eq!(asked("autoscaler", &owned, &owned), None);
+}

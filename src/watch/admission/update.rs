@@ -1,0 +1,80 @@
+//! What an update of a StatefulSet asks of its volumes. Pure.
+
+use serde_json::{Value, json};
+
+use crate::model::json::{self, Json};
+use crate::model::marks;
+use crate::model::set::Set;
+use crate::preflight::Manager;
+use crate::watch::orders::{TemplateSizes, annotated, spell};
+
+pub struct Update {
+    pub namespace: String,
+    pub old: Set,
+    pub new: Set,
+    /// What earlier updates asked for, and is not done yet.
+    pub pending: TemplateSizes,
+    /// The sizes that it states, for each template that differs or has a wish pending.
+    pub asked: TemplateSizes,
+}
+
+impl Update {
+    /// `None` for an update that is left as it is. `request` is that of an AdmissionReview.
+    pub fn of(request: &Value) -> Option<Self> {
+        let namespace = request.text("/namespace")?;
+        let (old, new) = (Set::of(request.at("/oldObject").clone()), Set::of(request.at("/object").clone()));
+        let writer = request.text("/options/fieldManager").unwrap_or_default();
+        // An operator takes the refusal as its cue to re-create the set.
+        let is_operated = matches!(Manager::of(&namespace, &old), Some(Manager::Operator(_)));
+        let is_update = request.at("/operation") == "UPDATE" && request.at("/kind/kind") == "StatefulSet";
+        if !is_update || writer == marks::MANAGER || is_operated {
+            return None;
+        }
+        let live = sizes(&old);
+        if !json::differences("", &new.templates_with(&live), &old.templates_with(&live)).is_empty() {
+            return None;
+        }
+        let pending = annotated(&new, marks::WISH).unwrap_or_default();
+        let is_source = states_its_source(&old, &new, &writer);
+        let mut asked = sizes(&new);
+        asked.retain(|name, size| live.get(name) != Some(size) || (is_source && pending.contains_key(name)));
+        // A size of zero, or none, is the server's to refuse.
+        let is_valid = asked.values().all(|size| size.bytes() > 0);
+        (is_valid && !asked.is_empty()).then_some(Self { namespace, old, new, pending, asked })
+    }
+
+    /// The templates that are asked to be larger than they are.
+    pub fn grown(&self) -> TemplateSizes {
+        let live = sizes(&self.old);
+        self.asked.clone().into_iter().filter(|(name, size)| live.get(name) < Some(size)).collect()
+    }
+
+    /// A JSON patch that puts the old templates back, and adds these sizes to the wish.
+    pub fn patch(&self, wished: &TemplateSizes) -> Value {
+        let mut annotations = self.new.meta.annotations.clone();
+        let wish: TemplateSizes = self.pending.clone().into_iter().chain(wished.clone()).collect();
+        annotations.extend((!wish.is_empty()).then(|| (marks::WISH.to_owned(), spell(&wish))));
+        json!([
+            {"op": "replace", "path": "/spec/volumeClaimTemplates", "value": self.old.raw.at("/spec/volumeClaimTemplates")},
+            {"op": "add", "path": "/metadata/annotations", "value": annotations},
+        ])
+    }
+}
+
+fn sizes(set: &Set) -> TemplateSizes {
+    set.templates.iter().map(|template| (template.name.clone(), template.size)).collect()
+}
+
+/// While a wish is pending, going back to the old size looks like any update that leaves the
+/// templates alone, such as a restart. Only a writer that always sends its whole source means it.
+fn states_its_source(old: &Set, new: &Set, writer: &str) -> bool {
+    let applies_templates = |entry: &Value| {
+        entry["manager"] == writer
+            && entry["operation"] == "Apply"
+            && !entry.at("/fieldsV1/f:spec/f:volumeClaimTemplates").is_null()
+    };
+    let applied = |set: &Set| set.meta.annotation(marks::LAST_APPLIED).map(str::to_owned);
+    ["helm", "helm-controller"].contains(&writer)
+        || (applied(new).is_some() && applied(new) != applied(old))
+        || new.raw.items("/metadata/managedFields").iter().any(applies_templates)
+}

@@ -1,0 +1,251 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::journal::{Journal, Original, Record};
+use crate::model::kind::Kind;
+use crate::model::size::Size;
+use crate::model::target::{Target, Workload};
+use crate::model::wish::Sizes;
+use crate::plan::fixtures::{NAMESPACE, World, db, journal_of};
+use crate::plan::resize;
+
+const CLAIM: &str = "data-db-0";
+
+fn settings(allowed: &[Allowance]) -> Settings {
+    Settings {
+        namespace: None,
+        chosen_home: None,
+        allowed: allowed.iter().copied().collect(),
+        has_admission: true,
+        is_report_only: false,
+        grace: Duration::from_secs(300),
+        settle: Duration::from_secs(30),
+        lease_duration: Duration::from_secs(15),
+        address: [127, 0, 0, 1].into(),
+        port: 0,
+        admission_port: 0,
+    }
+}
+
+fn annotation(key: &str, value: &str) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}
+
+fn sized(world: World, size: &str) -> World {
+    world.edit_set(annotation(marks::SIZE, size))
+}
+
+fn helm(world: World) -> World {
+    world.edit_set(annotation("meta.helm.sh/release-name", "db"))
+}
+
+fn scene(world: &World, workload: Workload) -> Scene {
+    Scene { workload, survey: world.survey(), original: None }
+}
+
+fn of(world: &World) -> Agenda {
+    agenda(&scene(world, db()), &settings(&Allowance::ALL))
+}
+
+fn tasks(agenda: &Agenda) -> Vec<String> {
+    let sizes = |wish: &Wish| match &wish.sizes {
+        Sizes::One(size) => size.resolve(Size::ZERO).to_string(),
+        Sizes::ByTemplate(all) => {
+            orders::spell(&all.iter().map(|(n, s)| (n.clone(), s.resolve(Size::ZERO))).collect())
+        }
+        other => format!("{other:?}"),
+    };
+    let what = |wish: &Wish| format!("{} to {}", listing(wish.scope.targets(&db())), sizes(wish));
+    let words = |item: &Item| match &item.task {
+        Task::Resize { wish, .. } => format!("resize {}", what(wish)),
+        Task::Recover(wish) => format!("recover {}", what(wish)),
+        other => format!("{other:?}"),
+    };
+    agenda.items.iter().map(words).collect()
+}
+
+fn complaints(agenda: &Agenda) -> String {
+    agenda.problems.iter().map(|problem| format!("{}: {}\n", problem.reason, problem.note.message)).collect()
+}
+
+#[test]
+fn a_workload_that_has_not_opted_in_gets_no_task() {
+    let world = World::db(2).rejected(CLAIM, "1000Gi");
+    assert_eq!(tasks(&of(&world)), [""; 0]);
+    assert!(!scene(&world, db()).has_opted_in());
+}
+
+#[test]
+fn the_claims_grow_before_the_template_and_then_nothing_is_left() {
+    let world = sized(World::db(2), "20Gi");
+    let (claims, template) =
+        ("resize pvc/data-db-0 and pvc/data-db-1 to data=20Gi", "resize statefulset/db to data=20Gi");
+    assert_eq!(tasks(&of(&world)), [claims, template]);
+
+    let growing = world.clone().expanding(CLAIM, "20Gi", "ControllerResizeInProgress");
+    assert_eq!(tasks(&of(&growing)), [claims], "the one on its way still goes first");
+    assert!(of(&growing).is_growing);
+    assert_eq!(tasks(&of(&world.grown(CLAIM, "20Gi").grown("data-db-1", "30Gi"))), [template]);
+    assert_eq!(tasks(&of(&sized(World::db(2), "10Gi"))), [""; 0]);
+    assert_eq!(tasks(&of(&sized(World::db(2), "5Gi"))), [""; 0], "it is a least size, not a shrink");
+}
+
+#[test]
+fn a_template_that_something_deploys_is_left_alone() {
+    let owner = json!({"apiVersion": "example.test/v1", "kind": "Database", "name": "db", "uid": "u", "controller": true});
+    let marks = [
+        annotation("meta.helm.sh/release-name", "db"),
+        annotation("argocd.argoproj.io/tracking-id", "app:apps/StatefulSet:shop/db"),
+        annotation(marks::LAST_APPLIED, "{}"),
+        json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}}),
+        json!({"metadata": {"managedFields": [{"manager": "kubectl", "operation": "Apply"}]}}),
+        json!({"metadata": {"ownerReferences": [owner]}}),
+    ];
+    for mark in marks {
+        let world = sized(World::db(1), "20Gi").edit_set(mark.clone());
+        assert_eq!(tasks(&of(&world)), ["resize pvc/data-db-0 to data=20Gi"], "{mark}");
+    }
+}
+
+#[test]
+fn a_wish_from_admission_changes_the_template_once_the_deploy_has_settled() {
+    let world = helm(World::db(1)).edit_set(annotation(marks::WISH, "data=20Gi")).grown(CLAIM, "20Gi");
+    let delay = |world: &World| of(world).items[0].delay.clone().unwrap().period.as_secs();
+    assert_eq!(tasks(&of(&world)), ["resize statefulset/db to data=20Gi"]);
+    assert_eq!(delay(&world), 600, "Helm may yet roll back a set that is not ready");
+    assert_eq!(delay(&world.clone().edit_set(json!({"status": {"readyReplicas": 1}}))), 30);
+    assert!(!of(&world).is_wish_met);
+
+    let done =
+        World::default().set("db", 1, &[("data", "20Gi")]).edit_set(annotation(marks::WISH, "data=20Gi"));
+    assert!(of(&done).is_wish_met);
+}
+
+#[test]
+fn each_bad_annotation_is_named_and_asks_for_nothing() {
+    let two = World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")]);
+    for (size, complaint) in [
+        ("20Gi", "so write TEMPLATE=SIZE"),
+        ("data=20GB", "did you mean 20Gi?"),
+        ("data=+10Gi", "give the size itself"),
+        ("data=20Gi,log=5Gi", "there is no template \"log\""),
+        ("data=20Gi,data=30Gi", "two sizes"),
+    ] {
+        let agenda = of(&sized(two.clone(), size));
+        assert!(complaints(&agenda).contains(complaint) && agenda.items.is_empty(), "{size}: {agenda:?}");
+    }
+    assert_eq!(of(&sized(two, " wal = 5Gi,\ndata=20Gi,\n")).status.size, "data=20Gi,wal=5Gi");
+
+    let typo = World::db(1).rejected(CLAIM, "1000Gi").edit_set(annotation(marks::ALLOW, "recover,restrat"));
+    assert!(complaints(&of(&typo)).contains("\"restrat\" is not one of") && of(&typo).items.is_empty());
+}
+
+#[test]
+fn recovery_lowers_to_the_wished_size_or_else_the_next_whole_gi() {
+    let failed = World::db(1).rejected(CLAIM, "1000Gi").edit_set(annotation(marks::ALLOW, "recover"));
+    for (size, to) in
+        [("", "11Gi"), ("50Gi", "50Gi"), ("1000Gi", "11Gi"), ("10Gi", "11Gi"), ("2000Gi", "11Gi")]
+    {
+        assert_eq!(
+            tasks(&of(&sized(failed.clone(), size))),
+            [format!("recover pvc/{CLAIM} to {to}")],
+            "{size}"
+        );
+    }
+    let withheld = agenda(&scene(&failed, db()), &settings(&[Allowance::Rollback]));
+    assert!(withheld.items.is_empty() && complaints(&withheld).starts_with("NotPermitted"));
+
+    let nowhere_lower = failed.rejected(CLAIM, "11Gi");
+    assert_eq!(tasks(&of(&nowhere_lower)), [""; 0]);
+}
+
+#[test]
+fn a_size_that_failed_is_not_tried_again_until_another_is_asked_for() {
+    let failed = sized(World::db(2), "90Gi").rejected(CLAIM, "90Gi");
+    let status = json!(of(&failed).status).to_string();
+    let recovered = failed.grown(CLAIM, "11Gi").edit(
+        Kind::PersistentVolumeClaim,
+        CLAIM,
+        json!({"status": {"allocatedResources": null}}),
+    );
+    let recovered = recovered.edit_set(annotation(marks::STATUS, &status));
+
+    assert_eq!(tasks(&of(&recovered)), [""; 0]);
+    assert!(complaints(&of(&recovered)).starts_with("SizeFailed"));
+    let another = of(&sized(recovered.clone(), "80Gi"));
+    assert!(another.items.len() == 2 && another.status.failed.is_empty());
+    assert_eq!(of(&recovered.grown(CLAIM, "90Gi")).items.len(), 2, "someone has got it there after all");
+}
+
+#[test]
+fn a_source_that_lowers_a_failed_size_needs_no_consent_but_needs_admission() {
+    let world = helm(World::db(1)).rejected(CLAIM, "90Gi").edit_set(annotation(marks::WISH, "data=15Gi"));
+    assert_eq!(tasks(&agenda(&scene(&world, db()), &settings(&[]))), ["recover pvc/data-db-0 to 15Gi"]);
+    let without = Settings { has_admission: false, ..settings(&[]) };
+    assert_eq!(tasks(&agenda(&scene(&world, db()), &without)), [""; 0]);
+    assert_eq!(tasks(&of(&world.edit_set(annotation(marks::WISH, "data=90Gi")))), [""; 0]);
+}
+
+#[test]
+fn a_visiting_pod_cannot_consent_for_a_set() {
+    let allow = annotation(marks::ALLOW, "recover,rollback");
+    let world = World::db(1).rejected(CLAIM, "1000Gi").pod("backup", &[CLAIM.into()]);
+    let visited = world.clone().edit(Kind::Pod, "backup", allow.clone());
+    assert_eq!(tasks(&of(&visited)), [""; 0]);
+    assert_eq!(of(&world.edit(Kind::Pod, "db-0", allow)).items.len(), 1);
+
+    let pending = visited.edit(Kind::Pod, "backup", json!({"spec": {"nodeName": null}}));
+    let visitor = Workload::new(NAMESPACE, Target::new(Kind::Pod, "backup"));
+    assert_eq!(
+        tasks(&agenda(&scene(&pending, visitor), &settings(&Allowance::ALL))),
+        ["Explain { pod: \"backup\" }"]
+    );
+}
+
+#[test]
+fn a_claim_outside_any_set_needs_the_consent_of_all_its_pods() {
+    let world = World::default().claim("files", "10Gi").rejected("files", "1000Gi");
+    let world = ["a", "b"].iter().fold(world, |world, pod| world.pod(pod, &["files".into()]));
+    let count = |world: &World| {
+        agenda(&scene(world, Workload::new(NAMESPACE, Target::claim("files"))), &settings(&Allowance::ALL))
+            .items
+            .len()
+    };
+    let one = world.edit(Kind::Pod, "a", annotation(marks::ALLOW, "recover"));
+    assert_eq!(
+        [count(&one), count(&one.clone().edit(Kind::Pod, "b", annotation(marks::ALLOW, "recover")))],
+        [0, 1]
+    );
+}
+
+fn journal(world: &World) -> Journal {
+    let Task::Resize { wish, .. } = of(world).items[0].task.clone() else { panic!("no resize is due") };
+    let request = resize::Request { workload: db(), wish, by_name: true, allow_restart: false };
+    journal_of(&resize::plan(&world.survey(), &request).unwrap())
+}
+
+#[test]
+fn only_a_journal_that_has_its_original_and_is_still_wanted_is_resumed() {
+    let world = sized(World::db(1), "20Gi");
+    let own = journal(&world);
+    let decide = |world: &World, original: Option<&Journal>, copy: Option<&Journal>| {
+        let mut scene = scene(world, db());
+        scene.original = original.map(|journal| Original::of(&Original::config_map(journal, None)));
+        scene.survey.records.extend(copy.map(|journal| {
+            let mut config_map = Record::config_map(journal);
+            config_map["metadata"]["namespace"] = json!(NAMESPACE);
+            Record::of(&config_map)
+        }));
+        tasks(&agenda(&scene, &settings(&Allowance::ALL))).concat()
+    };
+    let mut tampered = own.clone();
+    tampered.goal.allow_restart = true;
+
+    assert_eq!(decide(&world, Some(&own), Some(&own)), "Resume");
+    assert_eq!(decide(&world.clone().without(Kind::StatefulSet, "db"), Some(&own), Some(&own)), "Resume");
+    assert_eq!(decide(&world, None, Some(&own)), "Inspect");
+    assert_eq!(decide(&world, Some(&own), Some(&tampered)), "Inspect");
+    assert_eq!(decide(&world, Some(&own), None), "Abandon");
+    assert_eq!(decide(&sized(world.clone(), "15Gi"), Some(&own), Some(&own)), "Abandon");
+    assert_eq!(decide(&World::db(1), Some(&own), Some(&own)), "Abandon");
+}

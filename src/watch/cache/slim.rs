@@ -1,0 +1,66 @@
+//! Keeping of each object only what says whether there is something to do. Plans are made from a
+//! fresh survey, so nothing is ever re-created from these.
+
+use serde_json::{Value, json};
+
+use crate::model::claim::SELECTED_NODE;
+use crate::model::json::{self, Json};
+use crate::model::kind::Kind;
+use crate::model::marks;
+use crate::model::meta::Meta;
+use crate::model::snapshot::Snapshot;
+
+pub fn insert(snapshot: &mut Snapshot, kind: Kind, name: &str, object: Value) {
+    let is_about_volumes = || {
+        let reason = object.at("/reason");
+        ["VolumeResizeFailed", "ProvisioningFailed", "FailedMount"].iter().any(|known| reason == known)
+    };
+    if kind == Kind::Event && !is_about_volumes() {
+        return;
+    }
+    snapshot.insert(kind, object);
+    match kind {
+        Kind::StatefulSet => snapshot.sets.get_mut(name).into_iter().for_each(|set| {
+            let has_size = [marks::SIZE, marks::WISH].iter().any(|key| set.meta.annotation(key).is_some());
+            set.raw = of_set(&set.raw, has_size);
+            forget_annotations(&mut set.meta);
+        }),
+        Kind::PersistentVolumeClaim => snapshot.claims.get_mut(name).into_iter().for_each(|claim| {
+            let is_lost = claim.raw.at("/status/phase") == "Lost";
+            claim.raw = if is_lost { json!({"status": {"phase": "Lost"}}) } else { Value::Null };
+            forget_annotations(&mut claim.meta);
+        }),
+        Kind::Pod => match snapshot.pods.get_mut(name).filter(|pod| !pod.claims.is_empty()) {
+            Some(pod) => forget_annotations(&mut pod.meta),
+            None => snapshot.remove(kind, Some(name)),
+        },
+        _ => {}
+    }
+}
+
+fn forget_annotations(meta: &mut Meta) {
+    let is_read = |key: &str| key.starts_with("kubectl-volume.io/") || key == SELECTED_NODE;
+    // Collected anew, since a map that is emptied keeps its memory.
+    meta.annotations =
+        std::mem::take(&mut meta.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();
+}
+
+/// A set that has a size to reach also keeps what tells who deploys it, and how far that has got.
+fn of_set(raw: &Value, has_size: bool) -> Value {
+    let mut kept = json!({"spec": {"selector": raw.at("/spec/selector")}});
+    if let Some(allow) = raw.at("/spec/template/metadata/annotations").get(marks::ALLOW) {
+        json::put(&mut kept, &["spec", "template", "metadata", "annotations", marks::ALLOW], allow.clone());
+    }
+    if has_size {
+        kept["spec"]["updateStrategy"] = raw.at("/spec/updateStrategy").clone();
+        (kept["metadata"], kept["status"]) = (raw.at("/metadata").clone(), raw.at("/status").clone());
+        let writers = raw.items("/metadata/managedFields").iter();
+        let writers =
+            writers.map(|entry| json!({"manager": entry["manager"], "operation": entry["operation"]}));
+        json::put(&mut kept, &["metadata", "managedFields"], writers.collect());
+        if !raw.at("/metadata/annotations")[marks::LAST_APPLIED].is_null() {
+            json::put(&mut kept, &["metadata", "annotations", marks::LAST_APPLIED], json!("{}"));
+        }
+    }
+    kept
+}

@@ -1,0 +1,52 @@
+use serde_json::json;
+
+use super::*;
+use crate::model::marks;
+use crate::plan::fixtures::{NAMESPACE, World, db};
+use crate::watch::orders::Orders;
+
+fn cached(world: &World) -> Cache {
+    let mut cache = Cache::default();
+    for kind in [Kind::StatefulSet, Kind::PersistentVolumeClaim, Kind::Pod] {
+        world.all(kind).into_iter().for_each(|object| cache.apply(Feed::Of(kind), object, false));
+    }
+    cache
+}
+
+fn names(workloads: impl IntoIterator<Item = Workload>) -> Vec<String> {
+    workloads.into_iter().map(|workload| workload.to_string()).collect()
+}
+
+#[test]
+fn claims_and_pods_count_as_their_set_or_else_as_themselves() {
+    let world = World::db(2).claim("files", "1Gi").pod("web", &["files".into()]).pod("stateless", &[]);
+    let cache = cached(&world);
+    assert_eq!(names(cache.workloads()), ["statefulset/db", "pvc/files", "pod/web"]);
+    let event = json!({"metadata": {"namespace": NAMESPACE}, "involvedObject": {"kind": "PersistentVolumeClaim", "name": "files"}});
+    assert_eq!(names(cache.concerned(Feed::Of(Kind::Event), &event)), ["pod/web", "pvc/files"]);
+
+    let snapshot = cache.scene(&db()).survey.snapshot;
+    assert_eq!([snapshot.sets.len(), snapshot.claims.len(), snapshot.pods.len()], [1, 2, 2]);
+}
+
+#[test]
+fn a_fresh_list_drops_what_was_deleted_while_the_watch_was_broken() {
+    let mut cache = cached(&World::db(2));
+    cache.keep_only(Feed::Of(Kind::PersistentVolumeClaim), &[[NAMESPACE.into(), "data-db-1".into()]].into());
+    assert_eq!(Vec::from_iter(cache.scene(&db()).survey.snapshot.claims.into_keys()), ["data-db-1"]);
+}
+
+#[test]
+fn what_is_kept_of_a_set_still_tells_what_deploys_it() {
+    let applied = json!({"annotations": {marks::LAST_APPLIED: "{\"spec\": {}}"}});
+    let server_side =
+        json!({"managedFields": [{"manager": "kubectl", "operation": "Apply", "fieldsV1": {}}]});
+    for mark in [applied, server_side, json!({"annotations": {"meta.helm.sh/release-name": "db"}}), json!({})]
+    {
+        let world = World::db(1).edit_set(json!({"metadata": {"annotations": {marks::SIZE: "20Gi"}}}));
+        let world = world.edit_set(json!({"metadata": mark}));
+        let (whole, kept) = (world.snapshot(), cached(&world).scene(&db()).survey.snapshot);
+        let [whole, kept] = [whole, kept].map(|snapshot| Orders::of(NAMESPACE, &snapshot.sets["db"]));
+        assert_eq!((kept.manager, kept.templates), (whole.manager, whole.templates), "{mark}");
+    }
+}

@@ -1,0 +1,60 @@
+//! Choosing the one replica that works. Each workload has its own lock too, so an overlap is harmless.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use tracing::{info, warn};
+
+use super::settings::Settings;
+use crate::cluster::api::Api;
+use crate::cluster::error::{Backoff, Cause};
+use crate::cluster::lease::{self, Lock, LockError};
+use crate::render::page::clean;
+
+/// Returns once this process leads. It counts as ready while another does.
+pub async fn campaign(home: &Api, settings: &Settings, holder: &str, is_ready: &Cell<bool>) -> Result<Lock> {
+    let (name, mut backoff) = (settings.name(), Backoff::default());
+    loop {
+        let attempt = async {
+            let found = lease::find(home, &name).await?;
+            match found {
+                Some(found) if found.is_alive(home).await? => Err(LockError::Held(found.holder)),
+                _ => {
+                    Lock::take(home, &name, holder, settings.lease_duration, found.map(|found| found.seen))
+                        .await
+                }
+            }
+        };
+        match attempt.await {
+            Ok(lock) => {
+                is_ready.set(false);
+                return Ok(lock);
+            }
+            Err(LockError::Held(leader)) if !is_ready.replace(true) => {
+                info!(leader = clean(&leader), "Standing by")
+            }
+            Err(LockError::Held(_)) => {}
+            Err(LockError::Api(error)) if error.cause == Cause::NotFound => bail!(
+                "watch mode keeps its journals in namespace {0}, which does not exist. Create it with \
+                 `kubectl create namespace {0}`, or name another that only administrators can write to with --home",
+                home.namespace()
+            ),
+            Err(LockError::Api(error)) if error.may_pass() => {
+                warn!(error = clean(&error.to_string()), "Cannot tell who leads");
+                tokio::time::sleep(backoff.after(&error)).await;
+            }
+            Err(LockError::Api(error)) => return Err(error.into()),
+        }
+    }
+}
+
+/// Returns once another process has taken over. While the server is away, none can.
+pub async fn deposed(lock: &Lock, lease_duration: Duration) -> anyhow::Error {
+    loop {
+        tokio::time::sleep(lease_duration / 2).await;
+        if let Err(LockError::Held(leader)) = lock.check().await {
+            return anyhow!("this process lost its lease, and {leader} leads now");
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! From a task to a checked plan, by the planners of the command line.
+
+use std::collections::BTreeSet;
+
+use super::Process;
+use super::agenda::Task;
+use super::problem::{Own, Problem};
+use super::scene::Scene;
+use crate::cluster::error::ApiError;
+use crate::cluster::{rehearse, survey, terrain};
+use crate::model::journal::rollback::{Options, Relocation};
+use crate::model::note::{Command, Note};
+use crate::model::parked::Usage;
+use crate::model::survey::Survey;
+use crate::plan::resume::{self, Intent};
+use crate::plan::status::Concern;
+use crate::plan::{Plan, Reason, Work, recover, resize, rollback};
+use crate::preflight::Consents;
+
+pub async fn plan(
+    process: &Process,
+    scene: &mut Scene,
+    ignored_managers: &BTreeSet<String>,
+    task: &Task,
+) -> Result<Plan, ApiError> {
+    let api = process.api.within(&scene.workload.namespace);
+    // Report-only has no right to write, which a dry run takes too.
+    let may_write = !process.settings.is_report_only;
+    let mut consents = Consents { ignored_managers: ignored_managers.clone(), ..Consents::default() };
+    let claims: BTreeSet<String> = scene.claims().iter().map(|claim| claim.meta.name.clone()).collect();
+    let Scene { workload, survey, original } = scene;
+    let workload = workload.clone();
+    let draft = match (task, original) {
+        (Task::Resize { wish, allow_restart, allow_large }, _) => {
+            survey::add_volumes(&api, survey, &claims).await?;
+            (consents.allow_restart, consents.allow_large) = (*allow_restart, *allow_large);
+            let request = resize::Request {
+                workload,
+                wish: wish.clone(),
+                by_name: true,
+                allow_restart: *allow_restart,
+            };
+            resize::plan(survey, &request).unwrap_or_else(|error| {
+                let mut plan = Plan::new(&request.workload, "cannot resize");
+                plan.block(Reason::NeedsSize, Note::new(error.to_string()));
+                plan
+            })
+        }
+        (Task::Recover(wish), _) => {
+            survey::add_volumes(&api, survey, &claims).await?;
+            let lowerable = match may_write {
+                true => Some(rehearse::lowerable(&api, &survey.snapshot, &claims).await?),
+                false => None,
+            };
+            let wish = wish.clone();
+            recover::plan(
+                survey,
+                &recover::Request {
+                    workload,
+                    wish,
+                    chosen: None,
+                    by_name: true,
+                    allow_restart: false,
+                    lowerable,
+                },
+            )
+        }
+        (Task::Rollback { pod }, _) => {
+            let terrain = terrain::read(&process.api, &mut survey.snapshot).await?;
+            let request = rollback::Request {
+                workload,
+                pods: [pod.clone()].into(),
+                options: Options::default(),
+                by_name: true,
+            };
+            rollback::Planner::new(survey, terrain).plan(&request)
+        }
+        (Task::Resume | Task::Abandon, Some(original)) => {
+            let copy = survey.record_of(&workload).map(|copy| copy.seen.clone());
+            survey.records = vec![original.record.clone()];
+            survey::add_marked_volumes(&api, survey).await?;
+            let intent = if *task == Task::Resume { Intent::Finish } else { Intent::Abort };
+            Plan { record: copy, ..resume::plan(&survey.snapshot, &workload, &original.record, intent, true) }
+        }
+        _ => Plan::new(&workload, "nothing to do"),
+    };
+    match beyond_its_remit(&draft) {
+        Some(_) => Ok(draft),
+        None => check(process, survey, draft, &consents, may_write).await,
+    }
+}
+
+async fn check(
+    process: &Process,
+    survey: &Survey,
+    draft: Plan,
+    consents: &Consents,
+    may_write: bool,
+) -> Result<Plan, ApiError> {
+    let api = Some(process.api.within(&draft.workload.namespace)).filter(|_| may_write);
+    let mut plan = rehearse::complete(api.as_ref(), &survey.snapshot, draft).await?;
+    if let Work::Start(goal) = &mut plan.work {
+        goal.ignored_managers.clone_from(&consents.ignored_managers);
+    }
+    let checked =
+        survey::vet(&process.api, std::slice::from_ref(&plan), &[survey], consents, may_write).await?;
+    Ok(checked.into_iter().next().unwrap_or(plan))
+}
+
+/// Why the plan is not run, if there is anything to say.
+pub fn objections(plan: &Plan, task: &Task) -> Vec<Problem> {
+    let subject = task.key();
+    let explained = |note: &Note| Note {
+        message: format!("{} {}", plan.findings.join(" "), note.message).trim().into(),
+        ..note.clone()
+    };
+    if let Some(note) = beyond_its_remit(plan) {
+        vec![Problem::new(Own::NeedsPerson, subject, explained(&note))]
+    } else if !plan.blockers.is_empty() {
+        plan.blockers
+            .iter()
+            .map(|blocker| Problem::new(blocker.reason, &subject, explained(&blocker.note)))
+            .collect()
+    } else if !plan.has_work() && !plan.findings.is_empty() {
+        let look = Command::plugin("status").arg(&plan.workload);
+        vec![Problem::new(
+            Concern::PodStuck,
+            subject,
+            Note::new(plan.findings.join(" ")).suggest("To see more", look),
+        )]
+    } else {
+        Vec::new()
+    }
+}
+
+/// What no annotation can consent to.
+fn beyond_its_remit(plan: &Plan) -> Option<Note> {
+    let Work::Start(goal) = &plan.work else { return None };
+    let is_unused = |pod: &Relocation, claim: &String| {
+        pod.claims.get(claim).is_some_and(|placed| placed.evidence.usage == Usage::Unused)
+    };
+    let mut pods = goal.rollback.iter().flat_map(|rollback| &rollback.pods);
+    let mut by_hand = goal.clone();
+    let why = if goal.rebinds().next().is_some() {
+        // With this process's rights, a rebind would let a tenant get round a quota.
+        by_hand.allow_restart = true;
+        "Rebinding is left to a person"
+    } else if !pods
+        .all(|pod| pod.candidates.iter().flat_map(|c| &c.releases).all(|claim| is_unused(pod, claim)))
+    {
+        "A volume that does not count as unused is left to a person"
+    } else {
+        return None;
+    };
+    Some(Note::new(why).suggest("To see the plan", by_hand.command(&plan.workload)))
+}

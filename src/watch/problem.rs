@@ -1,0 +1,54 @@
+//! Something that watch mode tells a person about, once.
+
+use std::fmt::Debug;
+
+use crate::model::note::Note;
+use crate::render::page::{Place, clean};
+
+/// An event's message has 1024 bytes, and the commands must fit too.
+const LONGEST: usize = 600;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The event's reason.
+    pub reason: String,
+    /// With the reason, what makes it the same problem although its words change.
+    pub subject: String,
+    pub note: Note,
+}
+
+impl Problem {
+    pub fn new(reason: impl Debug, subject: impl ToString, note: Note) -> Self {
+        Self { reason: format!("{reason:?}"), subject: subject.to_string(), note }
+    }
+
+    pub fn key(&self) -> (String, String) {
+        (self.reason.clone(), self.subject.clone())
+    }
+}
+
+/// The reasons that are neither a blocker's nor a finding's.
+#[derive(Clone, Copy, Debug)]
+pub enum Own {
+    BadAnnotation,
+    NotPermitted,
+    SizeFailed,
+    NeedsPerson,
+    AttemptFailed,
+    GaveUp,
+    DryRun,
+}
+
+/// A note on one line. Its commands name no context, since the reader's is not this process's.
+pub fn in_a_line(note: &Note, namespace: &str) -> String {
+    let mut line = clean(&note.message);
+    if line.len() > LONGEST {
+        line.replace_range(line.floor_char_boundary(LONGEST).., "…");
+    }
+    for suggestion in &note.suggestions {
+        let (purpose, command) =
+            (clean(&suggestion.purpose), Place::default().spell(&suggestion.command, namespace));
+        line = format!("{}. {purpose}: `{command}`", line.trim_end_matches('.'));
+    }
+    line
+}

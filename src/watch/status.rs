@@ -1,0 +1,53 @@
+//! The status annotation: a report, and the little that must outlive a restart.
+//!
+//! This is a stored format. Its writer could be anyone, so it can only hold watch mode back.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::model::meta::Meta;
+use crate::model::size::Size;
+use crate::model::{marks, writes};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    pub state: State,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The sizes that the state is about.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub size: String,
+    /// By claim, the wished size at which it failed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failed: BTreeMap<String, Size>,
+    /// By task, how often it has been started.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub attempts: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    #[default]
+    Ok,
+    Working,
+    /// It goes on by itself.
+    Waiting,
+    /// It may need a person.
+    Blocked,
+}
+
+impl Status {
+    /// One that cannot be read is as good as a new one, and is replaced.
+    pub fn on(meta: &Meta) -> Option<Self> {
+        meta.annotation(marks::STATUS).map(|text| serde_json::from_str(text).unwrap_or_default())
+    }
+
+    /// `None` removes it.
+    pub fn patch(status: Option<&Self>) -> Value {
+        writes::annotation(marks::STATUS, status.map(|status| json!(status).to_string()).as_deref())
+    }
+}
