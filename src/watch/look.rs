@@ -14,7 +14,7 @@ use super::memory::Verdict;
 use super::problem::{Own, Problem, in_a_line};
 use super::report::Log;
 use super::scene::Scene;
-use super::status::{State, Status};
+use super::status::{MOST_ATTEMPTS, State, Status};
 use super::{Process, planning};
 use crate::cluster::api::{Filter, Patch, Propagation};
 use crate::cluster::error::ApiError;
@@ -35,7 +35,6 @@ use crate::render::page::clean;
 const TURN: Duration = Duration::from_secs(3);
 /// As on the command line. A run that times out is resumed later.
 const TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const MOST_ATTEMPTS: u32 = 3;
 
 const LATER: Verdict = Verdict { problems: Vec::new(), may_pass: true };
 
@@ -91,8 +90,12 @@ async fn prepare(process: &Process, cached: &Scene, task: &Task) -> Result<Prepa
     {
         return Ok(Prepared::Settled(LATER));
     }
+    let unlock = future::OptionFuture::from(found.as_ref().map(|dead| dead.sweep(&api)));
     if *task == Task::Inspect {
         return settled(explain(process, cached, None).await?, false);
+    } else if *task == Task::Unlock {
+        unlock.await;
+        return settled(Vec::new(), false);
     }
 
     let original = async {
@@ -110,14 +113,14 @@ async fn prepare(process: &Process, cached: &Scene, task: &Task) -> Result<Prepa
     }) {
         // Nothing is left to unwind, and the run that it belonged to has had its last word.
         home.delete(Kind::ConfigMap, &original.record.seen, Propagation::Background).await?;
-        future::OptionFuture::from(found.as_ref().map(|found| found.sweep(&api))).await;
+        unlock.await;
         return settled(Vec::new(), false);
     }
 
     let plan = planning::plan(process, &mut scene, &agenda.ignored_managers, task).await?;
     let problems = planning::objections(&plan, task);
     let Some(goal) = plan.goal().cloned().filter(|_| problems.is_empty()) else {
-        // A pod for which there is no room now may find some.
+        // What stands in the way, such as a quota or a full node, can go without a change that is watched.
         let may_pass = !problems.is_empty();
         return settled(problems, may_pass);
     };
@@ -130,7 +133,7 @@ async fn prepare(process: &Process, cached: &Scene, task: &Task) -> Result<Prepa
     };
     if settings.is_report_only {
         settled(by_hand(Own::DryRun, format!("Without --dry-run, watch mode would {}", plan.title)), false)
-    } else if agenda.status.attempts.get(&task.key()).is_some_and(|count| *count >= MOST_ATTEMPTS) {
+    } else if agenda.status.is_spent(&task.key()) {
         settled(
             by_hand(
                 Own::GaveUp,
@@ -144,7 +147,7 @@ async fn prepare(process: &Process, cached: &Scene, task: &Task) -> Result<Prepa
             agenda,
             plan,
             goal,
-            dead_lease: found.map(|found| found.seen),
+            dead_lease: found.as_ref().map(|dead| dead.seen.clone()),
         })))
     }
 }
@@ -217,7 +220,7 @@ async fn run(
     for outcome in outcomes {
         let (result, note) = (outcome.ending.word(), outcome.ending.note());
         process.metrics.ended(goal.job, result, started.elapsed());
-        let remarks = clean(&outcome.remarks.join(". "));
+        let remarks = (!outcome.remarks.is_empty()).then(|| clean(&outcome.remarks.join(". ")));
         let words = note.map_or_else(|| clean(&plan.title), |note| in_a_line(note, namespace));
         info!(namespace, %workload, result, remarks, "Ended: {words}");
         // A refusal wrote nothing, and only means that the cluster moved on after the plan.

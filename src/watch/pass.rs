@@ -10,12 +10,13 @@ use super::agenda::{Agenda, Item, Task, agenda};
 use super::controller::{Controller, File};
 use super::memory::{Memory, Verdict};
 use super::metrics::Tally;
-use super::problem::{Problem, in_a_line};
+use super::problem::{Own, Problem, in_a_line};
 use super::scene::Scene;
 use super::status::{State, Status};
 use super::{look, report};
 use crate::model::kind::Kind;
 use crate::model::marks;
+use crate::model::note::Note;
 use crate::model::target::Workload;
 use crate::plan::status::{self, Concern, Finding, Part, Report, Sight};
 use crate::render::page::clean;
@@ -50,11 +51,18 @@ pub async fn pass(controller: &Controller<'_>, workload: &Workload, file: &File)
     process.metrics.replace(&file.tally.replace(tally.clone()), &tally);
 
     let mut standing = Standing { problems: agenda.problems.clone(), ..Standing::default() };
-    let due = first_due(&agenda.items, &mut file.memory.borrow_mut(), &mut standing);
+    let due = first_due(
+        &agenda.items,
+        process.settings.is_report_only,
+        &mut file.memory.borrow_mut(),
+        &mut standing,
+    );
     if let Some(item) = due {
         let verdict = look::look(controller, file, &scene, &item.task).await.unwrap_or_else(|error| {
             warn!(namespace = workload.namespace, %workload, error = clean(&error.to_string()), "Cannot look");
-            Verdict { problems: Vec::new(), may_pass: true }
+            let lasting = Some(error).filter(|error| !error.may_pass());
+            let problem = lasting.map(|error| Problem::new(Own::AttemptFailed, &error.action, Note::new(error.to_string())));
+            Verdict { problems: Vec::from_iter(problem), may_pass: true }
         });
         file.memory.borrow_mut().note(item, verdict);
         return Some(Duration::ZERO);
@@ -87,10 +95,16 @@ pub async fn pass(controller: &Controller<'_>, workload: &Workload, file: &File)
     standing.again
 }
 
-fn first_due<'a>(items: &'a [Item], memory: &mut Memory, standing: &mut Standing) -> Option<&'a Item> {
+fn first_due<'a>(
+    items: &'a [Item],
+    is_report_only: bool,
+    memory: &mut Memory,
+    standing: &mut Standing,
+) -> Option<&'a Item> {
     let mut is_growth_blocked = false;
     for item in items {
-        let is_resize = matches!(item.task, Task::Resize { .. });
+        // The template's task would try the claims again. A dry run announces both.
+        let is_resize = matches!(item.task, Task::Resize { .. }) && !is_report_only;
         if is_resize && is_growth_blocked {
             continue;
         }
@@ -103,7 +117,7 @@ fn first_due<'a>(items: &'a [Item], memory: &mut Memory, standing: &mut Standing
             continue;
         }
         let Some((verdict, wait)) = memory.recall(item) else { return Some(item) };
-        is_growth_blocked |= is_resize && verdict.may_pass;
+        is_growth_blocked |= is_resize && (verdict.may_pass || !verdict.problems.is_empty());
         standing.is_unsure |= verdict.may_pass;
         standing.problems.extend(verdict.problems.iter().cloned());
         standing.look_again(wait);

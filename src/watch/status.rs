@@ -11,6 +11,8 @@ use crate::model::meta::Meta;
 use crate::model::size::Size;
 use crate::model::{marks, writes};
 
+pub const MOST_ATTEMPTS: u32 = 3;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
@@ -44,6 +46,10 @@ impl Status {
     /// One that cannot be read is as good as a new one, and is replaced.
     pub fn on(meta: &Meta) -> Option<Self> {
         meta.annotation(marks::STATUS).map(|text| serde_json::from_str(text).unwrap_or_default())
+    }
+
+    pub fn is_spent(&self, task: &str) -> bool {
+        self.attempts.get(task).is_some_and(|count| *count >= MOST_ATTEMPTS)
     }
 
     /// `None` removes it.

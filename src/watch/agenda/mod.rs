@@ -10,7 +10,7 @@ use super::orders::{self, Orders};
 use super::problem::{Own, Problem};
 use super::scene::{Scene, Unfinished};
 use super::settings::{Allowance, Settings};
-use super::status::Status;
+use super::status::{State, Status};
 use crate::model::expansion::diagnose;
 use crate::model::journal::{Goal, Job};
 use crate::model::note::{Note, listing};
@@ -27,6 +27,8 @@ pub enum Task {
     Abandon,
     /// See whether anyone is working on a journal that is not its own.
     Inspect,
+    /// Remove the lease of a run that died just after closing its journal.
+    Unlock,
     Recover(Wish),
     Resize {
         wish: Wish,
@@ -224,8 +226,14 @@ pub fn agenda(scene: &Scene, settings: &Settings) -> Agenda {
     agenda.items.extend(desk.recovery());
     desk.growth(&mut agenda);
     agenda.items.extend(scene.pods().filter_map(|pod| desk.pending(pod)));
+    if remembered.state == State::Working && !settings.is_report_only {
+        agenda.items.push(desk.item(Task::Unlock));
+    }
     let keys: BTreeSet<_> = agenda.items.iter().map(|item| item.task.key()).collect();
     agenda.status.attempts = remembered.attempts.into_iter().filter(|(key, _)| keys.contains(key)).collect();
+    for item in agenda.items.iter_mut().filter(|item| agenda.status.is_spent(&item.task.key())) {
+        item.facts += " spent";
+    }
     agenda
 }
 

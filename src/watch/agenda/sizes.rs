@@ -80,7 +80,8 @@ impl Desk<'_> {
                 sizes: Sizes::One(SizeSpec::Exactly(to)),
                 claims_only: false,
             }));
-            Item { delay: Some(Delay { sign: item.facts.clone(), period: EVENT_LAG, why: None }), ..item }
+            let why = Some(format!("An expansion has failed, and is about to be lowered to {to}"));
+            Item { delay: Some(Delay { sign: item.facts.clone(), period: EVENT_LAG, why }), ..item }
         };
         by_size.into_iter().map(item).collect()
     }
@@ -111,9 +112,11 @@ impl Desk<'_> {
                 agenda.problems.push(self.not_again(claim, name, least));
                 continue;
             }
-            if claims.iter().any(|claim| claim.bound && is_short(claim)) {
-                // One that is on its way already is the one to go first.
-                let is_leading = |claim: &&Claim| is_moving(claim) && claim.request == least;
+            // One that is on its way already is the one to go first.
+            let is_leading = |claim: &&Claim| is_moving(claim) && claim.request == least;
+            if claims.iter().any(|claim| {
+                (claim.bound && is_short(claim)) || (is_leading(claim) && self.awaits_restart(claim))
+            }) {
                 growing.extend(
                     claims.iter().filter(|claim| (claim.bound && is_short(claim)) || is_leading(claim)),
                 );
@@ -145,6 +148,10 @@ impl Desk<'_> {
             });
             agenda.items.push(Item { delay: self.after_deploy(set), ..item });
         }
+    }
+
+    fn awaits_restart(&self, claim: &Claim) -> bool {
+        self.state(claim) == State::NeedsOffline && self.consent.of_claim(claim).contains(&Allowance::Restart)
     }
 
     fn not_again(&self, claim: &Claim, template: &str, size: Size) -> Problem {

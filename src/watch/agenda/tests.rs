@@ -249,3 +249,12 @@ fn only_a_journal_that_has_its_original_and_is_still_wanted_is_resumed() {
     assert_eq!(decide(&sized(world.clone(), "15Gi"), Some(&own), Some(&own)), "Abandon");
     assert_eq!(decide(&World::db(1), Some(&own), Some(&own)), "Abandon");
 }
+
+#[test]
+fn consent_to_restart_takes_up_an_expansion_that_was_waiting_for_it() {
+    let world = helm(sized(World::db(1), "20Gi")).expanding(CLAIM, "20Gi", "ControllerResizeInProgress");
+    let world = world.failing(CLAIM, "ControllerResizeError", "FailedPrecondition", "in use");
+    assert_eq!(tasks(&of(&world)), [""; 0]);
+    let task = of(&world.edit_set(annotation(marks::ALLOW, "restart"))).items.remove(0).task;
+    assert!(matches!(task, Task::Resize { allow_restart: true, .. }), "{task:?}");
+}

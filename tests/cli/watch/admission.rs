@@ -142,3 +142,21 @@ fn lowering_a_size_that_failed_recovers_without_any_annotation() {
     assert_resized(&ns, "db", "3Gi");
     assert_eq!(identities(&ns), before);
 }
+
+#[test]
+fn a_gitops_tool_need_not_be_paused_since_its_source_has_the_size() {
+    let ns = Lab::shared().namespace("gitops");
+    let deploy = |size| {
+        let mut manifest = manifest("standard", size);
+        manifest["metadata"]["annotations"] =
+            json!({"argocd.argoproj.io/tracking-id": "shop:apps/StatefulSet:shop/db"});
+        apply(&ns, &manifest, &["--server-side", "--field-manager=argocd-controller"]).exits(0)
+    };
+    deploy("1Gi");
+    let _running = admitting(&ns, "--settle=0");
+
+    deploy("2Gi").says("has begun");
+
+    await_settled(&ns, "2Gi");
+    assert_resized(&ns, "db", "2Gi");
+}

@@ -14,12 +14,16 @@ fn release(major: u32) -> (Namespace, impl Fn(&str) -> Output) {
     set["spec"]["template"]["spec"]["containers"][0]["image"] = json!("{{ .Values.image }}");
     let never = db(1, "standard").never_ready().manifest()["spec"]["template"]["spec"]["containers"][0]["readinessProbe"].take();
     set["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = json!("PROBE");
-    let probe = format!("{{{{ if .Values.ready }}}}null{{{{ else }}}}{never}{{{{ end }}}}");
+    let probe = format!("{{{{ if not .Values.ready }}}}\"readinessProbe\": {never},{{{{ end }}}}");
     let chart = ns.home().join("chart");
     fs::create_dir_all(chart.join("templates")).unwrap();
     fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: db\nversion: 1.0.0\n").unwrap();
     fs::write(chart.join("values.yaml"), "size: 1Gi\nimage: db:1\nready: true\n").unwrap();
-    fs::write(chart.join("templates/set.yaml"), format!("{set:#}").replace("\"PROBE\"", &probe)).unwrap();
+    fs::write(
+        chart.join("templates/set.yaml"),
+        format!("{set:#}").replace("\"readinessProbe\": \"PROBE\",", &probe),
+    )
+    .unwrap();
     let place = ns.clone();
     let atomic = if major == 3 { "--atomic" } else { "--rollback-on-failure" };
     let helm = move |line: &str| {
@@ -54,7 +58,8 @@ fn rolls_back_by_itself(major: u32) {
 
     helm("upgrade store ./chart --set size=2Gi,ready=false --wait --timeout=10s ATOMIC")
         .exits(1)
-        .says("is called off");
+        .says("is called off")
+        .says("has been rolled back");
 
     await_settled(&ns, "1Gi");
     assert_eq!(uid(&ns.get("statefulset", "db")), set, "the template was never changed");

@@ -166,3 +166,32 @@ fn a_copy_that_a_tenant_has_changed_is_not_followed() {
     assert_eq!(ns.get("statefulset", "db")["spec"]["replicas"], 1);
     assert_no_operation(&ns, &installation);
 }
+
+#[test]
+fn a_lease_that_outlived_its_journal_is_removed() {
+    let ns = running("unlock", db(1, "standard"));
+    ns.patch("statefulset", "db", json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "db"}}}));
+    let installation = Installation::new(&ns, "");
+    let home = format!("/{}/configmaps", installation.home.name());
+    let (mut first, _proxy) =
+        signalled(&ns, &installation, "KILL", move |it| it.method == "DELETE" && it.path.contains(&home));
+    annotate(&ns, SIZE, "2Gi");
+    assert_eq!((first.exit_code(), ns.list("leases").len()), (None, 1));
+
+    let _second = installation.start();
+
+    await_status(&ns, "ok", "data=2Gi");
+    assert_no_operation(&ns, &installation);
+}
+
+#[test]
+fn a_leader_that_has_lost_its_lease_stops() {
+    let ns = lab::Lab::shared().namespace("deposed");
+    let installation = Installation::new(&ns, "");
+    let mut watcher = installation.start();
+
+    installation.home.patch("lease", &installation.name, json!({"spec": {"holderIdentity": "another"}}));
+
+    assert_eq!(watcher.exit_code(), Some(1));
+    assert_eq!(installation.home.get("lease", &installation.name)["spec"]["holderIdentity"], "another");
+}

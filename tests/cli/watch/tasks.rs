@@ -204,7 +204,7 @@ fn a_slow_workload_and_a_broken_one_hold_up_no_other() {
 #[test]
 fn attempts_are_capped_across_restarts() {
     let ns = running("capped", db(1, "standard"));
-    let _webhook = ns.validating_webhook("pvc", |review| match review.dry_run {
+    let webhook = ns.validating_webhook("pvc", |review| match review.dry_run {
         true => lab::Admission::Allow,
         false => lab::Admission::Deny("not today".into()),
     });
@@ -222,4 +222,28 @@ fn attempts_are_capped_across_restarts() {
 
     await_status(&ns, "blocked", "After 3 attempts");
     assert_eq!(events(&ns, "ResizeStarted").len(), 3);
+
+    drop(webhook);
+    annotate(&ns, STATUS, Value::Null);
+    await_status(&ns, "ok", "data=2Gi");
+}
+
+#[test]
+fn under_argo_or_an_unknown_operator_the_claims_grow_all_the_same() {
+    let ns = Lab::shared().namespace("managed");
+    let marks = [
+        ("argo", "annotations", "argocd.argoproj.io/tracking-id", "shop:apps/StatefulSet:shop/argo"),
+        ("operated", "labels", "app.kubernetes.io/managed-by", "some-operator"),
+    ];
+    for (set, place, key, value) in marks {
+        StatefulSet::new(set).template("data", "1Gi", "standard").start(&ns);
+        ns.patch("statefulset", set, json!({"metadata": {place: {key: value}}}));
+        ns.patch("statefulset", set, json!({"metadata": {"annotations": {SIZE: "2Gi"}}}));
+    }
+    let _watcher = Installation::new(&ns, "").start();
+
+    for (set, ..) in marks {
+        ns.wait_for("statefulset", set, "is ok", |set| status_of(set)["state"] == "ok");
+        assert_eq!([capacity(&ns, &format!("data-{set}-0")), template(&ns, set)], ["2Gi", "1Gi"]);
+    }
 }
