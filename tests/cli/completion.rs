@@ -86,13 +86,6 @@ fn the_generated_files_are_current() {
         ("powershell", "kubectl-volume.ps1"),
     ] {
         let output = Command::new(BINARY).args(["completion", shell]).output().unwrap();
-        let (script, path) = (Output::from(output).exits(0).stdout, folder().join(name));
-        if std::env::var_os("UPDATE_COMPLETIONS").is_some() {
-            fs::write(&path, &script).unwrap();
-        }
-        assert!(
-            fs::read_to_string(&path).is_ok_and(|stored| stored == script),
-            "completions/{name} is stale; run: UPDATE_COMPLETIONS=1 cargo test --test cli generated_files"
-        );
+        assert_generated(&format!("completions/{name}"), &Output::from(output).exits(0).stdout);
     }
 }

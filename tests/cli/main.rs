@@ -8,6 +8,7 @@ mod fit;
 mod install;
 mod kubeconfig;
 mod recover;
+mod reference;
 mod resize;
 mod rollback;
 mod scenarios;

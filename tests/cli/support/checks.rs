@@ -88,3 +88,14 @@ pub fn assert_tidy(ns: &Namespace) {
 pub fn has_journal(ns: &Namespace) -> bool {
     ns.list("configmaps").iter().any(|config_map| name(config_map).starts_with("kubectl-volume-"))
 }
+
+/// The file in the repository has what the binary generates.
+#[track_caller]
+pub fn assert_generated(file: &str, content: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
+    if std::env::var_os("REGENERATE").is_some() {
+        std::fs::write(&path, content).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).is_ok_and(|stored| stored == content);
+    assert!(is_current, "{file} is stale; run: REGENERATE=1 cargo test --test cli generated_files");
+}
