@@ -57,3 +57,19 @@ impl Status {
         writes::annotation(marks::STATUS, status.map(|status| json!(status).to_string()).as_deref())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_status_is_read_whole() {
+        let stored = r#"{"attempts":{"0f":3},"failed":{"data-db-0":"90Gi"},"message":"m","size":"data=90Gi","state":"blocked"}"#;
+        let meta = Meta::of(&writes::annotation(marks::STATUS, Some(stored)));
+        assert_eq!(
+            Status::patch(Status::on(&meta).as_ref()),
+            writes::annotation(marks::STATUS, Some(stored))
+        );
+        assert!(Status::on(&meta).unwrap().is_spent("0f"));
+    }
+}

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use kubectl_volume::execute::next::{Course, Next, next};
-use kubectl_volume::model::journal::{FORMAT_VERSION, Record};
+use kubectl_volume::model::journal::{FORMAT_VERSION, Original, Record};
 use kubectl_volume::model::json::differences;
 use kubectl_volume::model::kind::Kind;
 use kubectl_volume::model::snapshot::Snapshot;
@@ -72,6 +72,15 @@ fn a_stored_journal_of_each_kind_is_read_whole_and_resumed() {
         };
         assert!(steps[0].to_string().ends_with(step), "{file}: {}", steps[0]);
     }
+}
+
+/// This fixture is the journal of `resize.jsonl`, in the envelope that watch mode keeps it in.
+#[test]
+fn a_stored_original_still_vouches_for_its_copy() {
+    let [stored, copy] = ["1/original.jsonl", "1/resize.jsonl"].map(|file| load(file).1.unwrap());
+    let original = Original::of(&stored);
+    assert_eq!(Original::name(&original.workload), name(&stored));
+    assert!(original.record.journal.is_ok() && original.is_copied_by(&Record::of(&copy)));
 }
 
 #[test]
