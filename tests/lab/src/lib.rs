@@ -21,7 +21,7 @@ mod testing;
 mod version;
 
 pub use api::ApiError;
-pub use cluster::Lab;
+pub use cluster::{Audit, Call, Lab, Mould};
 pub use nodes::real::sandbox::on_real_nodes;
 pub use size::{GI, MI, bytes};
 pub use storage::Driver;

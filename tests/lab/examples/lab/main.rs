@@ -1,8 +1,9 @@
-//! The commands behind `cargo demo` and `cargo real-nodes`.
+//! The commands behind `cargo demo`, `cargo real-nodes` and `cargo bench-lab`.
 //!
 //! This is an example, not a binary, because cargo builds examples with the same features as tests, and
 //! so builds no dependency twice.
 
+mod bench;
 mod cargo;
 mod demo;
 mod real_nodes;
@@ -16,11 +17,20 @@ enum Command {
     Demo(demo::Args),
     /// Run the main scenarios on real kubelets (needs Linux and root)
     RealNodes(real_nodes::Args),
+    /// Measure the release binary beside kubectl
+    BenchLab(bench::Args),
+    #[command(hide = true)]
+    BenchInside(bench::InsideArgs),
+    #[command(hide = true)]
+    Meter(bench::meter::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Demo(args) => demo::run(&args),
         Command::RealNodes(args) => real_nodes::run(&args),
+        Command::BenchLab(args) => bench::run(&args),
+        Command::BenchInside(args) => bench::inside(&args),
+        Command::Meter(args) => bench::meter::run(&args),
     }
 }

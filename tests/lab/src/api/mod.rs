@@ -64,6 +64,8 @@ pub(crate) struct Api {
     pub server: String,
     pub token: String,
     agent: &'static str,
+    /// Shared with every client made from this one.
+    is_following: tokio::sync::watch::Sender<bool>,
 }
 
 impl Api {
@@ -75,7 +77,7 @@ impl Api {
         let client = Client::builder(TokioExecutor::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .build(https.wrap_connector(tcp));
-        Self { client, server, token, agent: "lab" }
+        Self { client, server, token, agent: "lab", is_following: tokio::sync::watch::Sender::new(true) }
     }
 
     /// The same client under another name, which the server records as the field manager.

@@ -23,8 +23,25 @@ impl Api {
         Ok((items, list["metadata"]["resourceVersion"].text().to_owned()))
     }
 
-    /// Calls `changed(before, after)` for every object and every change to one, for ever.
-    pub async fn follow(self, collection: &str, mut changed: impl FnMut(Option<&Value>, Option<&Value>)) {
+    /// Calls `changed(before, after)` for every object and every change to one, until `stop_following`.
+    pub async fn follow(self, collection: &str, changed: impl FnMut(Option<&Value>, Option<&Value>)) {
+        let mut is_following = self.is_following.subscribe();
+        tokio::select! {
+            () = self.follow_for_ever(collection, changed) => {}
+            _ = is_following.wait_for(|is_following| !is_following) => {}
+        }
+    }
+
+    /// After this, no stand-in hears of a new object.
+    pub fn stop_following(&self) {
+        self.is_following.send_replace(false);
+    }
+
+    async fn follow_for_ever(
+        &self,
+        collection: &str,
+        mut changed: impl FnMut(Option<&Value>, Option<&Value>),
+    ) {
         let mut known = HashMap::<String, Value>::new();
         loop {
             if let Ok((items, version)) = self.list(collection).await {

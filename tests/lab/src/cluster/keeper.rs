@@ -80,17 +80,19 @@ impl Keeper {
         Ok(())
     }
 
-    /// Kills a spawned process, and starts it again as it was.
-    pub fn restart(&self, name: &str) -> Result<()> {
+    /// Kills a spawned process, and returns its command.
+    pub fn stop(&self, name: &str) -> Result<Command> {
         let mut members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
-        let member = members
-            .iter_mut()
-            .find(|member| member.name == name)
-            .with_context(|| format!("{name} is not running"))?;
+        let index = members.iter().position(|member| member.name == name);
+        let mut member = members.remove(index.with_context(|| format!("{name} is not running"))?);
         member.child.kill()?;
         member.child.wait()?;
-        member.child = self.adopt(name, &mut member.command)?;
-        Ok(())
+        Ok(member.command)
+    }
+
+    /// Kills a spawned process, and starts it again with these flags added.
+    pub fn restart(&self, name: &str, flags: &[&str]) -> Result<()> {
+        self.spawn(name, self.stop(name)?.args(flags))
     }
 
     /// Runs a process in the group to its end. A failure carries the end of its output.

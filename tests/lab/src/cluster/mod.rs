@@ -1,7 +1,10 @@
 //! Starting a lab, and sharing it among the tests of one process.
 
+mod audit;
 mod control_plane;
+mod etcd;
 mod keeper;
+mod mould;
 pub(crate) mod pki;
 
 use std::{
@@ -11,8 +14,10 @@ use std::{
 };
 
 use anyhow::Result;
+pub use audit::{Audit, Call};
 pub(crate) use control_plane::{ControlPlane, Listen};
 pub(crate) use keeper::Keeper;
+pub use mould::Mould;
 use pki::Pki;
 use tokio::runtime::{Handle, Runtime};
 
@@ -114,9 +119,13 @@ impl Lab {
 
     /// Kills the API server, and returns once a new one is ready. For a lab of the caller's own.
     pub fn restart_api_server(&self) {
+        self.restart_api_server_with(&[]);
+    }
+
+    fn restart_api_server_with(&self, flags: &[&str]) {
         let plane = &self.0.plane;
         let restart = async {
-            plane.keeper.restart("kube-apiserver")?;
+            plane.keeper.restart("kube-apiserver", flags)?;
             plane
                 .wait_until("kube-apiserver", "the API server is back", async || {
                     plane.api.get("/readyz").await.is_ok()

@@ -1,0 +1,49 @@
+//! What running processes have used, from `/proc`.
+
+use std::{collections::BTreeMap, fs, process};
+
+use anyhow::{Context, Result};
+
+/// Linux reports processor time in these on every architecture that Kubernetes runs on.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// A line of `/proc/PID/status`, such as `VmRSS`.
+pub fn mebibytes(pid: u32, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find(|line| line.starts_with(field));
+    let kibibytes: f64 =
+        line.and_then(|line| line.split_whitespace().nth(1)).context("it has ended")?.parse()?;
+    Ok(kibibytes / 1024.0)
+}
+
+/// Does the work, and says on stderr how much processor time the lab spent meanwhile: this process,
+/// which runs the stand-ins, and its children, which are the control plane.
+pub fn profiled<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let before = processor_seconds()?;
+    let result = work()?;
+    for (name, seconds) in processor_seconds()? {
+        let spent = seconds - before.get(&name).unwrap_or(&0.0);
+        if spent > 0.0 {
+            eprintln!("  {spent:6.1} s of processor time in {name}");
+        }
+    }
+    Ok(result)
+}
+
+fn processor_seconds() -> Result<BTreeMap<String, f64>> {
+    let own = process::id().to_string();
+    let read = |stat: String| {
+        let ((pid, name), rest) =
+            stat.rsplit_once(") ").and_then(|(head, rest)| Some((head.split_once(" (")?, rest)))?;
+        let [_, parent, _, _, _, _, _, _, _, _, _, user, system, ..] =
+            rest.split(' ').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let ticks = user.parse::<f64>().ok()? + system.parse::<f64>().ok()?;
+        (pid == own || parent == own).then(|| (name.to_owned(), ticks / TICKS_PER_SECOND))
+    };
+    let stats =
+        fs::read_dir("/proc")?.filter_map(|entry| fs::read_to_string(entry.ok()?.path().join("stat")).ok());
+    Ok(stats.filter_map(read).collect())
+}
