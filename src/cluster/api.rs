@@ -1,17 +1,18 @@
 //! Requests on raw JSON. Reads and dry runs are retried; a real write is sent exactly once,
 //! because a replayed one can answer 404 or 409 after having succeeded.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::api::{ListParams, WatchParams};
-use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::connect::Connection;
 use super::error::{ApiError, Backoff, Cause};
+use super::gate::Gate;
 use crate::model::json::{self, Json};
 use crate::model::kind::Kind;
 use crate::model::marks;
@@ -26,6 +27,7 @@ const PAGE: u32 = 500;
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    gate: Arc<Gate>,
     timeout: Option<Duration>,
     namespace: Option<String>,
     dry_run: bool,
@@ -92,7 +94,7 @@ pub enum Propagation {
 impl Api {
     pub fn new(connection: &Connection) -> Self {
         let (client, timeout) = (connection.client.clone(), connection.request_timeout);
-        Self { client, timeout, namespace: None, dry_run: false }
+        Self { client, gate: Arc::default(), timeout, namespace: None, dry_run: false }
     }
 
     pub fn within(&self, namespace: &str) -> Self {
@@ -101,6 +103,11 @@ impl Api {
 
     pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// The same client, but its requests do not queue behind this one's.
+    pub fn unqueued(&self) -> Self {
+        Self { gate: Arc::default(), ..self.clone() }
     }
 
     /// The same client, with every write a server-side dry run.
@@ -118,10 +125,21 @@ impl Api {
     }
 
     pub async fn list(&self, kind: Kind, filter: &Filter) -> Result<Listing, ApiError> {
+        let mut items = Vec::new();
+        let version = self.visit(kind, filter, |item| items.push(item)).await?;
+        Ok(Listing { items, version })
+    }
+
+    /// Lists without holding more than a page. Returns the list's resource version.
+    pub async fn visit(
+        &self,
+        kind: Kind,
+        filter: &Filter,
+        mut take: impl FnMut(Value),
+    ) -> Result<String, ApiError> {
         let action = format!("list {}", kind.plural());
         let mut params = ListParams::default().limit(PAGE);
         (params.label_selector, params.field_selector) = (filter.labels.clone(), filter.fields.clone());
-        let mut items = Vec::new();
         loop {
             let request = kube::core::Request::new(self.url(kind, &action)?).list(&params);
             let url = request
@@ -133,15 +151,12 @@ impl Api {
                 call.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
             }
             let mut page = self.send(call).await?;
-            if let Some(Value::Array(more)) = page.get_mut("items").map(Value::take) {
-                items.extend(more.into_iter().map(|item| with_type(kind, item)));
+            if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
+                items.into_iter().for_each(|item| take(with_type(kind, item)));
             }
             params.continue_token = page.text("/metadata/continue");
             if params.continue_token.is_none() {
-                return Ok(Listing {
-                    items,
-                    version: page.text("/metadata/resourceVersion").unwrap_or_default(),
-                });
+                return Ok(page.text("/metadata/resourceVersion").unwrap_or_default());
             }
         }
     }
@@ -289,7 +304,7 @@ impl Api {
         let repeatable = call.method == Method::GET || self.dry_run;
         let (mut backoff, started) = (Backoff::default(), tokio::time::Instant::now());
         loop {
-            let error = match self.send_once(&call).await {
+            let error = match self.gate.pass(self.send_once(&call)).await {
                 Err(error) if repeatable && error.cause == Cause::Transient => error,
                 answer => return answer,
             };
@@ -309,16 +324,14 @@ impl Api {
             .header(CONTENT_TYPE, call.content_type)
             .body(call.body.clone().into());
         let exchange = async {
-            let response = self.client.send(request.map_err(kube::Error::HttpError)?).await?;
-            Ok((response.status(), response.into_body().collect_bytes().await?))
+            let (head, body) = self.client.send(request.map_err(kube::Error::HttpError)?).await?.into_parts();
+            Ok((head, body.collect_bytes().await?))
         };
-        let (code, bytes) = self.in_time(&call.action, exchange).await?;
-        if !code.is_success() {
-            let status =
-                serde_json::from_slice::<Status>(&bytes).unwrap_or_default().with_code(code.as_u16());
-            return Err(ApiError::from_status(&call.action, &status));
+        let (head, body) = self.in_time(&call.action, exchange).await?;
+        if !head.status.is_success() {
+            return Err(ApiError::from_answer(&call.action, &head, &body));
         }
-        serde_json::from_slice(&bytes)
+        serde_json::from_slice(&body)
             .map_err(|_| ApiError::new(&call.action, Cause::Transient, "the answer is not Kubernetes JSON"))
     }
 

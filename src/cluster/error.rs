@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::header::RETRY_AFTER;
 use kube::core::Status;
 
 use super::connect;
@@ -13,6 +14,7 @@ pub struct ApiError {
     pub action: String,
     pub message: String,
     pub cause: Cause,
+    /// Set when the server is too busy, or has said when to come back.
     pub retry_after: Option<Duration>,
 }
 
@@ -34,6 +36,14 @@ impl ApiError {
         Self { action: action.to_owned(), message: message.into(), cause, retry_after: None }
     }
 
+    /// Priority and fairness refuses in plain text, and says only in a header when to come back.
+    pub fn from_answer(action: &str, head: &http::response::Parts, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Status>(body).unwrap_or_default();
+        let error = Self::from_status(action, &status.with_code(head.status.as_u16()));
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Self { retry_after: seconds.map(Duration::from_secs).or(error.retry_after), ..error }
+    }
+
     pub fn from_status(action: &str, status: &Status) -> Self {
         let cause = match status.code {
             404 => Cause::NotFound,
@@ -53,7 +63,9 @@ impl ApiError {
         };
         let seconds = status.details.as_ref().map(|details| details.retry_after_seconds).filter(|s| *s > 0);
         Self {
-            retry_after: seconds.map(|s| Duration::from_secs(s.into())),
+            retry_after: seconds
+                .map(|s| Duration::from_secs(s.into()))
+                .or((status.code == 429).then_some(Backoff::FIRST)),
             ..Self::new(action, cause, message)
         }
     }
@@ -94,5 +106,21 @@ impl Backoff {
         let pause = Self::FIRST.saturating_mul(1 << self.failures.min(16));
         self.failures += 1;
         pause.min(Self::LONGEST)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_by_priority_and_fairness_says_how_long_to_wait() {
+        let (head, ()) =
+            http::Response::builder().status(429).header(RETRY_AFTER, "3").body(()).unwrap().into_parts();
+        let error = ApiError::from_answer("list pods", &head, b"Too many requests, please try again later.");
+        assert_eq!(
+            (error.cause, Backoff::default().after(&error)),
+            (Cause::Transient, Duration::from_secs(3))
+        );
     }
 }

@@ -96,7 +96,8 @@ impl Lock {
         duration: Duration,
         dead: Option<Seen>,
     ) -> Result<Self, LockError> {
-        let (api, name, holder) = (api.clone(), name.to_owned(), holder.to_owned());
+        // A renewal that waited its turn behind a fleet's requests could lose the lease.
+        let (api, name, holder) = (api.unqueued(), name.to_owned(), holder.to_owned());
         let mut holding = Holding { api, name, holder, duration, seen: dead, renewed: Instant::now() };
         let mut backoff = Backoff::default();
         loop {

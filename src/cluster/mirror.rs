@@ -20,7 +20,7 @@ use crate::model::kind::Kind;
 use crate::model::set::Set;
 use crate::model::snapshot::Snapshot;
 
-/// A watch delivers a write within milliseconds. After this long it is taken for dead.
+/// A watch delivers a write within milliseconds. One that delivers nothing for this long is taken for dead.
 const LAG: Duration = Duration::from_secs(3);
 /// The server sends a bookmark every minute, so a longer silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
@@ -141,12 +141,18 @@ impl Mirror {
     /// Waits until the snapshot has the write that returned `object`, or something later.
     pub async fn catch_up(&self, kind: Kind, name: &str, object: &Value) -> Result<(), ApiError> {
         let source = self.source(kind, name);
-        if let Some(version) = version_of(object)
-            && self.reaches(&source, LAG, |position| position.version >= version).await
-        {
-            return Ok(());
+        let Some(version) = version_of(object) else { return self.refresh(kind, name).await };
+        let position = || self.view.borrow().positions.get(&source).map(|position| position.version);
+        loop {
+            let before = position();
+            if self.reaches(&source, LAG, |position| position.version >= version).await {
+                return Ok(());
+            }
+            // A watch that is only behind is left alone, since a list would load a busy server further.
+            if position() <= before {
+                return self.refresh(kind, name).await;
+            }
         }
-        self.refresh(kind, name).await
     }
 
     /// Reads afresh, which settles a write whose outcome is unknown.

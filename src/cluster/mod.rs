@@ -4,6 +4,7 @@ pub mod api;
 pub mod connect;
 pub mod error;
 pub mod events;
+mod gate;
 pub mod journals;
 pub mod lease;
 pub mod mirror;

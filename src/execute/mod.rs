@@ -36,8 +36,10 @@ use crate::model::snapshot::Snapshot;
 use crate::model::target::Workload;
 use crate::plan::{Plan, Work};
 
-/// Workloads at a time. Each may have a batch of requests in flight.
-const WORKLOADS: usize = 8;
+/// Workloads at a time. A run mostly waits for controllers, and the client bounds the requests of all.
+const WORKLOADS: usize = 32;
+/// Fewer if any may lose a pod, since each is then a replica short.
+const DISRUPTED_WORKLOADS: usize = 8;
 /// A deadline that never comes, and that adding to an instant cannot overflow.
 pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -80,7 +82,10 @@ pub async fn execute(plans: &[Plan], setting: &Setting<'_>) -> Vec<Outcome> {
         setting.observer.ended(&plan.workload);
         outcome.unwrap_or_else(|ending| Outcome::untouched(&plan.workload, ending))
     });
-    let mut outcomes: Vec<_> = stream::iter(runs).buffer_unordered(WORKLOADS).collect().await;
+    let only_grows = |goal: &Goal| goal.job == Job::Resize && !goal.allow_restart;
+    let at_once =
+        if plans.iter().filter_map(Plan::goal).all(only_grows) { WORKLOADS } else { DISRUPTED_WORKLOADS };
+    let mut outcomes: Vec<_> = stream::iter(runs).buffer_unordered(at_once).collect().await;
     outcomes.sort_by_key(|outcome| plans.iter().position(|plan| plan.workload == outcome.workload));
     outcomes
 }

@@ -19,10 +19,9 @@ use crate::model::journal::{Journal, Progress, TemplateRoute};
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, Seen};
 use crate::model::note::Note;
-use crate::model::survey::Survey;
 use crate::model::{marks, writes};
 use crate::plan::{self, Plan, Reason, Work};
-use crate::preflight::Consents;
+use crate::preflight::{self, Consents};
 
 /// What a step found out that only the journal can keep.
 pub enum Finding {
@@ -202,10 +201,12 @@ impl Performer<'_> {
 
     /// Growing takes long enough for a pause to be undone, as an ApplicationSet does within seconds.
     async fn manager_in_the_way(self, journal: &Journal) -> Result<Option<Note>, ApiError> {
-        let snapshot = self.mirror.subscribe().borrow().snapshot.clone();
-        let plan = Plan { work: Work::Resume(Box::new(journal.clone())), ..Plan::new(&journal.workload, "") };
-        let survey = Survey { snapshot, ..Survey::default() };
-        let checked = survey::vet(self.everywhere, &[plan], &[&survey], &Consents::default(), false).await?;
+        let plans =
+            [Plan { work: Work::Resume(Box::new(journal.clone())), ..Plan::new(&journal.workload, "") }];
+        let view = self.mirror.subscribe();
+        let check =
+            |known: &_| preflight::check(&plans, &[&view.borrow().snapshot], known, &Consents::default());
+        let checked = survey::inquire(self.everywhere, false, check).await?;
         let mut note = checked.into_iter().flat_map(|plan| plan.blockers).next().map(|blocker| blocker.note);
         // The journal closes with this failure, so there is nothing left to abort.
         note.iter_mut().for_each(|note| {

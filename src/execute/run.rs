@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future, stream};
 use tokio::time::Instant;
 
 use super::Setting;
@@ -20,6 +20,8 @@ use crate::model::note::Note;
 
 /// How long reaching a safe point may take while nothing is absent, as when the controller is down.
 const GRACE: Duration = Duration::from_secs(30);
+/// Every change in a namespace wakes all its runs, and with many runs there are hundreds a second.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 /// A step that keeps succeeding and is still needed is being undone by someone.
 const MOST_REPEATS: u32 = 5;
 
@@ -108,6 +110,7 @@ impl<'a> Run<'a> {
         }
         let course = if self.retreat.is_some() { Course::Unwind } else { Course::Onward };
         let mut view = self.performer.mirror.subscribe();
+        let next_look = Instant::now() + BETWEEN_LOOKS;
         let mut decision = {
             let snapshot = &view.borrow_and_update().snapshot;
             self.setting
@@ -148,7 +151,7 @@ impl<'a> Run<'a> {
             () = self.setting.interrupt.cancelled(), if self.retreat.is_none() => Ok(()),
             () = tokio::time::sleep_until(deadline) => self.out_of_time(&format!("Timed out waiting for {waiting_for}")),
             () = tokio::time::sleep_until(until.unwrap_or(deadline)) => Ok(()),
-            _ = view.changed() => Ok(()),
+            _ = future::join(view.changed(), tokio::time::sleep_until(next_look)) => Ok(()),
         }
     }
 

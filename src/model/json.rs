@@ -50,8 +50,16 @@ pub trait Json {
 }
 
 impl Json for Value {
+    /// `Value::pointer` allocates twice for each key, in case it has an escape.
     fn at(&self, pointer: &str) -> &Value {
-        self.pointer(pointer).unwrap_or(&Value::Null)
+        let found = match pointer.contains('~') {
+            true => self.pointer(pointer),
+            false => pointer.split('/').skip(1).try_fold(self, |value, key| match value {
+                Self::Array(items) => items.get(key.parse::<usize>().ok()?),
+                _ => value.get(key),
+            }),
+        };
+        found.unwrap_or(&Self::Null)
     }
 }
 

@@ -13,6 +13,7 @@ pub mod node;
 pub mod note;
 pub mod parked;
 pub mod pod;
+pub mod pods;
 pub mod quota;
 pub mod restart;
 pub mod set;

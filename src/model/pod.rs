@@ -24,7 +24,7 @@ pub struct Pod {
     pub claims: Vec<ClaimUse>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClaimUse {
     pub claim: String,
     pub read_only: bool,

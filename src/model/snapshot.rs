@@ -7,10 +7,11 @@ use serde_json::Value;
 use super::claim::Claim;
 use super::event::Event;
 use super::expansion::is_timeout;
-use super::json::Json;
+use super::json::{self, Json};
 use super::kind::Kind;
 use super::node::Node;
 use super::pod::Pod;
+use super::pods::Pods;
 use super::quota::QuotaUse;
 use super::set::{Revision, Set, Template};
 use super::storage::Volume;
@@ -25,7 +26,7 @@ pub struct Snapshot {
     pub departed: BTreeMap<String, Set>,
     pub revisions: BTreeMap<String, Revision>,
     pub claims: BTreeMap<String, Claim>,
-    pub pods: BTreeMap<String, Pod>,
+    pub pods: Pods,
     /// Warnings only.
     pub events: BTreeMap<String, Event>,
     /// Only the volumes that were asked for, and could be read.
@@ -67,7 +68,7 @@ impl Snapshot {
             Kind::StatefulSet => drop(self.sets.insert(name, Set::of(raw))),
             Kind::ControllerRevision => drop(self.revisions.insert(name, Revision::of(&raw))),
             Kind::PersistentVolumeClaim => drop(self.claims.insert(name, Claim::of(raw))),
-            Kind::Pod => drop(self.pods.insert(name, Pod::of(&raw))),
+            Kind::Pod => self.pods.insert(name, Pod::of(&raw)),
             Kind::Event => drop(self.events.insert(name, Event::of(&raw))),
             Kind::PersistentVolume => drop(self.volumes.insert(name, Volume::of(raw))),
             Kind::VolumeAttachment => drop(
@@ -78,6 +79,20 @@ impl Snapshot {
             Kind::ResourceQuota => drop(self.quotas.insert(name, QuotaUse::of(&raw))),
             _ => {}
         }
+    }
+
+    /// For a snapshot that is only reported on. The raw metadata is most of an object's memory, and only
+    /// a plan needs more of it than `meta` has.
+    pub fn insert_briefly(&mut self, kind: Kind, raw: Value) {
+        let name = raw.text("/metadata/name").unwrap_or_default();
+        self.insert(kind, raw);
+        let kept = match kind {
+            Kind::StatefulSet => self.sets.get_mut(&name).map(|set| &mut set.raw),
+            Kind::PersistentVolumeClaim => self.claims.get_mut(&name).map(|claim| &mut claim.raw),
+            Kind::PersistentVolume => self.volumes.get_mut(&name).map(|volume| &mut volume.raw),
+            _ => None,
+        };
+        kept.into_iter().for_each(|raw| json::remove(raw, "", &["metadata"]));
     }
 
     /// Removes one object, or with `None` every object of the kind.
@@ -112,7 +127,7 @@ impl Snapshot {
 
     /// The pods that name a claim, whether they run or not.
     pub fn users<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
-        self.pods.values().filter(move |pod| pod.names(claim))
+        self.pods.naming(claim)
     }
 
     /// The pod's claims that exist and are not being deleted.
@@ -154,7 +169,7 @@ impl Snapshot {
 
     /// A pod whose kubelet will grow the claim's filesystem.
     pub fn grower(&self, claim: &str) -> Option<&Pod> {
-        self.pods.values().find(|pod| pod.grows(claim))
+        self.pods.naming(claim).find(|pod| pod.grows(claim))
     }
 
     pub fn events_about<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Event> {
@@ -194,8 +209,11 @@ impl Snapshot {
     }
 
     pub fn set_of(&self, claim: &Claim) -> Option<&Set> {
-        let tied = self.sets.values().filter_map(|set| Some((self.tie(set, claim)?, set)));
-        tied.max_by_key(|(tie, _)| *tie).map(|(_, set)| set)
+        // Its name is `TEMPLATE-SET-ORDINAL`, and the first two can have dashes of their own.
+        let (stem, _) = claim.name().rsplit_once('-')?;
+        let named = stem.match_indices('-').filter_map(|(dash, _)| self.sets.get(&stem[dash + 1..]));
+        let tied = named.filter_map(|set| Some((self.tie(set, claim)?, set)));
+        tied.max_by_key(|(tie, set)| (*tie, set.name())).map(|(_, set)| set)
     }
 
     /// A claim counts as its set.
@@ -209,9 +227,10 @@ impl Snapshot {
         let (_, ordinal) = set.slot_of(claim.name())?;
         let owning_set = claim.meta.owners.iter().find(|owner| owner.kind == "StatefulSet");
         // The controller copies `matchLabels` onto each claim that it makes.
-        let expected = set.raw.text_map("/spec/selector/matchLabels");
-        let contradicts =
-            expected.iter().any(|(key, value)| claim.meta.label(key).is_some_and(|own| own != value));
+        let contradicts = || {
+            let expected = set.raw.text_map("/spec/selector/matchLabels");
+            expected.iter().any(|(key, value)| claim.meta.label(key).is_some_and(|own| own != value))
+        };
         if self.pods.get(&set.pod_name(ordinal)).is_some_and(|pod| pod.names(claim.name())) {
             Some(Tie::Pod)
         } else if let Some(owner) = owning_set {
@@ -221,12 +240,13 @@ impl Snapshot {
         } else if set.ordinals.contains(&ordinal) {
             Some(Tie::Ordinal)
         } else {
-            (!contradicts).then_some(Tie::Name)
+            (!contradicts()).then_some(Tie::Name)
         }
     }
 }
 
-fn with_prefix<T>(objects: &BTreeMap<String, T>, prefix: String) -> impl Iterator<Item = &T> {
+/// The objects whose names start so.
+pub fn with_prefix<T>(objects: &BTreeMap<String, T>, prefix: String) -> impl Iterator<Item = &T> {
     objects
         .range(prefix.clone()..)
         .take_while(move |(name, _)| name.starts_with(&prefix))

@@ -23,14 +23,14 @@ use subject::Subject;
 use surroundings::Inquiry;
 pub use surroundings::{Access, Custom, Question, Reference, Surroundings};
 
-use crate::model::survey::Survey;
+use crate::model::snapshot::Snapshot;
 use crate::plan::{Plan, Reason, Work};
 
 /// The plans with their findings, or what must be read first. It takes every plan of a command
 /// at once, because they share quotas and nodes.
 pub fn check(
     plans: &[Plan],
-    surveys: &[&Survey],
+    snapshots: &[&Snapshot],
     surroundings: &Surroundings,
     consents: &Consents,
 ) -> Result<Vec<Plan>, BTreeSet<Question>> {
@@ -38,7 +38,7 @@ pub fn check(
     let mut checked = plans.to_vec();
     let mut starting = Vec::new();
     for (plan, findings) in plans.iter().zip(&mut checked) {
-        let Some(subject) = Subject::of(plan, surveys, &inquiry, consents) else { continue };
+        let Some(subject) = Subject::of(plan, snapshots, &inquiry, consents) else { continue };
         permissions::check(findings, &subject);
         managers::check(findings, &subject);
         if matches!(plan.work, Work::Start(_)) {

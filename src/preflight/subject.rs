@@ -14,7 +14,6 @@ use crate::model::set::Set;
 use crate::model::size::Size;
 use crate::model::snapshot::Snapshot;
 use crate::model::storage::{Class, Volume};
-use crate::model::survey::Survey;
 use crate::model::target::{Target, Workload};
 use crate::model::wish::Scope;
 use crate::plan::{Plan, Reason, Work};
@@ -41,7 +40,7 @@ impl<'a> Subject<'a> {
     /// `None` if there is nothing to check. No check stands in the way of an abort.
     pub fn of(
         plan: &'a Plan,
-        surveys: &[&'a Survey],
+        snapshots: &[&'a Snapshot],
         inquiry: &'a Inquiry<'a>,
         consents: &'a Consents,
     ) -> Option<Self> {
@@ -49,7 +48,7 @@ impl<'a> Subject<'a> {
         let shrinks = plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink);
         let goal = plan.goal().filter(|_| !shrinks && !matches!(plan.work, Work::Abort(_)))?;
         let workload = &plan.workload;
-        let snapshot = &surveys.iter().find(|s| s.snapshot.namespace == workload.namespace)?.snapshot;
+        let snapshot = *snapshots.iter().find(|snapshot| snapshot.namespace == workload.namespace)?;
         let (set, is_resumed) = (snapshot.set_for(workload), matches!(plan.work, Work::Resume(_)));
         Some(Self { workload, goal, snapshot, set, consents, is_resumed, inquiry })
     }

@@ -11,6 +11,7 @@ mod recover;
 mod reference;
 mod resize;
 mod rollback;
+mod scale;
 mod scenarios;
 mod status;
 mod stored;

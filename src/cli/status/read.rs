@@ -1,5 +1,6 @@
 //! Reading for `status`: each kind is listed once, however many namespaces there are.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, future, stream};
@@ -53,21 +54,22 @@ fn named(Found { survey, workloads }: Found) -> Part {
 
 async fn sweep(api: &Api, selector: Option<&str>, sight: &mut Sight) -> Result<(), ApiError> {
     const ESSENTIAL: [Kind; 3] = [Kind::PersistentVolumeClaim, Kind::StatefulSet, Kind::Pod];
-    let everything = Filter::default();
-    let (listings, events, journals) = future::join3(
-        future::join_all(ESSENTIAL.map(|kind| api.list(kind, &everything))),
-        list_if_allowed(api, Kind::Event, warnings()),
+    let parts = RefCell::new(Parts { by_namespace: BTreeMap::new(), is_all_chosen: selector.is_none() });
+    let read = async |kind, filter: Filter| {
+        let keep = |item| parts.borrow_mut().of(&item).survey.snapshot.insert_briefly(kind, item);
+        api.visit(kind, &filter, keep).await
+    };
+    let (essentials, events, journals) = future::join3(
+        future::join_all(ESSENTIAL.map(|kind| read(kind, Filter::default()))),
+        read(Kind::Event, warnings()),
         list_if_allowed(api, Kind::ConfigMap, Filter::labels(marks::JOURNAL)),
     )
     .await;
-    let mut parts = Parts { by_namespace: BTreeMap::new(), is_all_chosen: selector.is_none() };
-    for (kind, listing) in ESSENTIAL.into_iter().zip(listings) {
-        listing?.items.into_iter().for_each(|item| parts.of(&item).survey.snapshot.insert(kind, item));
+    essentials.into_iter().try_for_each(|answer| answer.map(drop))?;
+    if if_allowed(events)?.is_none() {
+        sight.not_checked.push(NO_EVENTS.into());
     }
-    match events? {
-        Some(items) => items.into_iter().for_each(|e| parts.of(&e).survey.snapshot.insert(Kind::Event, e)),
-        None => sight.not_checked.push(NO_EVENTS.into()),
-    }
+    let mut parts = parts.into_inner();
     match journals? {
         Some(items) => items.iter().for_each(|item| parts.of(item).survey.records.push(Record::of(item))),
         None => sight.not_checked.push("unfinished operations (you may not list configmaps)".into()),
@@ -114,7 +116,8 @@ async fn add_volumes_and_nodes(api: &Api, sight: &mut Sight) -> Result<(), ApiEr
         "" => Filter::labels(marks::PARKED_FROM),
         namespace => Filter::labels(format!("{}={namespace}", marks::PARKED_FROM)),
     };
-    let volumes = list_if_allowed(api, Kind::PersistentVolume, filter).await?;
+    let keep = |volume| sight.cluster.insert_briefly(Kind::PersistentVolume, volume);
+    let volumes = if_allowed(api.visit(Kind::PersistentVolume, &filter, keep).await)?;
     if volumes.is_none() {
         sight.not_checked.push("parked volumes (you may not list persistentvolumes)".into());
     }
@@ -128,7 +131,7 @@ async fn add_volumes_and_nodes(api: &Api, sight: &mut Sight) -> Result<(), ApiEr
         sight.not_checked.push(format!("whether volumes pin pending pods to nodes ({needed})"));
     }
     nodes.into_iter().flatten().for_each(|node| sight.cluster.insert(Kind::Node, node));
-    volumes.into_iter().flatten().for_each(|volume| sight.cluster.insert(Kind::PersistentVolume, volume));
+
     Ok(())
 }
 

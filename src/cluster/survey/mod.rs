@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::Value;
-pub use surroundings::vet;
+pub use surroundings::{inquire, vet};
 
 use super::api::{Api, Filter};
 use super::error::{ApiError, Cause};

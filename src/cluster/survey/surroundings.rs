@@ -25,9 +25,19 @@ pub async fn vet(
     consents: &Consents,
     may_review: bool,
 ) -> Result<Vec<Plan>, ApiError> {
+    let snapshots: Vec<_> = surveys.iter().map(|survey| &survey.snapshot).collect();
+    inquire(api, may_review, |known| preflight::check(plans, &snapshots, known, consents)).await
+}
+
+/// Answers the questions of `check` until it has none left.
+pub async fn inquire<T>(
+    api: &Api,
+    may_review: bool,
+    check: impl Fn(&Surroundings) -> Result<T, BTreeSet<Question>>,
+) -> Result<T, ApiError> {
     let mut known = Surroundings::new();
     loop {
-        let mut questions = match preflight::check(plans, surveys, &known, consents) {
+        let mut questions = match check(&known) {
             Ok(checked) => return Ok(checked),
             Err(questions) => questions,
         };

@@ -167,7 +167,7 @@ fn wake<'a>(
     }
     let mut pending: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for Task { claim, .. } in tasks.filter(|task| task.expansion.state == State::GrowingFilesystem) {
-        for pod in snapshot.pods.values().filter(|pod| pod.grows(claim.name())) {
+        for pod in snapshot.users(claim.name()).filter(|pod| pod.grows(claim.name())) {
             let size = claim.allocated.unwrap_or(claim.request);
             pending.entry(pod.name()).or_default().push(format!("{}={size}", claim.name()));
         }

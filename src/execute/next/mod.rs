@@ -12,6 +12,7 @@ mod rollback;
 mod rollout;
 mod swap;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use drift::drift;
@@ -22,7 +23,7 @@ use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::meta::Meta;
 use crate::model::note::Note;
-use crate::model::snapshot::Snapshot;
+use crate::model::snapshot::{Snapshot, with_prefix};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,12 +149,14 @@ pub fn needs(snapshot: &Snapshot, journal: &Journal) -> Vec<(Kind, String)> {
 /// Removes wake annotations, including those of an operation that this one replaced.
 fn tidy(snapshot: &Snapshot, journal: &Journal) -> Option<Next> {
     let set = snapshot.set_for(&journal.workload);
-    let woken = snapshot.pods.values().filter(|pod| pod.meta.annotation(marks::WAKE).is_some());
-    let ours = woken.filter(|pod| {
-        set.is_some_and(|set| set.ordinal_of(pod.name()).is_some())
-            || journal.goal.claims.iter().any(|claim| pod.names(&claim.name))
-    });
-    Next::all(ours.filter(|_| !journal.progress.cannot_wake).map(|pod| Step::Unwake { pod: pod.meta.seen() }))
+    let prefix = set.map(|set| format!("{}-", set.name()));
+    let replicas = prefix.into_iter().flat_map(|prefix| with_prefix(&snapshot.pods, prefix));
+    let replicas = replicas.filter(|pod| set.is_some_and(|set| set.ordinal_of(pod.name()).is_some()));
+    let ours = replicas.chain(journal.goal.claims.iter().flat_map(|claim| snapshot.users(&claim.name)));
+    let woken =
+        ours.filter(|pod| pod.meta.annotation(marks::WAKE).is_some() && !journal.progress.cannot_wake);
+    let woken: BTreeMap<_, _> = woken.map(|pod| (pod.name(), pod.meta.seen())).collect();
+    Next::all(woken.into_values().map(|pod| Step::Unwake { pod }))
 }
 
 #[cfg(test)]

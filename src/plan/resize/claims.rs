@@ -85,7 +85,7 @@ impl<'a> Candidate<'a> {
         let expansion = diagnose(snapshot, claim);
         let is_sized = wish.sizes != Sizes::Template;
         let grower = snapshot.grower(claim.name());
-        let pod = grower.or_else(|| snapshot.pods.values().find(|pod| pod.names(claim.name()) && !pod.ended));
+        let pod = grower.or_else(|| snapshot.users(claim.name()).find(|pod| !pod.ended));
         let has_failed_to_bind =
             snapshot.events_about(&claim.meta.uid).any(|e| e.reason == "ProvisioningFailed");
         let is_awaited = pod.map_or(slot.is_some() && !is_scaled_down, |pod| pod.unschedulable.is_none());

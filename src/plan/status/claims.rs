@@ -14,10 +14,10 @@ use crate::model::target::Target;
 
 pub fn examine(part: &Part, index: &Index) -> (Rows, Vec<Finding>) {
     let (mut rows, mut findings) = (Rows::new(), Vec::new());
-    for claim in part.survey.snapshot.claims.values() {
-        let near = index.around_claim(claim);
-        let expansion = diagnose(&near, claim);
-        let (row, about) = (row(&near, claim, expansion.state), Target::claim(claim.name()));
+    let snapshot = &part.survey.snapshot;
+    for claim in snapshot.claims.values() {
+        let expansion = diagnose(&index.around_claim(claim), claim);
+        let (row, about) = (row(snapshot, claim, expansion.state), Target::claim(claim.name()));
         if !part.covers(&about) && !row.stateful_set.iter().any(|set| part.covers(&Target::set(set))) {
             continue;
         }
@@ -33,13 +33,13 @@ pub fn examine(part: &Part, index: &Index) -> (Rows, Vec<Finding>) {
     (rows, findings)
 }
 
-fn row(near: &Snapshot, claim: &Claim, expansion: State) -> Row {
-    let set = near.set_of(claim);
+fn row(snapshot: &Snapshot, claim: &Claim, expansion: State) -> Row {
+    let set = snapshot.set_of(claim);
     let slot = set.and_then(|set| set.slot_of(claim.name()));
     let template_size = slot.map(|(template, _)| template.size);
-    let pods = || near.users(claim.name()).filter(|pod| !pod.ended);
+    let pods = || snapshot.users(claim.name()).filter(|pod| !pod.ended);
     Row {
-        namespace: near.namespace.clone(),
+        namespace: snapshot.namespace.clone(),
         name: claim.meta.name.clone(),
         stateful_set: set.map(|set| set.meta.name.clone()),
         template: slot.map(|(template, _)| template.name.clone()),

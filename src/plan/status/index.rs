@@ -1,11 +1,10 @@
-//! The diagnoses scan the snapshot that they are given, which over a whole namespace would be
-//! quadratic. This cuts out the few objects that bear on one claim or pod.
+//! The diagnoses take one snapshot and scan its events, which over a whole namespace would be quadratic.
+//! This cuts out the few objects that bear on one claim or pod, and adds the cluster's.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::model::claim::Claim;
 use crate::model::pod::Pod;
-use crate::model::set::Set;
 use crate::model::snapshot::Snapshot;
 use crate::model::survey::Survey;
 use crate::model::target::Target;
@@ -13,12 +12,8 @@ use crate::model::target::Target;
 pub struct Index<'a> {
     snapshot: &'a Snapshot,
     cluster: &'a Snapshot,
-    /// By the name of the claim.
-    users: HashMap<&'a str, Vec<&'a Pod>>,
     /// The names of events, by the UID that they are about.
     events: HashMap<&'a str, Vec<&'a String>>,
-    /// By `TEMPLATE-SET`, which is a claim's name without its ordinal.
-    sets: HashMap<String, Vec<&'a Set>>,
     /// What unfinished operations are stored for, and the claims that they change.
     busy: HashSet<Target>,
 }
@@ -26,18 +21,9 @@ pub struct Index<'a> {
 impl<'a> Index<'a> {
     pub fn new(survey: &'a Survey, cluster: &'a Snapshot) -> Self {
         let snapshot = &survey.snapshot;
-        let (users, events, sets, busy) = Default::default();
-        let mut index = Self { snapshot, cluster, users, events, sets, busy };
-        for pod in snapshot.pods.values() {
-            pod.claims.iter().for_each(|used| index.users.entry(&used.claim).or_default().push(pod));
-        }
+        let mut index = Self { snapshot, cluster, events: HashMap::new(), busy: HashSet::new() };
         for (name, event) in &snapshot.events {
             index.events.entry(&event.about).or_default().push(name);
-        }
-        for set in snapshot.sets.values() {
-            for template in &set.templates {
-                index.sets.entry(format!("{}-{}", template.name, set.name())).or_default().push(set);
-            }
         }
         for record in &survey.records {
             let claims = record.journal.iter().flat_map(|journal| &journal.goal.claims);
@@ -50,16 +36,14 @@ impl<'a> Index<'a> {
         self.busy.contains(target)
     }
 
-    /// The claim with its volume, its pods, their events, and the sets that it might belong to.
+    /// The claim with its volume, its pods and their events.
     pub fn around_claim(&self, claim: &Claim) -> Snapshot {
         let mut near = Snapshot::new(&self.snapshot.namespace);
         self.add_surroundings(&mut near, claim);
-        for &pod in self.users.get(claim.name()).into_iter().flatten() {
+        for pod in self.snapshot.users(claim.name()) {
             self.add_events(&mut near, &pod.meta.uid);
             near.pods.insert(pod.meta.name.clone(), pod.clone());
         }
-        let sets = claim.name().rsplit_once('-').and_then(|(stem, _)| self.sets.get(stem));
-        near.sets.extend(sets.into_iter().flatten().map(|&set| (set.meta.name.clone(), set.clone())));
         near
     }
 

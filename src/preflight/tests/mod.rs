@@ -99,7 +99,7 @@ impl Case {
     fn checked(&self, plans: &[Plan]) -> Vec<Plan> {
         let (survey, mut known) = (self.world.survey(), Surroundings::new());
         loop {
-            match check(plans, &[&survey], &known, &self.consents) {
+            match check(plans, &[&survey.snapshot], &known, &self.consents) {
                 Ok(checked) => return checked,
                 Err(questions) => known.extend(questions.into_iter().map(|q| (q.clone(), self.answer(&q)))),
             }
