@@ -117,7 +117,7 @@ async fn prepare(process: &Process, cached: &Scene, task: &Task) -> Result<Prepa
         return settled(Vec::new(), false);
     }
 
-    let plan = planning::plan(process, &mut scene, &agenda.ignored_managers, task).await?;
+    let plan = planning::plan(process, &mut scene, task).await?;
     let problems = planning::objections(&plan, task);
     let Some(goal) = plan.goal().cloned().filter(|_| problems.is_empty()) else {
         // What stands in the way, such as a quota or a full node, can go without a change that is watched.

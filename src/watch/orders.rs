@@ -1,6 +1,6 @@
 //! What a StatefulSet's annotations ask for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::model::marks;
 use crate::model::note::listing;
@@ -45,11 +45,6 @@ impl Orders {
         // A template that is ahead of its source would fail the next deploy.
         let templates = if manager.is_some() { wish.clone() } else { least.clone() };
         Self { least, wish, templates, manager, complaints }
-    }
-
-    /// Those that the preflight need not ask to be paused.
-    pub fn ignored_managers(&self) -> BTreeSet<String> {
-        self.manager.iter().filter_map(Manager::ignorable).map(str::to_owned).collect()
     }
 }
 

@@ -15,18 +15,16 @@ use crate::model::survey::Survey;
 use crate::plan::resume::{self, Intent};
 use crate::plan::status::Concern;
 use crate::plan::{Plan, Reason, Work, recover, resize, rollback};
-use crate::preflight::Consents;
+use crate::preflight::{Consents, Manager};
 
-pub async fn plan(
-    process: &Process,
-    scene: &mut Scene,
-    ignored_managers: &BTreeSet<String>,
-    task: &Task,
-) -> Result<Plan, ApiError> {
+pub async fn plan(process: &Process, scene: &mut Scene, task: &Task) -> Result<Plan, ApiError> {
     let api = process.api.within(&scene.workload.namespace);
     // Report-only has no right to write, which a dry run takes too.
     let may_write = !process.settings.is_report_only;
-    let mut consents = Consents { ignored_managers: ignored_managers.clone(), ..Consents::default() };
+    let manager = scene.set().and_then(|set| Manager::of(api.namespace(), set));
+    let ignored_managers =
+        manager.iter().filter_map(|it| it.ignorable(&scene.claims())).map(str::to_owned).collect();
+    let mut consents = Consents { ignored_managers, ..Consents::default() };
     let claims: BTreeSet<String> = scene.claims().iter().map(|claim| claim.meta.name.clone()).collect();
     let Scene { workload, survey, original } = scene;
     let workload = workload.clone();

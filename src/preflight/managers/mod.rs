@@ -9,6 +9,7 @@ mod operators;
 use deployer::Deployer;
 
 use super::subject::{Subject, grouped, names};
+use crate::model::claim::Claim;
 use crate::model::note::{Command, Note, listing};
 use crate::model::set::Set;
 use crate::plan::Plan;
@@ -31,10 +32,13 @@ impl Manager {
         }))
     }
 
-    pub fn ignorable(&self) -> Option<&str> {
+    /// The name to pass it by, once the workload has asked for the change. A GitOps tool that also
+    /// deploys one of the claims is never passed, since it may replace that claim by force.
+    pub fn ignorable(&self, claims: &[&Claim]) -> Option<&str> {
+        let is_deployed = |claim: &&Claim| matches!(Deployer::of("", &claim.raw), Some(Deployer::GitOps(_)));
         match self {
             Self::Operator(name) => name.as_deref(),
-            Self::Deployer(name) => *name,
+            Self::Deployer(name) => name.filter(|_| !claims.iter().any(is_deployed)),
         }
     }
 }

@@ -13,7 +13,7 @@ use update::Update;
 
 use super::agenda::Task;
 use super::consent::Consent;
-use super::orders::{Orders, TemplateSizes, exactly, spell};
+use super::orders::{TemplateSizes, exactly, spell};
 use super::problem::in_a_line;
 use super::scene::Scene;
 use super::settings::Allowance;
@@ -22,6 +22,7 @@ use crate::cluster::error::ApiError;
 use crate::cluster::survey;
 use crate::model::expansion::diagnose;
 use crate::model::json::Json;
+use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::note::Command;
 use crate::model::target::{Target, Workload};
@@ -80,13 +81,17 @@ pub async fn review(process: &Process, review: &Value) -> Value {
 
 async fn judge(process: &Process, update: &Update) -> Result<Verdict, ApiError> {
     let Update { namespace, old, new, pending, asked } = update;
-    if process.settings.namespace.as_ref().is_some_and(|only| only != namespace) {
+    let api = process.api.within(namespace);
+    // Any pod can reach this port, and the answer tells about the namespace. Only those who may read the set know its UID.
+    let is_in_scope = process.settings.namespace.iter().all(|only| only == namespace);
+    let live = if is_in_scope { api.get(Kind::StatefulSet, old.name()).await? } else { None };
+    let Some(live) = live.filter(|live| *live.at("/metadata/uid") == *old.meta.uid) else {
         return Ok(Verdict::Untouched(None));
-    }
+    };
     let workload = Workload::new(namespace, Target::set(old.name()));
-    let mut survey = survey::survey(&process.api.within(namespace)).await?;
+    let mut survey = survey::survey(&api).await?;
     // It may be between deletion and re-creation by now. Any operation under way ends before the next begins.
-    survey.snapshot.sets.insert(old.meta.name.clone(), old.clone());
+    survey.snapshot.insert(Kind::StatefulSet, live);
     survey.records.clear();
     let mut scene = Scene { workload, survey, original: None };
 
@@ -123,8 +128,8 @@ async fn judge(process: &Process, update: &Update) -> Result<Verdict, ApiError> 
             allow_restart: false,
             allow_large: consent.of_set(new).contains(&Allowance::Large),
         };
-        let ignored = Orders::of(namespace, old).ignored_managers();
-        let plan = planning::plan(process, &mut scene, &ignored, &task).await?;
+
+        let plan = planning::plan(process, &mut scene, &task).await?;
         // A set that is being deleted is most likely in the middle of a swap.
         let is_swapping = old.meta.terminating && old.meta.annotation(marks::OPERATION).is_some();
         let reasons: Vec<_> =

@@ -79,7 +79,6 @@ pub struct Agenda {
     pub is_growing: bool,
     /// What admission recorded has been carried out, or no longer asks for anything.
     pub is_wish_met: bool,
-    pub ignored_managers: BTreeSet<String>,
 }
 
 struct Desk<'a> {
@@ -212,7 +211,7 @@ pub fn agenda(scene: &Scene, settings: &Settings) -> Agenda {
             failed: desk.failed(&remembered),
             ..Status::default()
         },
-        ignored_managers: desk.orders.ignored_managers(),
+
         ..Agenda::default()
     };
     if let Some(unfinished) = scene.unfinished() {

@@ -160,3 +160,32 @@ fn a_gitops_tool_need_not_be_paused_since_its_source_has_the_size() {
     await_settled(&ns, "2Gi");
     assert_resized(&ns, "db", "2Gi");
 }
+
+#[test]
+fn a_caller_that_does_not_know_the_sets_uid_learns_nothing() {
+    let ns = running("stranger", db(2, "standard"));
+    let watcher = Installation::new(&ns, "--admission").start();
+    let ask = |uid: &str| {
+        let [old, new] = ["1Gi", "50Gi"].map(|size| {
+            let mut set = manifest("standard", size);
+            set["metadata"]["uid"] = json!(uid);
+            set
+        });
+        let request = json!({"operation": "UPDATE", "kind": {"kind": "StatefulSet"}, "namespace": ns.name(), "oldObject": old, "object": new});
+        let file = ns.home().join("review.json");
+        std::fs::write(&file, json!({"request": request}).to_string()).unwrap();
+        let server = format!("--server=https://127.0.0.1:{}", watcher.port("--admission-port").unwrap());
+        ns.kubectl(&[
+            "create",
+            "--raw=/mutate",
+            "-f",
+            file.to_str().unwrap(),
+            &server,
+            "--insecure-skip-tls-verify",
+            "--token=none",
+        ])
+    };
+
+    assert!(ask(uid(&ns.get("statefulset", "db"))).contains("the present 1Gi"));
+    assert!(!ask("a-guess").contains("Gi"));
+}
