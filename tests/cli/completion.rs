@@ -1,6 +1,5 @@
 //! Tab completion, through the real kubectl and a real shell.
 
-use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -30,11 +30,12 @@ exec kubectl-volume __complete \"$@\"
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  Complete `kubectl volume`, if ~/bin is on your PATH:
-    kubectl volume completion kubectl > ~/bin/kubectl_complete-volume
-    chmod +x ~/bin/kubectl_complete-volume
-  Complete `kubectl-volume` in this shell:
-    source <(kubectl volume completion bash)")]
+  # Complete `kubectl volume`, if ~/bin is on your PATH
+  kubectl volume completion kubectl > ~/bin/kubectl_complete-volume
+  chmod +x ~/bin/kubectl_complete-volume
+
+  # Complete `kubectl-volume` in this shell
+  source <(kubectl volume completion bash)")]
 pub struct CompletionArgs {
     /// What the script is for
     #[arg(value_name = "SHELL")]
