@@ -19,6 +19,10 @@ pub struct Verdict {
     pub may_pass: bool,
 }
 
+impl Verdict {
+    pub const LATER: Self = Self { problems: Vec::new(), may_pass: true };
+}
+
 #[derive(Default)]
 pub struct Memory {
     first_seen: BTreeMap<String, Instant>,

@@ -11,11 +11,13 @@
 
 mod admission;
 mod agenda;
+mod attempt;
 mod cache;
 mod certificate;
 mod consent;
 mod controller;
 mod endpoints;
+mod explain;
 pub mod install;
 mod leader;
 mod look;

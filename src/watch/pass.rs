@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
 use tracing::warn;
 
 use super::agenda::{Agenda, Item, Task, agenda};
@@ -13,12 +12,13 @@ use super::metrics::Tally;
 use super::problem::{Own, Problem, in_a_line};
 use super::scene::Scene;
 use super::status::{State, Status};
-use super::{look, report};
+use super::{explain, look, report};
 use crate::model::kind::Kind;
 use crate::model::marks;
 use crate::model::note::Note;
+use crate::model::snapshot::Snapshot;
 use crate::model::target::Workload;
-use crate::plan::status::{self, Concern, Finding, Part, Report, Sight};
+use crate::plan::status::{Concern, Finding, Report};
 use crate::render::page::clean;
 
 /// After a report that could not be written.
@@ -46,7 +46,7 @@ impl Standing {
 pub async fn pass(controller: &Controller<'_>, workload: &Workload, file: &File) -> Option<Duration> {
     let process = controller.process;
     let scene = controller.cache.borrow().scene(workload);
-    let (agenda, seen) = (agenda(&scene, &process.settings), examine(&scene));
+    let (agenda, seen) = (agenda(&scene, &process.settings), explain::examine(&scene, Snapshot::default()));
     let tally = tally(&scene, &seen);
     process.metrics.replace(&file.tally.replace(tally.clone()), &tally);
 
@@ -71,7 +71,7 @@ pub async fn pass(controller: &Controller<'_>, workload: &Workload, file: &File)
         // A failure is final. Everything else is also what a healthy operation looks like for a while.
         let period =
             if finding.concern == Concern::ExpansionFailed { Duration::ZERO } else { process.settings.grace };
-        let problem = Problem::new(finding.concern, &finding.about, finding.note);
+        let problem = Problem::from(finding);
         match file.memory.borrow_mut().remaining(&format!("{:?}", problem.key()), period) {
             Duration::ZERO => standing.problems.push(problem),
             wait => standing.look_again(Some(wait)),
@@ -123,12 +123,6 @@ fn first_due<'a>(
         standing.look_again(wait);
     }
     None
-}
-
-/// What `status` would say.
-fn examine(scene: &Scene) -> Report {
-    let part = Part { survey: scene.survey.clone(), chosen: Some([scene.workload.target.clone()].into()) };
-    status::report(&Sight { namespaces: vec![part], ..Sight::default() }, Timestamp::now())
 }
 
 fn is_own(scene: &Scene, finding: &Finding) -> bool {

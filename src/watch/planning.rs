@@ -9,9 +9,11 @@ use super::scene::Scene;
 use crate::cluster::error::ApiError;
 use crate::cluster::{rehearse, survey, terrain};
 use crate::model::journal::rollback::{Options, Relocation};
+use crate::model::kind::Kind;
 use crate::model::note::{Command, Note};
 use crate::model::parked::Usage;
 use crate::model::survey::Survey;
+use crate::model::target::Target;
 use crate::plan::resume::{self, Intent};
 use crate::plan::status::Concern;
 use crate::plan::{Plan, Reason, Work, recover, resize, rollback};
@@ -78,7 +80,16 @@ pub async fn plan(process: &Process, scene: &mut Scene, task: &Task) -> Result<P
             survey.records = vec![original.record.clone()];
             survey::add_marked_volumes(&api, survey).await?;
             let intent = if *task == Task::Resume { Intent::Finish } else { Intent::Abort };
-            Plan { record: copy, ..resume::plan(&survey.snapshot, &workload, &original.record, intent, true) }
+            let mut plan = resume::plan(&survey.snapshot, &workload, &original.record, intent, true);
+            let discard =
+                Command::kubectl("delete").arg(Target::new(Kind::ConfigMap, &original.record.seen.name));
+            for blocker in &mut plan.blockers {
+                blocker.note = blocker
+                    .note
+                    .clone()
+                    .suggest("And its original", discard.clone().in_namespace(process.settings.home()));
+            }
+            Plan { record: copy, ..plan }
         }
         _ => Plan::new(&workload, "nothing to do"),
     };

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use crate::model::note::Note;
+use crate::plan::status::Finding;
 use crate::render::page::{Place, clean};
 
 /// An event's message has 1024 bytes, and the commands must fit too.
@@ -24,6 +25,12 @@ impl Problem {
 
     pub fn key(&self) -> (String, String) {
         (self.reason.clone(), self.subject.clone())
+    }
+}
+
+impl From<Finding> for Problem {
+    fn from(finding: Finding) -> Self {
+        Self::new(finding.concern, finding.about, finding.note)
     }
 }
 

@@ -17,6 +17,8 @@ use crate::cluster::events::{self, Notice};
 use crate::execute::Observer;
 use crate::execute::outcome::ClaimReport;
 use crate::execute::step::Step;
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
 use crate::model::target::Workload;
 use crate::model::{json, marks};
 use crate::render::page::clean;
@@ -56,12 +58,33 @@ pub async fn write(
     if is_wish_met {
         json::put(&mut body, &["metadata", "annotations", marks::WISH], Value::Null);
     }
-    let api = process.api.within(&scene.workload.namespace);
-    match api.patch(scene.workload.target.kind, &meta.name, &Patch::if_unchanged(&meta.seen(), body)).await {
+    match annotate(process, &scene.workload, meta, &Patch::if_unchanged(&meta.seen(), body)).await {
         // The cache is behind, and catching up brings another pass.
         Err(error) if matches!(error.cause, Cause::Conflict | Cause::NotFound) => Ok(()),
-        written => written.map(drop),
+        written => written,
     }
+}
+
+/// Even an annotation passes through others' webhooks, and one that changes a set's pod template restarts its pods.
+pub async fn annotate(
+    process: &Process,
+    workload: &Workload,
+    meta: &Meta,
+    patch: &Patch,
+) -> Result<(), ApiError> {
+    let (api, kind) = (process.api.within(&workload.namespace), workload.target.kind);
+    if kind == Kind::StatefulSet {
+        let rehearsed = Meta::of(&api.rehearsing().patch(kind, &meta.name, patch).await?);
+        if rehearsed.generation != meta.generation {
+            // Unless someone else has just changed it.
+            let is_as_seen = rehearsed.version == meta.version;
+            let why =
+                "admission would change its spec too, which can replace every pod. Deploy that change first";
+            let cause = if is_as_seen { Cause::Invalid } else { Cause::Conflict };
+            return Err(ApiError::new(&format!("annotate {workload}"), cause, why));
+        }
+    }
+    api.patch(kind, &meta.name, patch).await.map(drop)
 }
 
 /// The progress of one run.

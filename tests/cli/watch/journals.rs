@@ -195,3 +195,25 @@ fn a_leader_that_has_lost_its_lease_stops() {
     assert_eq!(watcher.exit_code(), Some(1));
     assert_eq!(installation.home.get("lease", &installation.name)["spec"]["holderIdentity"], "another");
 }
+
+#[test]
+fn an_original_from_a_newer_release_is_kept_and_reported() {
+    let ns = running("newer", db(1, "standard"));
+    let installation = Installation::new(&ns, "");
+    let original = format!("{}.kubectl-volume-statefulset-db", ns.name());
+    installation.home.create(json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": original, "labels": {"kubectl-volume.io/journal-of": ns.name()}},
+        "data": {"copy": "kubectl-volume-statefulset-db", "journal.json": r#"{"formatVersion": 99}"#},
+    }));
+    annotate(&ns, SIZE, "2Gi");
+    let _watcher = installation.start();
+
+    let message = await_event(&ns, "UnusableJournal");
+
+    assert!(message.contains(&format!("configmap/{original} -n {}", installation.home.name())), "{message}");
+    assert!(
+        installation.home.try_get("configmap", &original).is_some() && request(&ns, "data-db-0") == "1Gi"
+    );
+}

@@ -106,3 +106,19 @@ fn what_keeps_it_from_starting_is_named() {
         .exits(1)
         .says("choose another with --port");
 }
+
+#[test]
+fn it_writes_no_status_that_another_webhook_would_turn_into_a_restart() {
+    let ns = running("injector", db(1, "standard"));
+    annotate(&ns, SIZE, "2Gi");
+    let _injector = ns.mutating_webhook("statefulset", |review| {
+        let mut set = review.object.clone();
+        set["spec"]["template"]["metadata"]["annotations"] = json!({"sidecar": "2"});
+        lab::Admission::Replace(set)
+    });
+    let _watcher = Installation::new(&ns, "").start();
+
+    assert!(await_event(&ns, "AttemptFailed").contains("which can replace every pod"));
+
+    assert_eq!(ns.get("statefulset", "db")["metadata"]["generation"], 1);
+}
