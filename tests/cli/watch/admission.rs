@@ -83,6 +83,18 @@ fn a_blocker_rejects_the_update_and_a_dry_run_or_another_change_is_as_without_it
     watcher.await_metric(r#"kubectl_volume_admission_reviews_total{verdict="rejected"} 2"#);
     assert_resized(&ns, "db", "1Gi");
 
+    let label = |value: Value| {
+        ns.patch(
+            "namespace",
+            ns.name(),
+            json!({"metadata": {"labels": {"kubectl-volume.io/admission": value}}}),
+        )
+    };
+    let is_admitted = || apply(&ns, &manifest("standard", "1100Mi"), &["--dry-run=server"]).code == Some(0);
+    label(Value::Null);
+    eventually("an unlabelled namespace gets the server's refusal", || !is_admitted());
+    label("enabled".into());
+    eventually("a labelled one does not", is_admitted);
     drop(watcher);
     refused(&manifest("standard", "1100Mi")).says("updates to statefulset spec");
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use lab::{Proxy, Request, Verdict};
+use lab::{Lab, Proxy, Request, Verdict};
 
 use super::*;
 
@@ -186,7 +186,7 @@ fn a_lease_that_outlived_its_journal_is_removed() {
 
 #[test]
 fn a_leader_that_has_lost_its_lease_stops() {
-    let ns = lab::Lab::shared().namespace("deposed");
+    let ns = Lab::shared().namespace("deposed");
     let installation = Installation::new(&ns, "");
     let mut watcher = installation.start();
 
@@ -216,4 +216,17 @@ fn an_original_from_a_newer_release_is_kept_and_reported() {
     assert!(
         installation.home.try_get("configmap", &original).is_some() && request(&ns, "data-db-0") == "1Gi"
     );
+}
+
+#[test]
+fn it_carries_on_after_the_api_server_has_restarted() {
+    let ns = Lab::start(Lab::shared().version()).unwrap().namespace("outage");
+    db(1, "standard").start(&ns);
+    let watcher = Installation::new(&ns, "").start();
+
+    ns.lab().restart_api_server();
+    annotate(&ns, SIZE, "2Gi");
+
+    await_status(&ns, "ok", "data=2Gi");
+    watcher.await_metric("kubectl_volume_leader 1");
 }

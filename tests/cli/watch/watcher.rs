@@ -79,7 +79,7 @@ impl Installation {
     pub fn start_via(&self, kubeconfig: &Path) -> Watcher {
         let log = tempfile::NamedTempFile::new_in(self.home.home()).unwrap().keep().unwrap().1;
         let line =
-            format!("{} --port=0 --admission-port=0 --lease-seconds=3 --token={}", self.line, self.token);
+            format!("{} --port=0 --admission-port=0 --lease-seconds=5 --token={}", self.line, self.token);
         let mut command = command(&self.ns, &line);
         let child =
             command.env("KUBECONFIG", kubeconfig).stderr(File::create(&log).unwrap()).spawn().unwrap();
