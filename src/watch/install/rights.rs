@@ -104,6 +104,8 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<Place<'a>, Rule
     }
     if allows(Allowance::Recover) || settings.has_admission {
         grant(scope, ResourceQuota.into(), &["list", "watch"]);
+        // A recovery is recorded on the volume too, and events about those live in `default`.
+        grant(scope.map(|_| "default"), Event.into(), &["create"]);
     }
     if allows(Allowance::Rollback) {
         grant(scope, PersistentVolumeClaim.into(), &["create", "delete"]);
