@@ -6,3 +6,4 @@ mod recover;
 mod resize;
 mod rollback;
 mod status;
+mod watch;

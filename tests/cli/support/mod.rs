@@ -2,12 +2,14 @@
 
 mod checks;
 mod faults;
+mod manifests;
 mod plugin;
 mod terminal;
 mod workloads;
 
 pub use checks::*;
 pub use faults::*;
+pub use manifests::*;
 pub use plugin::*;
 pub use terminal::*;
 pub use workloads::*;

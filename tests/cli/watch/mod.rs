@@ -1,7 +1,9 @@
 //! Watch mode on stand-in nodes, always with just the rights that its manifests give it.
 
 mod admission;
+mod certificate;
 mod helm;
+mod install;
 mod journals;
 mod reports;
 mod tasks;

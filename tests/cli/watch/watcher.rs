@@ -13,7 +13,7 @@ use crate::support::*;
 
 const WEBHOOKS: &str = "mutatingwebhookconfiguration";
 
-/// Everything but the Deployment, for one namespace.
+/// Everything but the Deployment, for one namespace unless the flags have `-A`.
 pub struct Installation {
     pub home: Namespace,
     /// Of every installed object.
@@ -41,7 +41,7 @@ impl Installation {
         let mut create = ns.command(ns.lab().kubectl_path());
         Output::from(create.args(["create", "--validate=false", "-f"]).arg(file).output().unwrap()).exits(0);
 
-        let name = format!("kubectl-volume-{}", ns.name());
+        let name = name(&objects[0]).to_owned();
         let request = json!({"spec": {"expirationSeconds": 3600}});
         let issued =
             home.request("POST", &format!("{}/token", home.path("serviceaccount", &name)), Some(request));

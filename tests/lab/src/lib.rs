@@ -22,7 +22,7 @@ mod version;
 
 pub use api::ApiError;
 pub use cluster::{Audit, Call, Lab, Mould};
-pub use nodes::real::sandbox::on_real_nodes;
+pub use nodes::real::{image::ProgramImage, sandbox::on_real_nodes};
 pub use size::{GI, MI, bytes};
 pub use storage::Driver;
 pub use testing::*;
@@ -31,5 +31,5 @@ pub use version::Version;
 /// The nodes of every lab.
 pub const NODES: [&str; 2] = ["node-a", "node-b"];
 
-/// The only image that real nodes have. Stand-in nodes accept any.
+/// The only image that real nodes start with. Stand-in nodes accept any.
 pub const IMAGE: &str = "lab.test/busybox:1";

@@ -38,6 +38,10 @@ pub fn run(args: &Args) -> Result<()> {
         found = true;
         println!("\nOn real nodes, Kubernetes {version}: {}", filters.join(" "));
         let mut command = Command::new(tests);
+        // The scenarios that only real nodes can run are ignored elsewhere.
+        if filters.iter().all(|filter| filter.starts_with("scenarios::")) {
+            command.arg("--include-ignored");
+        }
         passed &= lab::on_real_nodes(version, command.args(filters))?.success();
     }
     ensure!(found, "no test has such a name");

@@ -101,6 +101,10 @@ impl ControlPlane {
                 .args(["--service-account-key-file=sa.pub", "--service-account-signing-key-file=sa.key"])
                 .arg("--service-account-issuer=https://kubernetes.default.svc")
                 .arg("--kubelet-preferred-address-types=InternalIP");
+            if matches!(listen, Listen::Sandbox(_)) {
+                // There is no kube-proxy, so a webhook's Service is called at one of its pods.
+                server.arg("--enable-aggregator-routing");
+            }
             self.keeper.spawn("kube-apiserver", &mut server)?;
             let ready = async || self.api.get("/readyz").await.is_ok();
             match self.wait_until("kube-apiserver", "the API server is ready", ready).await {

@@ -42,15 +42,25 @@ impl Drop for Inner {
 
 impl Namespace {
     pub(crate) fn open(lab: Lab, name: String) -> Self {
-        let home = lab.dir().join("homes").join(&name);
-        fs::create_dir_all(&home).or_fail("make a home directory");
-        let ns = Self(Arc::new(Inner { kubeconfig: home.join("admin.kubeconfig"), lab, name, home }));
-        ns.write_kubeconfig("admin", &ns.api().server, &ns.api().token);
+        let ns = Self::handle(lab, name);
         ns.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns.name()}}));
         // Pods are refused until the first is there, and cannot start without the second.
         ns.wait_for("serviceaccount", "default", "exists", |_| true);
         ns.wait_for("configmap", "kube-root-ca.crt", "exists", |_| true);
         ns
+    }
+
+    fn handle(lab: Lab, name: String) -> Self {
+        let home = lab.dir().join("homes").join(&name);
+        fs::create_dir_all(&home).or_fail("make a home directory");
+        let ns = Self(Arc::new(Inner { kubeconfig: home.join("admin.kubeconfig"), lab, name, home }));
+        ns.write_kubeconfig("admin", &ns.api().server, &ns.api().token);
+        ns
+    }
+
+    /// A namespace that something else creates, such as a manifest.
+    pub fn neighbour(&self, name: &str) -> Self {
+        Self::handle(self.lab().clone(), name.to_owned())
     }
 
     pub fn name(&self) -> &str {

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Namespace;
-use crate::{api::Object, nodes::Nodes};
+use super::{Namespace, OrFail};
+use crate::{
+    api::Object,
+    nodes::{Nodes, real},
+};
 
 /// The readiness probe that [`Pod::set_ready`] can fail.
 pub(crate) const UNREADY_PROBE: [&str; 4] = ["test", "!", "-e", "/tmp/unready"];
@@ -49,6 +52,18 @@ impl Pod {
     #[track_caller]
     pub fn await_ready(&self) -> Value {
         self.ns.wait_for("pod", &self.name, "is Ready", |pod| is_ready(pod) && !pod.is_terminating())
+    }
+
+    /// Sends SIGKILL to its first container, which deleting the pod would precede with SIGTERM. Real nodes only.
+    #[track_caller]
+    pub fn kill(&self) {
+        assert!(self.ns.lab().has_real_nodes(), "a stand-in node runs no container");
+        let pod = self.await_running();
+        let id =
+            pod["status"]["containerStatuses"][0]["containerID"].text().trim_start_matches("containerd://");
+        let kill = ["tasks", "kill", "--signal=SIGKILL", id];
+        real::ctr(&self.ns.lab().0.plane.keeper, pod["spec"]["nodeName"].text(), &kill)
+            .or_fail("kill the container");
     }
 
     /// Changes an annotation, which makes the kubelet sync the pod at once.

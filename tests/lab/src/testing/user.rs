@@ -43,11 +43,8 @@ impl Namespace {
     pub fn user(&self, grants: &[Grant]) -> User {
         let account = self.lab().unique_name(&format!("{}-user", self.name()));
         self.create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}}));
-        let path = format!("{}/token", self.path("serviceaccount", &account));
-        let issued = self.request("POST", &path, Some(json!({"spec": {"expirationSeconds": 86400}})));
-        let token = issued.or_fail("get a token")["status"]["token"].text().to_owned();
-
-        let api = self.api().with_token(token.clone());
+        let user = self.service_account(&account);
+        let api = self.api().with_token(user.token.clone());
         let review = json!({"spec": {"namespace": self.name()}});
         let rules = || {
             let answer =
@@ -71,9 +68,18 @@ impl Namespace {
             }));
             eventually(&format!("{grant:?} is in effect"), || rules() > before);
         }
+        user
+    }
+
+    /// A service account that exists already, with whatever rights it has.
+    #[track_caller]
+    pub fn service_account(&self, account: &str) -> User {
+        let path = format!("{}/token", self.path("serviceaccount", account));
+        let issued = self.request("POST", &path, Some(json!({"spec": {"expirationSeconds": 86400}})));
+        let token = issued.or_fail("get a token")["status"]["token"].text().to_owned();
         User {
             name: format!("system:serviceaccount:{}:{account}", self.name()),
-            kubeconfig: self.write_kubeconfig(&account, &self.api().server, &token),
+            kubeconfig: self.write_kubeconfig(account, &self.api().server, &token),
             token,
         }
     }

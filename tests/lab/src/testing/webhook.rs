@@ -112,6 +112,11 @@ impl Webhook {
         webhook
     }
 
+    /// The name of its configuration, in which the second webhook is the test's.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     fn denies_probe(&self) -> bool {
         let probe = json!({"metadata": {"name": "probe", "labels": {PROBE: label(&self.name)}}});
         let path = format!("/api/v1/namespaces/{}/configmaps?dryRun=All", self.ns.name());

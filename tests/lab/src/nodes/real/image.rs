@@ -1,17 +1,67 @@
-//! The one container image, built from the host's static busybox because none can be pulled.
+//! Container images, assembled from the host's files because none can be pulled or built.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use anyhow::{Context, Result};
-use serde_json::json;
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
+use super::ctr;
 use crate::{
-    IMAGE,
+    IMAGE, Lab, NODES,
     binaries::{go_arch, on_path},
     cluster::{Keeper, pki::sha256},
 };
 
-/// Writes `image.tar`, which serves as the pause image too.
+/// An image that holds one program and the shared libraries that it needs.
+pub struct ProgramImage<'a> {
+    pub program: &'a Path,
+    /// Where the image has the program.
+    pub entrypoint: &'a str,
+    pub user: &'a str,
+}
+
+impl Lab {
+    /// Puts the image on both real nodes, and returns its name.
+    #[track_caller]
+    pub fn import_image(&self, image: &ProgramImage) -> String {
+        assert!(self.has_real_nodes(), "stand-in nodes run no image");
+        let name = self.unique_name("program");
+        import(&self.0.plane.keeper, &name, image)
+            .unwrap_or_else(|error| panic!("cannot import {}: {error:#}", image.program.display()))
+    }
+}
+
+fn import(keeper: &Keeper, name: &str, image: &ProgramImage) -> Result<String> {
+    let (dir, tag) = (keeper.dir().join(name), format!("lab.test/{name}:1"));
+    let libraries = libraries(image.program)?;
+    let libraries = libraries.iter().map(|library| (library.as_path(), library.as_path()));
+    for (from, to) in libraries.chain([(image.program, Path::new(image.entrypoint))]) {
+        let to = dir.join("root").join(to.strip_prefix("/")?);
+        fs::create_dir_all(to.parent().context("the entrypoint is not a file")?)?;
+        fs::copy(from, to)?;
+    }
+    let archive = pack(keeper, &dir, &tag, json!({"User": image.user, "Entrypoint": [image.entrypoint]}))?;
+    for node in NODES {
+        ctr(keeper, node, &["images", "import", &archive.to_string_lossy()])?;
+    }
+    fs::remove_dir_all(dir)?;
+    fs::remove_file(archive)?;
+    Ok(tag)
+}
+
+/// The loader too. A static program has none.
+fn libraries(program: &Path) -> Result<Vec<PathBuf>> {
+    let listing = String::from_utf8(Command::new("ldd").arg(program).output()?.stdout)?;
+    ensure!(!listing.contains("not found"), "a library is missing:\n{listing}");
+    Ok(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
+}
+
+/// Writes `image.tar` from the static busybox. It serves as the pause image too.
 pub(super) fn build(keeper: &Keeper) -> Result<()> {
     let dir = keeper.dir().join("image");
     let bin = dir.join("root/bin");
@@ -23,18 +73,30 @@ pub(super) fn build(keeper: &Keeper) -> Result<()> {
     for applet in applets.lines().filter(|applet| *applet != "busybox") {
         symlink("busybox", bin.join(applet))?;
     }
-    let tar = |args: &[&str]| keeper.run("tar", Command::new("tar").current_dir(&dir).args(args));
-    tar(&["-C", "root", "-cf", "layer.tar", "."])?;
+    let command = ["sh", "-c", "trap 'exit 143' TERM; sleep 2147483647 & wait"];
+    pack(keeper, &dir, IMAGE, json!({"Env": ["PATH=/bin"], "Cmd": command})).map(drop)
+}
 
+/// Makes `DIR.tar` from `DIR/root`, in the format of `docker save`.
+fn pack(keeper: &Keeper, dir: &Path, tag: &str, config: Value) -> Result<PathBuf> {
+    let tar = || {
+        let mut tar = Command::new("tar");
+        tar.current_dir(dir);
+        tar
+    };
+    // Whatever the umask, a user other than root can run it.
+    keeper.run("tar", tar().args(["-C", "root", "--mode=a+rX", "-cf", "layer.tar", "."]))?;
     let layer = format!("sha256:{}", sha256(&fs::read(dir.join("layer.tar"))?));
     let config = json!({
         "architecture": go_arch(),
         "os": "linux",
-        "config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap 'exit 143' TERM; sleep 2147483647 & wait"]},
+        "config": config,
         "rootfs": {"type": "layers", "diff_ids": [layer]},
     });
-    let manifest = json!([{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]);
+    let manifest = json!([{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]);
     fs::write(dir.join("config.json"), config.to_string())?;
     fs::write(dir.join("manifest.json"), manifest.to_string())?;
-    tar(&["-cf", "../image.tar", "manifest.json", "config.json", "layer.tar"])
+    let archive = dir.with_extension("tar");
+    keeper.run("tar", tar().arg("-cf").arg(&archive).args(["manifest.json", "config.json", "layer.tar"]))?;
+    Ok(archive)
 }

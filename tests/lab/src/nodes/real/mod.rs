@@ -1,6 +1,6 @@
 //! Real kubelets on containerd, with a CSI node plugin that mounts XFS from loop devices.
 
-mod image;
+pub(crate) mod image;
 mod plugin;
 mod registration;
 pub(crate) mod sandbox;
@@ -9,7 +9,7 @@ mod wire;
 use std::{
     env, fs,
     net::Ipv4Addr,
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     sync::{
         Arc,
@@ -21,7 +21,12 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit};
 use serde_json::{Value, json};
 
-use crate::{Driver, IMAGE, NODES, api::Object, cluster::ControlPlane, storage::Backend};
+use crate::{
+    Driver, IMAGE, NODES,
+    api::Object,
+    cluster::{ControlPlane, Keeper},
+    storage::Backend,
+};
 
 /// One lab's share of the sandbox's network.
 #[derive(Clone, Copy)]
@@ -47,6 +52,18 @@ impl Network {
     fn slot(self, node: usize) -> usize {
         usize::from(self.0) * NODES.len() + node + 1
     }
+}
+
+/// In the node's directory, where a test can reach it.
+fn socket(home: &Path) -> PathBuf {
+    home.join("containerd.sock")
+}
+
+/// Runs containerd's client on one node.
+pub(crate) fn ctr(keeper: &Keeper, node: &str, args: &[&str]) -> Result<()> {
+    let mut ctr = Command::new("ctr");
+    ctr.arg("--address").arg(socket(&keeper.dir().join(node))).args(["--namespace", "k8s.io"]);
+    keeper.run("ctr", ctr.args(args))
 }
 
 fn cni_plugins() -> Option<&'static str> {
@@ -81,7 +98,7 @@ pub(super) async fn start(plane: &ControlPlane, backend: &Arc<Backend>, network:
             .args(["sh", "node.sh"])
             .arg(&kubelet)
             .args(["--config=kubelet.json", "--kubeconfig=../system.kubeconfig", "--v=2"])
-            .arg("--container-runtime-endpoint=unix:///run/containerd/containerd.sock")
+            .arg(format!("--container-runtime-endpoint=unix://{}", socket(&home).display()))
             .args([format!("--hostname-override={node}"), format!("--node-ip={}", network.address())])
             .arg(format!("--root-dir={}/kubelet", home.display()))
             .current_dir(&home)
@@ -113,6 +130,7 @@ fn configure(home: &Path, slot: usize) -> Result<()> {
         r#"version = 2
 # This plugin would create /opt/containerd on the host.
 disabled_plugins = ["io.containerd.internal.v1.opt"]
+grpc = {{address = "{socket}"}}
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{IMAGE}"
 restrict_oom_score_adj = true
@@ -122,6 +140,7 @@ cni = {{bin_dir = "{plugins}", conf_dir = "{home}/cni"}}
 "#,
         plugins = cni_plugins().context("the CNI plugins are not installed")?,
         home = home.display(),
+        socket = socket(home).display(),
     );
     let kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",

@@ -16,9 +16,9 @@ done
 mount --make-rshared /
 
 containerd --config containerd.toml &
-until [ -S /run/containerd/containerd.sock ]; do
+until [ -S containerd.sock ]; do
   kill -0 $!
   sleep 0.1
 done
-ctr --namespace k8s.io images import ../image.tar
+ctr --address "$PWD/containerd.sock" --namespace k8s.io images import ../image.tar
 "$@"

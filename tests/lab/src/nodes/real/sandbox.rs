@@ -14,12 +14,13 @@ use crate::{
     cluster::Keeper,
 };
 
-const TOOLS: [&str; 12] = [
+const TOOLS: [&str; 13] = [
     "busybox",
     "containerd",
     "ctr",
     "findmnt",
     "ip",
+    "ldd",
     "losetup",
     "mkfs.xfs",
     "mount",

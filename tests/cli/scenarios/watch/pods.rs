@@ -1,0 +1,108 @@
+//! Watch mode's pods on real nodes.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use lab::{Lab, Namespace, ProgramImage, eventually};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// It takes its user and entrypoint from the Dockerfile, so that the two images cannot differ in them.
+static IMAGE: LazyLock<String> = LazyLock::new(|| {
+    let (_, stage) = include_str!("../../../../Dockerfile").split_once("\nFROM scratch\n").unwrap();
+    let instruction = |word| stage.lines().find_map(|line| line.strip_prefix(word)).unwrap();
+    let [entrypoint]: [String; 1] = serde_json::from_str(instruction("ENTRYPOINT ")).unwrap();
+    assert!(instruction("COPY ").ends_with(&format!(" {entrypoint}")));
+    let image =
+        ProgramImage { program: Path::new(BINARY), entrypoint: &entrypoint, user: instruction("USER ") };
+    Lab::shared().import_image(&image)
+});
+
+/// An installation for one namespace. If the test fails, it shows what its pods said.
+pub struct Pods(Manifests);
+
+impl Pods {
+    /// Returns before they are ready.
+    #[track_caller]
+    pub fn install(ns: &Namespace, flags: &str) -> Self {
+        let pods = Self(Manifests::print(ns, &IMAGE, flags));
+        pods.pipe_to("apply");
+        pods
+    }
+
+    #[track_caller]
+    pub fn await_ready(&self) -> Vec<Value> {
+        self.home.wait_for("deployment", &self.name, "is ready", |it| it["status"]["readyReplicas"] == 2);
+        self.home.list("pods")
+    }
+
+    /// The name of the pod that holds the Lease.
+    #[track_caller]
+    pub fn leader(&self) -> String {
+        let mut leader = None;
+        eventually("a pod leads", || {
+            let lease = self.home.try_get("lease", &self.name).unwrap_or_default();
+            let mut pods = self.home.list("pods").into_iter().map(|pod| name(&pod).to_owned());
+            leader = pods.find(|pod| text(&lease, "/spec/holderIdentity").contains(pod));
+            leader.is_some()
+        });
+        leader.unwrap()
+    }
+
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.home.name(), self.name)
+    }
+
+    #[track_caller]
+    pub fn await_powerless(&self, ns: &Namespace) {
+        let attributes =
+            json!({"namespace": ns.name(), "group": "apps", "resource": "statefulsets", "verb": "create"});
+        let review = json!({"spec": {"user": self.user(), "resourceAttributes": attributes}});
+        eventually("its rights are gone", || {
+            let answer = ns.request(
+                "POST",
+                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                Some(review.clone()),
+            );
+            answer.unwrap()["status"]["allowed"] == false
+        });
+    }
+
+    fn logs(&self) -> String {
+        let mut kubectl = self.home.command(self.home.lab().kubectl_path());
+        kubectl.args(["logs", "--selector=app.kubernetes.io/name", "--prefix", "--tail=-1"]);
+        Output::from(kubectl.output().unwrap()).to_string()
+    }
+
+    /// No pod has crashed or lacked a right, and no journal is left.
+    #[track_caller]
+    pub fn assert_untroubled(&self) {
+        eventually("it has ended its run", || !has_original(&self.home));
+        for pod in self.home.list("pods") {
+            assert_eq!(self.home.pod(name(&pod)).restarts(), 0);
+        }
+        assert!(!self.logs().contains("is forbidden"));
+    }
+}
+
+fn has_original(home: &Namespace) -> bool {
+    home.list("configmaps").iter().any(|config_map| name(config_map) != "kube-root-ca.crt")
+}
+
+impl Deref for Pods {
+    type Target = Manifests;
+
+    fn deref(&self) -> &Manifests {
+        &self.0
+    }
+}
+
+impl Drop for Pods {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("watch mode's pods said:\n{}", self.logs());
+        }
+    }
+}
