@@ -34,6 +34,8 @@ fn own(kind: Kind) -> Resource {
 const EVICTIONS: Resource = Resource { group: "", plural: "pods/eviction", is_own: false };
 const SNAPSHOTS: Resource =
     Resource { group: "snapshot.storage.k8s.io", plural: "volumesnapshots", is_own: false };
+const KUSTOMIZATIONS: Resource =
+    Resource { group: "kustomize.toolkit.fluxcd.io", plural: "kustomizations", is_own: false };
 
 type Rules = BTreeMap<Resource, BTreeSet<&'static str>>;
 
@@ -93,6 +95,8 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<Place<'a>, Rule
         }
         grant(cluster, StorageClass.into(), &["get"]);
         grant(cluster, CSIStorageCapacity.into(), &["list"]);
+        // With `spec.force`, Flux would replace a claim that has grown. They usually live elsewhere.
+        grant(cluster, KUSTOMIZATIONS, &["get"]);
         // Journals and locks.
         for place in [scope, home] {
             grant(place, ConfigMap.into(), &["get", "list", "watch", "create", "patch", "delete"]);

@@ -10,7 +10,7 @@ use crate::support::{
 };
 
 /// Creates a custom resource, and its definition unless another test has.
-fn custom(ns: &Namespace, [group, plural, kind]: [&str; 3], name: &str, spec: Value) -> Value {
+pub fn custom(ns: &Namespace, [group, plural, kind]: [&str; 3], name: &str, spec: Value) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let defined = ns.try_create(json!({
         "apiVersion": "apiextensions.k8s.io/v1",

@@ -2,7 +2,7 @@
 
 mod checks;
 mod fleets;
-mod managers;
+pub mod managers;
 mod manifests;
 mod permissions;
 

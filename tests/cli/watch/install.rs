@@ -200,3 +200,20 @@ fn its_rights_for_all_namespaces_are_enough_for_each_job() {
     let refused = proxy.requests().into_iter().filter(|request| request.status == Some(403));
     assert_eq!(Vec::from_iter(refused.map(|request| request.to_string())), [""; 0]);
 }
+
+#[test]
+fn its_rights_let_it_see_that_a_kustomization_elsewhere_forces() {
+    let (ns, flux) = (running("forced", db(1, "standard")), Lab::shared().namespace("flux"));
+    let kind = ["kustomize.toolkit.fluxcd.io", "kustomizations", "Kustomization"];
+    crate::fit::managers::custom(&flux, kind, "apps", json!({"force": true}));
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": flux.name()});
+    for (kind, name) in [("statefulset", "db"), ("pvc", "data-db-0")] {
+        ns.patch(kind, name, json!({"metadata": {"labels": labels}}));
+    }
+    annotate(&ns, SIZE, "2Gi");
+
+    let _watcher = Installation::new(&ns, "").start();
+
+    await_status(&ns, "blocked", "with force");
+    assert_eq!(request(&ns, "data-db-0"), "1Gi");
+}
