@@ -45,7 +45,7 @@ pub async fn serve(
                     connections.push(timeout(LONGEST_CONNECTION, attend(stream, tls.as_ref(), &answer)));
                 }
                 Err(error) => {
-                    warn!(%error, "cannot accept a connection");
+                    warn!(%error, "Cannot accept a connection");
                     let _ = timeout(ACCEPT_PAUSE, async {
                         while connections.next().await.is_some() {}
                         std::future::pending::<()>().await;
@@ -69,7 +69,7 @@ async fn attend(
         Ok(Ok(stream)) => exchange(stream, answer).await,
         // The API server fails open, so this is the only sign here that it distrusts the certificate.
         Ok(Err(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
-            warn!(%error, "a TLS handshake failed");
+            warn!(%error, "A TLS handshake failed");
         }
         _ => {}
     }

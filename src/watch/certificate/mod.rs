@@ -77,7 +77,7 @@ impl Keeper {
                 Err(error) => {
                     let error = clean(&format!("{error:#}"));
                     if reported.as_ref() != Some(&error) {
-                        warn!(%error, "cannot keep the certificate up to date");
+                        warn!(%error, "Cannot keep the certificate up to date");
                     }
                     reported = Some(error);
                     sleep(backoff.next_pause()).await;
@@ -96,7 +96,7 @@ impl Keeper {
                     sleep(PROPAGATION).await;
                 }
                 self.served.set(pair);
-                info!("serving the new certificate");
+                info!("Serving the new certificate");
             }
             let is_good =
                 |secret| matches!(decide::next(secret, &callers, SystemTime::now()), Next::Serve(_));
@@ -183,14 +183,14 @@ impl Store {
             Next::Issue(why) => {
                 let data = decide::stored(&Pem::issue(&callers.names, now)?);
                 home.patch(Kind::Secret, name, &Patch::if_unchanged(&Meta::of(stored).seen(), data)).await?;
-                info!(?why, "issued a certificate");
+                info!(?why, "Issued a certificate");
             }
             Next::Trust(mut operations) => {
                 let version = Meta::of(hooks).seen().version;
                 operations
                     .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
                 home.patch(HOOKS, name, &Patch::Operations(operations)).await?;
-                info!("put the certificate in the webhook's caBundle");
+                info!("Put the certificate in the webhook's caBundle");
             }
         }
         Ok(None)
