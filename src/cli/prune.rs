@@ -59,7 +59,7 @@ pub async fn plans(
     (names, everywhere): (Vec<String>, bool),
 ) -> Result<Vec<Plan>, Failure> {
     const KIND: Kind = Kind::PersistentVolume;
-    let (api, mut snapshot) = (&session.api, Snapshot::new(session.namespace()?));
+    let (api, mut snapshot) = (&session.api, Snapshot::new(session.namespace()));
     for name in &names {
         let missing = || Failure::new(Exit::Failed, format!("there is no pv/{name}"));
         snapshot.insert(KIND, api.get(KIND, name).await?.ok_or_else(missing)?);

@@ -24,7 +24,7 @@ use crate::model::journal::record_name;
 use crate::model::kind::Kind;
 use crate::model::meta::Seen;
 use crate::model::note::Note;
-use crate::model::target::{Workload, is_valid_name};
+use crate::model::target::Workload;
 use crate::plan::{Plan, Reason, UsageError};
 use crate::render::page::{Page, Place, Stream, Tone};
 use crate::render::progress::Progress;
@@ -89,14 +89,11 @@ impl Session {
     }
 
     pub async fn find(&self, selection: &Selection, sweep: &[Kind]) -> Result<Vec<Found>, Failure> {
-        selection.find(&self.api, self.namespace()?, sweep).await
+        selection.find(&self.api, self.namespace(), sweep).await
     }
 
-    pub fn namespace(&self) -> Result<&str, UsageError> {
-        let name = self.connection.namespace.as_str();
-        is_valid_name(name)
-            .then_some(name)
-            .ok_or_else(|| UsageError(format!("{name:?} is not a valid namespace")))
+    pub fn namespace(&self) -> &str {
+        &self.connection.namespace
     }
 
     async fn carry_out(&self, report: &mut Report) -> Result<Exit, Failure> {

@@ -55,7 +55,7 @@ fn by_namespace<'a>(
     session: &'a Session,
     manifests: &'a [Manifest],
 ) -> Result<BTreeMap<&'a str, BTreeMap<&'a str, &'a Manifest>>, UsageError> {
-    let (default, mut sorted) = (session.namespace()?, BTreeMap::<_, BTreeMap<_, &Manifest>>::new());
+    let (default, mut sorted) = (session.namespace(), BTreeMap::<_, BTreeMap<_, &Manifest>>::new());
     for manifest in manifests {
         let Manifest { origin, name, .. } = manifest;
         let namespace = manifest.namespace.as_deref().unwrap_or(default);

@@ -10,7 +10,6 @@ use super::select::Selection;
 use super::words;
 use crate::cluster::api::Api;
 use crate::cluster::connect::{self, ConnectFlags};
-use crate::model::target::is_valid_name;
 use crate::plan::UsageError;
 use crate::plan::status::{self, Order, Report};
 use crate::render::page::{Page, Place, Stream, Tone};
@@ -68,11 +67,8 @@ pub async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         let selection = args.selection()?;
         let connection = connect::connect(flags).await?;
         place = Place { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
-        let api = match &connection.namespace {
-            _ if args.choosing.all_namespaces => Api::new(&connection),
-            name if is_valid_name(name) => Api::new(&connection).within(name),
-            name => return Err(UsageError(format!("{name:?} is not a valid namespace")).into()),
-        };
+        let api = Api::new(&connection);
+        let api = if args.choosing.all_namespaces { api } else { api.within(&connection.namespace) };
         report = status::report(&read::sight(&api, &selection).await?, Timestamp::now());
         if args.problems {
             report.keep_troubled_claims();

@@ -11,6 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::flags::{ConnectFlags, given};
 use super::kubeconfig::Entries;
+use crate::model::target::is_valid_namespace;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -224,9 +225,8 @@ fn parse_server(text: &str) -> Result<Uri> {
 
 /// The name goes into request paths as it is.
 fn checked_namespace(name: &str) -> Result<String> {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     ensure!(
-        name.len() <= 63 && name.chars().all(allowed) && name.trim_matches('-') == name,
+        is_valid_namespace(name),
         "{name:?} is not a namespace name: use up to 63 lower-case letters, digits and inner dashes"
     );
     Ok(name.to_owned())

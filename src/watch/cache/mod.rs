@@ -164,9 +164,7 @@ fn cut_out(whole: &Snapshot, workload: &Workload, part: &mut Snapshot) {
     claims.extend((target.kind == Kind::PersistentVolumeClaim).then_some(target.name.as_str()));
     let own = set.into_iter().flat_map(|set| whole.pods_of(set)).map(|(_, pod)| pod);
     let own = own.chain(whole.pods.get(&target.name).filter(|_| target.kind == Kind::Pod));
-    let users =
-        whole.pods.values().filter(|pod| pod.claims.iter().any(|used| claims.contains(used.claim.as_str())));
-    let pods: Vec<&Pod> = own.chain(users).collect();
+    let pods: Vec<&Pod> = own.chain(claims.iter().flat_map(|claim| whole.users(claim))).collect();
     claims.extend(pods.iter().flat_map(|pod| &pod.claims).map(|used| used.claim.as_str()));
     let claims: Vec<_> = claims.into_iter().filter_map(|name| whole.claims.get(name)).collect();
 

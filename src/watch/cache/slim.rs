@@ -28,6 +28,9 @@ pub fn insert(snapshot: &mut Snapshot, kind: Kind, name: &str, object: Value) {
         Kind::PersistentVolumeClaim => snapshot.claims.get_mut(name).into_iter().for_each(|claim| {
             let is_lost = claim.raw.at("/status/phase") == "Lost";
             claim.raw = if is_lost { json!({"status": {"phase": "Lost"}}) } else { Value::Null };
+            if claim.bound {
+                claim.meta.annotations.remove(SELECTED_NODE);
+            }
             forget_annotations(&mut claim.meta);
         }),
         Kind::Pod => match snapshot.pods.get_mut(name).filter(|pod| !pod.claims.is_empty()) {

@@ -100,7 +100,7 @@ fn a_wiped_bundle_and_another_name_are_repaired_and_at_rest_it_only_watches() {
 
     let url = format!("https://localhost:{}/mutate", watcher.port("--admission-port").unwrap());
     edit(json!({"op": "replace", "path": "/webhooks/0/clientConfig/url", "value": url}));
-    eventually("the new name is served", || watcher.has_logged("serving the new") && update(&ns).is_ok());
+    eventually("the new name is served", || watcher.has_logged("Serving the new") && update(&ns).is_ok());
     assert_ne!(stored(&installation), first);
 
     let requests = || {
@@ -122,7 +122,7 @@ fn a_deleted_secret_leaves_the_running_replica_serving_and_stops_a_new_one() {
 
     home.delete("secret", &installation.name);
 
-    eventually("it warns", || watcher.has_logged("cannot keep the certificate"));
+    eventually("it warns", || watcher.has_logged("Cannot keep the certificate"));
     update(&ns).unwrap();
     volume(&ns, &format!("watch --admission --home={} --port=0 --admission-port=0", home.name()))
         .exits(1)
