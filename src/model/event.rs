@@ -29,6 +29,11 @@ impl Event {
         }
     }
 
+    /// Controllers and kubelets report a write that lost a race as a failure of the work, and then retry it.
+    pub fn is_conflict(&self) -> bool {
+        self.message.contains("the object has been modified") && !self.message.contains("rpc error")
+    }
+
     /// Whether it happened after `moment`. Stamps have whole seconds, so a series that began
     /// earlier must have been repeated in a later second to count.
     pub fn is_after(&self, moment: Option<Timestamp>) -> bool {

@@ -173,7 +173,7 @@ impl Snapshot {
     }
 
     pub fn events_about<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Event> {
-        self.events.values().filter(move |event| event.about == uid)
+        self.events.values().filter(move |event| event.about == uid && !event.is_conflict())
     }
 
     /// The pods that the set has or would adopt, with their ordinals.

@@ -144,3 +144,13 @@ fn what_needs_only_patience_is_told_apart() {
     assert_eq!(state(&unmounted), State::AwaitingMount);
     assert_eq!(state(&unmounted.requested(CLAIM, "30Gi")), State::Queued);
 }
+
+#[test]
+fn a_kubelets_write_conflict_is_no_failure_on_the_node() {
+    let with = |cause: &str| {
+        let message = format!("NodeExpandVolume failed for volume \"pv-{CLAIM}\": {cause}");
+        state(&at("NodeResizeInProgress").warning("db-0", "VolumeResizeFailed", &message))
+    };
+    assert_eq!(with("Operation cannot be fulfilled: the object has been modified"), State::GrowingFilesystem);
+    assert_eq!(with("rpc error: code = Internal desc = xfs_growfs failed"), State::NodeFailed);
+}

@@ -268,3 +268,12 @@ fn a_pod_that_is_pending_for_another_reason_is_left_alone() {
         );
     }
 }
+
+#[test]
+fn a_controllers_write_conflict_is_no_refusal_to_provision() {
+    let conflict = "Error saving claim: Operation cannot be fulfilled: the object has been modified";
+    let snapshot = stuck().warning("wal-db-0", "ProvisioningFailed", conflict).snapshot();
+    let claim = &snapshot.claims["wal-db-0"];
+    assert_eq!(snapshot.provisioning_failures(claim), 1);
+    assert_eq!(stuck::provisioning_error(&snapshot, claim).as_deref(), Some("ResourceExhausted: no room"));
+}

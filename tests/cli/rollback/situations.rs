@@ -137,9 +137,7 @@ fn a_selection_on_which_provisioning_keeps_failing_is_changed_and_nothing_is_del
     let ns = Lab::shared().namespace("keeps-failing");
     let class = ns.class(Driver::Local, &[("room.node-a", "0Gi"), ("provisionCode", "INTERNAL")]);
     db(1, &class).prefer_node("node-a").create(&ns);
-    lab::eventually("provisioning has failed", || {
-        ns.list("events").iter().any(|event| event["reason"] == "ProvisioningFailed")
-    });
+    await_refusal(&ns, "data-db-0");
     let before = identities(&ns);
 
     volume(&ns, "rollback -y").exits(0);

@@ -121,15 +121,23 @@ pub fn lopsided_db() -> StatefulSet {
     db(1, "standard").template("wal", "1Gi", "scarce").prefer_node("node-a")
 }
 
+/// Waits for the provisioner's own word. The controller manager reports its write conflicts under the same reason.
+#[track_caller]
+pub fn await_refusal(ns: &Namespace, claim: &str) {
+    eventually("provisioning has failed", || {
+        ns.list("events").iter().any(|event| {
+            event["reason"] == "ProvisioningFailed"
+                && event["involvedObject"]["name"] == claim
+                && !text(event, "/message").contains("the object has been modified")
+        })
+    });
+}
+
 /// Waits until one claim is Bound and the other has been refused, and returns the first one's volume.
 #[track_caller]
 pub fn await_stuck(ns: &Namespace, bound: &str, failing: &str) -> Value {
     ns.wait_for("pvc", bound, "is Bound", |claim| claim["status"]["phase"] == "Bound");
-    eventually("provisioning has failed", || {
-        ns.list("events").iter().any(|event| {
-            event["reason"] == "ProvisioningFailed" && event["involvedObject"]["name"] == failing
-        })
-    });
+    await_refusal(ns, failing);
     volume_of(ns, bound)
 }
 

@@ -73,7 +73,13 @@ struct Stage {
 
 impl Stage {
     fn await_event(&self, reason: &str) {
-        eventually(reason, || self.ns.list("events").iter().any(|event| event["reason"] == reason));
+        let is_from_driver = |message: &str| message.contains("rpc error");
+        eventually(reason, || {
+            let events = self.ns.list("events");
+            events.iter().any(|event| {
+                event["reason"] == reason && event["message"].as_str().is_some_and(is_from_driver)
+            })
+        });
     }
 
     /// Prints a kubectl command line, and runs it.

@@ -50,7 +50,11 @@ fn await_capacity(ns: &Namespace, size: &str) -> Value {
 
 /// Waits for an event with that reason, and returns its message.
 fn await_event(ns: &Namespace, reason: &str) -> String {
-    let find = || ns.list("events").into_iter().find(|event| event["reason"] == reason);
+    // The controller manager reports its write conflicts under the same reasons.
+    let is_it = |event: &serde_json::Value| {
+        event["reason"] == reason && !text(&event["message"]).contains("the object has been modified")
+    };
+    let find = || ns.list("events").into_iter().find(is_it);
     eventually(&format!("there is a {reason} event"), || find().is_some());
     text(&find().unwrap_or_default()["message"]).to_owned()
 }
