@@ -11,6 +11,7 @@ use super::{Course, Halt, Next, release};
 use crate::execute::prune::is_going;
 use crate::execute::step::{Edit, Step};
 use crate::model::claim::{Claim, SELECTED_NODE};
+use crate::model::expansion::is_lack_of_room;
 use crate::model::journal::Journal;
 use crate::model::journal::rollback::{Candidate, Relocating, Relocation, Rollback, Selection};
 use crate::model::note::{Note, listing};
@@ -25,7 +26,7 @@ use crate::model::{marks, writes};
 const MOST_TRIES: u32 = 4;
 /// An error that keeps the selection is retried; this long without success counts as a refusal.
 const PERSISTENT: Duration = Duration::from_secs(10);
-/// How long a claim that is being provisioned may hold up leaving its node.
+/// How long a claim that may still be provisioned holds up leaving its node.
 const IN_FLIGHT: Duration = Duration::from_secs(120);
 /// The scheduler's own backoff is at most 10 s.
 const SCHEDULING: Duration = Duration::from_secs(60);
@@ -154,12 +155,12 @@ fn provision(scene: &Scene, candidate: &Candidate, missing: &[&Claim]) -> Next {
     let (selected, unselected): (Vec<&Claim>, Vec<&Claim>) = missing.iter().partition(|claim| {
         claim.volume.is_some() || claim.selected_node() == Some(node) && selection(claim).is_some()
     });
-    let has_failed =
-        |claim: &Claim| selection(claim).is_some_and(|s| snapshot.provisioning_failures(claim) > s.failures);
+    let patience = |claim: &Claim| patience(snapshot, claim, selection(claim)?);
     // A volume that appeared after the run had moved on would pin the pod here, and not be parked.
     let move_on = |failed: &Claim| {
         let refusal = refuse(scene, candidate, &why(failed));
-        match selected.iter().find(|claim| claim.volume.is_some() || !has_failed(claim)) {
+        let mut others = selected.iter().filter(|claim| claim.name() != failed.name());
+        match others.find(|claim| patience(claim) != Some(PERSISTENT)) {
             Some(busy) => refusal.after(
                 IN_FLIGHT,
                 format!("leaving {node}"),
@@ -189,9 +190,26 @@ fn provision(scene: &Scene, candidate: &Candidate, missing: &[&Claim]) -> Next {
         "{} to be provisioned on {node}",
         listing(selected.iter().map(|claim| format!("pvc/{}", claim.name())))
     );
-    match selected.iter().filter(|claim| claim.volume.is_none()).find(|claim| has_failed(claim)) {
-        Some(claim) => move_on(claim).after(PERSISTENT, format!("{} on {node}", claim.meta.uid), waiting_for),
+    let failing =
+        selected.iter().filter_map(|claim| Some((claim, patience(claim)?, selection(claim)?.tries)));
+    match failing.min_by_key(|(_, period, _)| *period) {
+        Some((claim, period, tries)) => {
+            move_on(claim).after(period, format!("{} on {node}, try {tries}", claim.meta.uid), waiting_for)
+        }
         None => Next::Wait(waiting_for),
+    }
+}
+
+/// How long a claim whose selection stands may go without a volume, if it has failed since it was selected.
+///
+/// An event names no node and can arrive late, so one failure may still be the old node's. So is a lack
+/// of room, most likely: for this node, the provisioner would have removed the selection.
+fn patience(snapshot: &Snapshot, claim: &Claim, selection: Selection) -> Option<Duration> {
+    let error = provisioning_error(snapshot, claim).filter(|_| claim.volume.is_none())?;
+    match snapshot.provisioning_failures(claim).saturating_sub(selection.failures) {
+        0 => None,
+        2.. if !is_lack_of_room(&error) => Some(PERSISTENT),
+        _ => Some(IN_FLIGHT),
     }
 }
 

@@ -230,6 +230,10 @@ pub fn is_timeout(message: &str) -> bool {
     message.contains("rpc error") && Code::of(message) == Code::NoAnswer
 }
 
+pub fn is_lack_of_room(message: &str) -> bool {
+    Code::of(message) == Code::ResourceExhausted
+}
+
 /// Whether calls have gone unanswered for longer than a healthy backend takes.
 fn is_chronic(events: &[&Event]) -> bool {
     const MINUTES: i64 = 15;

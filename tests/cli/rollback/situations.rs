@@ -147,6 +147,21 @@ fn a_selection_on_which_provisioning_keeps_failing_is_changed_and_nothing_is_del
 }
 
 #[test]
+fn a_candidate_that_keeps_failing_without_removing_the_selection_is_given_up() {
+    let ns = Lab::shared().namespace("fails-everywhere");
+    let full = [("room.node-a", "0Gi"), ("room.node-b", "0Gi"), ("provisionCode", "INTERNAL")];
+    db(1, "standard")
+        .template("wal", "1Gi", &ns.class(Driver::Local, &full))
+        .prefer_node("node-a")
+        .create(&ns);
+    let original = await_stuck(&ns, "data-db-0", "wal-db-0");
+
+    volume(&ns, "rollback -y --timeout=3m").exits(1).says("node-b (pvc/wal-db-0: Internal");
+
+    assert_on_volume(&ns, "data-db-0", &original);
+}
+
+#[test]
 fn when_the_candidates_run_out_no_original_has_been_released() {
     let ns = Lab::shared().namespace("no-room");
     let nowhere = ns.class(Driver::Local, &[("room.node-a", "0Gi"), ("room.node-b", "0Gi")]);

@@ -84,3 +84,29 @@ fn a_node_is_not_left_while_another_claim_is_still_being_provisioned_there() {
         .extend([("uid-wal-db-0".into(), tried(4)), ("uid-data-db-0".into(), tried(1))]);
     assert_eq!(settle(&world, &mut journal), "after 120s record");
 }
+
+#[test]
+fn a_late_refusal_from_the_old_node_is_not_taken_for_the_new_ones() {
+    let selected = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "node-b"}}});
+    let after = |codes: &[&str]| {
+        let mut journal = journal_of(&planned(&stuck()));
+        journal
+            .progress
+            .relocating
+            .selections
+            .insert("uid-wal-db-0".into(), Selection { tries: 1, failures: 1 });
+        let mut world = stuck().edit(Kind::PersistentVolumeClaim, "wal-db-0", selected.clone());
+        for code in codes {
+            world = world.warning(
+                "wal-db-0",
+                "ProvisioningFailed",
+                &format!("rpc error: code = {code} desc = no"),
+            );
+        }
+        settle(&world, &mut journal)
+    };
+    assert_eq!(after(&[]), "wait for pvc/wal-db-0 to be provisioned on node-b");
+    assert_eq!(after(&["Internal"]), "after 120s record");
+    assert_eq!(after(&["ResourceExhausted"; 3]), "after 120s record");
+    assert_eq!(after(&["Internal"; 2]), "after 10s record");
+}
