@@ -35,6 +35,8 @@ impl Installation {
         for object in objects.iter_mut().filter(|object| object["webhooks"].is_array()) {
             // Nothing calls it before `admit` has put in the port, and labelled the namespace.
             object["webhooks"][0]["clientConfig"] = json!({"url": "https://127.0.0.1/mutate"});
+            // The most allowed. It fails open, so on a busy machine a slow preflight would pass for a refusal.
+            object["webhooks"][0]["timeoutSeconds"] = json!(30);
         }
         let file = home.home().join("manifests.json");
         fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).unwrap();
