@@ -94,6 +94,9 @@ fn pool(subject: &Subject, growing: &Resized) -> Result<Option<Pool>, &'static s
     let (Some(driver), Some(class), [term]) = (&volume.driver, &growing.claim.class, terms) else {
         return Ok(None);
     };
+    if !may_publish(subject, driver) {
+        return Ok(None);
+    }
     let published =
         subject.ask(Question::Capacities(driver.clone())).ok_or("you may not list csistoragecapacities")?;
     let of_class: Vec<_> = published.iter().filter(|room| room["storageClassName"] == **class).collect();
@@ -109,6 +112,15 @@ fn pool(subject: &Subject, growing: &Resized) -> Result<Option<Pool>, &'static s
         parameters.iter().any(|(key, value)| key.eq_ignore_ascii_case("thinProvision") && value == "yes");
     let place: BTreeSet<_> = pinned(term).into_values().collect();
     Ok(Some(Pool { place: Vec::from_iter(place).join("/"), class: class.clone(), free, is_thin }))
+}
+
+/// Most drivers publish no room and say so, which spares the one list that spans the cluster.
+fn may_publish(subject: &Subject, driver: &str) -> bool {
+    let says_so = |found: &[Value]| found.iter().any(|object| object.flag("/spec/storageCapacity"));
+    let question = Question::Named(Kind::CSIDriver, driver.into());
+    drivers::is_node_local(driver)
+        || subject.is_unreadable(&question)
+        || subject.ask(question).is_some_and(says_so)
 }
 
 /// The labels of the volume's node. A driver can publish its room under more of them than it pins by.

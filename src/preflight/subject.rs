@@ -66,6 +66,10 @@ impl<'a> Subject<'a> {
         self.inquiry.ask(question)
     }
 
+    pub fn is_unreadable(&self, question: &Question) -> bool {
+        self.inquiry.is_unreadable(question)
+    }
+
     /// The existing claims whose request is still to be raised or lowered.
     pub fn resized(&self) -> impl Iterator<Item = Resized<'a>> + use<'a> {
         let snapshot = self.snapshot;

@@ -101,6 +101,11 @@ impl<'a> Inquiry<'a> {
         answer?.as_deref()
     }
 
+    /// Whether it has been asked, in vain.
+    pub fn is_unreadable(&self, question: &Question) -> bool {
+        self.known.get(question).is_some_and(Option::is_none)
+    }
+
     pub fn open_questions(&self) -> BTreeSet<Question> {
         self.open.take()
     }

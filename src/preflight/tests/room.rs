@@ -116,6 +116,22 @@ fn room_is_found_by_the_nodes_labels_or_else_not_checked() {
 }
 
 #[test]
+fn an_unknown_drivers_room_counts_unless_it_says_that_it_publishes_none() {
+    let case = |publishes: bool| {
+        let mut case = on_nodes("1Gi");
+        for volume in ["pv-data-db-0", "pv-data-db-1", "pv-data-db-2"] {
+            case.world = case.world.edit(VOLUME, volume, json!({"spec": {"csi": {"driver": "lvm.test"}}}));
+        }
+        case.with("CSIDriver", "lvm.test", json!({"spec": {"storageCapacity": publishes}}))
+    };
+    let resize = |case: Case| case.resize("20Gi");
+    assert_says(&resize(case(true)), &[Reason::NodeCapacity], &[]);
+    assert_clear(&resize(case(false).forbidding(|q| matches!(q, Question::Capacities(_)))));
+    let blind = case(false).forbidding(|q| matches!(q, Question::Named(Kind::CSIDriver, _)));
+    assert_says(&resize(blind), &[Reason::NodeCapacity], &[]);
+}
+
+#[test]
 fn a_thin_pool_may_be_overcommitted() {
     assert_says(
         &on_nodes("1Gi").class(json!({"thinProvision": "yes"})).resize("20Gi"),

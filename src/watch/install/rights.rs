@@ -94,6 +94,7 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<Place<'a>, Rule
             grant(scope, resource, &["list"]);
         }
         grant(cluster, StorageClass.into(), &["get"]);
+        grant(cluster, CSIDriver.into(), &["get"]);
         grant(cluster, CSIStorageCapacity.into(), &["list"]);
         // With `spec.force`, Flux would replace a claim that has grown. They usually live elsewhere.
         grant(cluster, KUSTOMIZATIONS, &["get"]);

@@ -82,21 +82,21 @@ fn a_static_volume_is_refused_although_the_server_would_accept() {
 #[test]
 fn a_node_without_room_is_found_before_its_volume_is_enlarged() {
     let ns = Lab::shared().namespace("room");
-    let class = ns.class(Driver::Local, &[]);
+    let class = ns.class(Driver::Metered, &[]);
     let on_a = |set: &mut serde_json::Value| {
         set["spec"]["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": "node-a"})
     };
-    StatefulSet::new("db").replicas(2).parallel().template("data", "1Gi", &class).tweak(on_a).start(&ns);
     for (node, free) in [("node-a", "3Gi"), ("node-b", "1Ti")] {
         ns.create(json!({
             "apiVersion": "storage.k8s.io/v1",
             "kind": "CSIStorageCapacity",
-            "metadata": {"name": node, "labels": {"csi.storage.k8s.io/drivername": Driver::Local.name()}},
+            "metadata": {"name": node, "labels": {"csi.storage.k8s.io/drivername": Driver::Metered.name()}},
             "storageClassName": class,
-            "nodeTopology": {"matchLabels": {Driver::Local.topology_key(): node, "kubernetes.io/hostname": node}},
+            "nodeTopology": {"matchLabels": {Driver::Metered.topology_key(): node, "kubernetes.io/hostname": node}},
             "capacity": free,
         }));
     }
+    StatefulSet::new("db").replicas(2).parallel().template("data", "1Gi", &class).tweak(on_a).start(&ns);
 
     let output = refused(&ns, "resize db 3Gi --yes").says("node-a has 3Gi free");
 
@@ -105,14 +105,11 @@ fn a_node_without_room_is_found_before_its_volume_is_enlarged() {
 }
 
 #[test]
-fn planning_lists_nothing_across_the_cluster_and_a_client_dry_run_only_reads() {
+fn a_client_dry_run_only_reads() {
     let ns = started("frugal", db(1));
 
     let (output, requests) = disturbed(&ns, "resize db 2Gi --dry-run=client", |_, _| Verdict::Forward);
 
     output.exits(0).says("Not checked: your permissions");
-    for request in requests {
-        let is_narrow = request.path.contains("/namespaces/") || request.query.contains("Selector=");
-        assert!(request.method == "GET" && (is_narrow || !request.query.contains("limit=")), "{request:?}");
-    }
+    assert!(requests.iter().all(|request| request.method == "GET"), "{requests:?}");
 }

@@ -40,17 +40,15 @@ fn lists_are_paged_and_compressed() {
 }
 
 #[test]
-fn a_plan_lists_no_other_namespaces_workloads_and_costs_two_requests_for_each_claim() {
+fn a_plan_lists_nothing_outside_its_namespace_and_costs_two_requests_for_each_claim() {
     let ns = running("plan-reads", db(1, "standard"));
     let for_one = requests_of(&ns, "resize db 2Gi --dry-run");
     scale(&ns, "db", 3);
     let for_three = requests_of(&ns, "resize db 2Gi --dry-run");
 
     let own = format!("/namespaces/{}/", ns.name());
-    let outside = for_three.iter().filter(|request| is_list(request) && !request.path.contains(&own));
-    // A driver publishes the room on each node in a namespace of its own, which nothing names.
-    let [room] = outside.collect::<Vec<_>>()[..] else { panic!("{}", lines(&for_three)) };
-    assert!(room.is("GET", "/csistoragecapacities") && room.query.contains("disk.lab.test"), "{room}");
+    let mut lists = for_three.iter().filter(|request| is_list(request));
+    assert!(lists.all(|list| list.path.contains(&own)), "{}", lines(&for_three));
     // Its volume is read, and its new request is rehearsed.
     assert_eq!(for_three.len(), for_one.len() + 2 * 2, "{}", lines(&for_three));
 }

@@ -131,7 +131,7 @@ impl Backend {
         if let Some(code) = disk.parameters.node_code {
             return Err(Fault::new(code, "the filesystem could not be grown"));
         }
-        if disk.driver == Driver::Local {
+        if disk.driver.is_node_only() {
             self.grow(id, wanted).await?;
         }
         self.fill_disk(id)

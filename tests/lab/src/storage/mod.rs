@@ -26,17 +26,20 @@ pub enum Driver {
     Disk,
     /// Does everything on the node, as LVM drivers do, so its PV is enlarged before any disk is.
     Local,
+    /// The same, and tells the scheduler to go by CSIStorageCapacity objects, which the test must create.
+    Metered,
     /// Runs no resizer, so nothing answers a larger request.
     NoResizer,
 }
 
 impl Driver {
-    pub(crate) const ALL: [Self; 3] = [Self::Disk, Self::Local, Self::NoResizer];
+    pub(crate) const ALL: [Self; 4] = [Self::Disk, Self::Local, Self::Metered, Self::NoResizer];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Disk => "disk.lab.test",
             Self::Local => "local.lab.test",
+            Self::Metered => "metered.lab.test",
             Self::NoResizer => "plain.lab.test",
         }
     }
@@ -44,6 +47,10 @@ impl Driver {
     /// The node label that volumes' node affinity refers to.
     pub fn topology_key(self) -> String {
         format!("{}/node", self.name())
+    }
+
+    pub(crate) fn is_node_only(self) -> bool {
+        matches!(self, Self::Local | Self::Metered)
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
@@ -91,7 +98,7 @@ fn classes() -> Vec<Value> {
 /// Installs the drivers and classes, and starts the sidecars.
 pub(crate) async fn start(api: &Api, backend: &Arc<Backend>, version: Version) -> Result<()> {
     for driver in Driver::ALL {
-        let spec = json!({"attachRequired": false, "fsGroupPolicy": "File"});
+        let spec = json!({"attachRequired": false, "fsGroupPolicy": "File", "storageCapacity": driver == Driver::Metered});
         let object = json!({"metadata": {"name": driver.name()}, "spec": spec});
         api.create("/apis/storage.k8s.io/v1/csidrivers", &object).await?;
         provisioner::start(api, backend, driver);

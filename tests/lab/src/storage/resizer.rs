@@ -110,7 +110,7 @@ impl Resizer {
             Some(State::NodeResizePending | State::NodeResizeInProgress) => {
                 return (volume_is_short && volume_bytes < allocated.bytes).then_some(allocated);
             }
-            Some(State::NodeResizeInfeasible) => !volume_is_short && self.driver == Driver::Local,
+            Some(State::NodeResizeInfeasible) => !volume_is_short && self.driver.is_node_only(),
             Some(State::ControllerResizeInProgress) => {
                 volume_is_short && memory.last_fault.as_ref().is_some_and(Fault::is_final)
             }
@@ -184,7 +184,7 @@ impl Resizer {
 
     /// For a driver that expands only on the node, the resizer asks nobody and takes the size as given.
     async fn call_driver(&self, volume: &Value, target: &Quantity) -> Result<(Quantity, bool), Fault> {
-        if self.driver == Driver::Local {
+        if self.driver.is_node_only() {
             return Ok((target.clone(), true));
         }
         let (backend, wanted) = (self.backend.clone(), target.bytes);
