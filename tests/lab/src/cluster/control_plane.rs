@@ -208,7 +208,7 @@ impl Listen {
 }
 
 fn write_credentials(dir: &Path, pki: &Pki, token: &str) -> Result<()> {
-    let signer = rcgen::KeyPair::generate()?;
+    let signer = pki::key_pair()?;
     for (name, content) in [
         ("ca.crt", &pki.authority_pem),
         ("tls.crt", &pki.certificate_pem),

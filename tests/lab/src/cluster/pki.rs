@@ -22,9 +22,9 @@ impl Pki {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "lab-ca");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, key_pair()?)?;
         // rustls refuses a server certificate that is its own authority.
-        let key = KeyPair::generate()?;
+        let key = key_pair()?;
         let names = [Ipv4Addr::LOCALHOST.to_string(), address.to_string()];
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
 
@@ -59,6 +59,11 @@ impl Pki {
     pub fn bundle(&self) -> String {
         STANDARD.encode(&self.authority_pem)
     }
+}
+
+/// rcgen's default is P-384, whose handshakes would take a good part of the tests' processor time.
+pub(crate) fn key_pair() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 pub(crate) fn token() -> Result<String> {
