@@ -80,7 +80,7 @@ impl Parked {
     pub fn protection(&self, volume: &Volume) -> Option<&'static str> {
         match () {
             () if !volume.is_dynamic() => Some("it was provisioned statically"),
-            () if self.evidence.usage == Usage::MayHoldData => Some("it was abandoned, and may hold data"),
+            () if self.evidence.usage == Usage::MayHoldData => Some("it may hold data"),
             () if self.policy == ReclaimPolicy::Retain => Some("its own policy was Retain"),
             () => None,
         }

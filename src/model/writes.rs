@@ -62,6 +62,11 @@ pub fn retain(volume: &Volume, operation: &str) -> Value {
     })
 }
 
+/// Unties a volume from its operation. It keeps `Retain` and the parking mark.
+pub fn leave_parked() -> Value {
+    json!({"metadata": {"annotations": {marks::OPERATION: null, marks::POLICY: null}}})
+}
+
 /// Has the provisioner destroy a volume that is Released.
 pub fn erase() -> Value {
     json!({"spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Delete}})

@@ -8,6 +8,7 @@ mod outage;
 mod quota;
 mod rebind;
 mod release;
+mod rescue;
 mod rollback;
 mod rollout;
 mod swap;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::claims::{Task, obstacle};
-use super::{Course, Next, rebind};
+use super::{Course, Next, rebind, rescue};
 use crate::execute::step::{Edit, Step};
 use crate::model::expansion::{State, diagnose};
 use crate::model::journal::Journal;
@@ -62,6 +62,7 @@ pub fn conduct(snapshot: &Snapshot, journal: &Journal, course: Course) -> Option
         outage.rebinds.iter().find_map(|rebind| stage(snapshot, journal, outage, rebind))
     };
     let next = (if course == Course::Onward { advance(snapshot, journal, outage) } else { None })
+        .or_else(|| each(rescue::guard))
         .or_else(|| each(rebind::recreate))
         .or_else(|| each(rebind::restore))
         .or_else(|| release(snapshot, outage));

@@ -128,7 +128,9 @@ pub fn recreate(snapshot: &Snapshot, journal: &Journal, outage: &Outage, rebind:
             if rival.volume.as_ref().is_some_and(|other| *other != rebind.volume)
                 && !rival.meta.terminating =>
         {
-            stop(format!("Something else created pvc/{name} on another volume; delete that claim and resume"))
+            stop(format!(
+                "Something else created pvc/{name} on another volume. If nothing on that one is needed, delete the claim and resume"
+            ))
         }
         // It cannot bind to this volume, and would get an empty one. It holds nothing yet.
         Some(rival) if rival.volume.is_none() && rival.request > volume.size && !rival.meta.terminating => {
@@ -170,7 +172,7 @@ fn vacate(snapshot: &Snapshot, outage: &Outage, old: &Claim) -> Next {
 }
 
 /// A `claimRef` without a UID keeps the volume for this name alone. With none, any claim could take it.
-fn reservation(snapshot: &Snapshot, rebind: &Rebind, volume: &Volume) -> Value {
+pub fn reservation(snapshot: &Snapshot, rebind: &Rebind, volume: &Volume) -> Value {
     let claim =
         json!({"namespace": snapshot.namespace, "name": rebind.claim, "uid": null, "resourceVersion": null});
     let mut patch = json!({"spec": {"claimRef": claim}});

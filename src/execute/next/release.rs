@@ -9,11 +9,11 @@
 use serde_json::json;
 
 use super::rollback::Scene;
-use super::{Course, Next};
+use super::{Course, Next, rescue};
 use crate::execute::step::{Edit, Step};
 use crate::model::binding::Phase;
 use crate::model::claim::{Claim, SELECTED_NODE};
-use crate::model::journal::outage::{Outage, Rebind};
+use crate::model::journal::outage::Rebind;
 use crate::model::journal::rollback::Release;
 use crate::model::json::{self, Json};
 use crate::model::kind::Kind;
@@ -80,7 +80,9 @@ pub fn conduct(scene: &Scene, course: Course) -> Next {
     let is_wanted = course == Course::Onward && scene.pod().is_some_and(|pod| pod.node.is_none());
     let standing: Vec<&Part> = parts.iter().filter(|part| part.standing().is_some()).collect();
     (if is_wanted && !standing.is_empty() { Some(advance(scene, &standing)) } else { None })
-        .or_else(|| parts.iter().find_map(|part| rescue(scene, part)))
+        .or_else(|| {
+            state.releasing.iter().find_map(|release| rescue::begin(snapshot, scene.journal, release))
+        })
         .or_else(|| Next::all(parts.iter().filter_map(|part| conclude(scene, part))))
         .or_else(|| parts.iter().find_map(|part| wait(scene, part)))
         .unwrap_or_else(|| close(scene, &parts))
@@ -148,28 +150,6 @@ fn advance(scene: &Scene, parts: &[&Part]) -> Next {
     })
 }
 
-/// A pod got a node between the last look and the delete, and may be writing. A deletion cannot
-/// be cancelled, so the claim is created again on the same volume once that pod has gone.
-fn rescue(scene: &Scene, part: &Part) -> Option<Next> {
-    let old = part.old().filter(|old| old.meta.terminating && part.release.saved.is_some())?;
-    let user = scene.snapshot.users(old.name()).find(|pod| pod.node.is_some())?;
-    let volume = part.volume.filter(|volume| volume.meta.is_marked(&scene.journal.id))?;
-    let rebind = Rebind { saved: part.release.saved.clone(), ..Rebind::new(old, volume, false) };
-    Some(Next::record(scene.journal, |progress| {
-        progress.relocating.releasing.retain(|release| release != part.release);
-        progress
-            .outage
-            .get_or_insert(Outage { pod: None, rebinds: Vec::new(), grows: Vec::new() })
-            .rebinds
-            .push(rebind);
-        progress.remarks.push(format!(
-            "pod/{} began to use pvc/{} as it was deleted, so it keeps its volume",
-            user.name(),
-            old.name()
-        ));
-    }))
-}
-
 /// The next write for a claim that stays after all, or for one that is gone.
 fn conclude(scene: &Scene, part: &Part) -> Option<Step> {
     let id = &scene.journal.id;
@@ -200,8 +180,7 @@ fn conclude(scene: &Scene, part: &Part) -> Option<Step> {
         }),
         None if volume.phase() == Phase::Bound => None,
         None => {
-            let patch = json!({"metadata": {"annotations": {marks::OPERATION: null, marks::POLICY: null}}});
-            Some(Step::Edit { edit: Edit::Park, object: volume.meta.seen(), patch })
+            Some(Step::Edit { edit: Edit::Park, object: volume.meta.seen(), patch: writes::leave_parked() })
         }
     }
 }

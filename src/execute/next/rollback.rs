@@ -82,6 +82,11 @@ fn relocate(scene: &Scene) -> Next {
     let Some(pod) = scene.pod() else {
         return scene.fail(format!("pod/{} was deleted after the plan was approved", relocation.pod));
     };
+    if let Some(name) =
+        relocation.claims.keys().find(|name| scene.journal.progress.rebound.contains_key(*name))
+    {
+        return scene.fail(format!("pvc/{name} came into use while it was being released"));
+    }
     if pod.node.is_some() {
         let (pod, parked) = (state.pod + 1, state.parked.clone());
         return scene.amend(|state| *state = Relocating { pod, parked, ..Relocating::default() });

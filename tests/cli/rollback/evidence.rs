@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lab::{Lab, Namespace, Verdict};
+use lab::{Lab, Namespace, Request, Verdict, eventually};
 use serde_json::{Value, json};
 
 use super::{assert_runs_on_b, preferring_a};
@@ -130,21 +130,60 @@ fn a_second_pod_that_starts_on_the_volume_during_the_run_keeps_it() {
     assert_tidy(&ns);
 }
 
+/// Ends the intruder, and has the controller create the claim again before the rollback can.
+fn let_the_controller_go_first(ns: &Namespace) {
+    let old = ns.get("pvc", "data-db-0");
+    ns.delete("pod", "intruder");
+    eventually("the old claim has gone", || {
+        ns.try_get("pvc", "data-db-0").is_none_or(|now| uid(&now) != uid(&old))
+    });
+    ns.pod("db-0").touch();
+    ns.wait_for("pvc", "data-db-0", "is Bound", |claim| claim["status"]["phase"] == "Bound");
+}
+
+/// The intruder starts just before the delete, and `verdict` decides on the volume's reservation.
+fn outrun(ns: &Namespace, verdict: fn(Namespace) -> Verdict) -> Output {
+    let (lab, deleted, reserved) = (ns.clone(), FirstTime::default(), FirstTime::default());
+    let rule = move |request: &Request, _: &Process| {
+        if deletes_claim(request) && deleted.is_now() {
+            start_intruder(&lab);
+        } else if request.is_write() && request.body["spec"]["claimRef"].is_object() && reserved.is_now() {
+            return verdict(lab.clone());
+        }
+        Verdict::Forward
+    };
+    let (output, _) = disturbed(ns, "rollback --delete-unused -y --request-timeout=3m", rule);
+    output.exits(1).says("pod/intruder began to use pvc/data-db-0")
+}
+
 #[test]
 fn a_second_pod_that_wins_the_race_with_the_delete_gets_the_claim_back_on_its_volume() {
-    let (ns, original) = stuck_db("race", lopsided_db());
-    let (lab, first, noticed) = (ns.clone(), FirstTime::default(), FirstTime::default());
+    let verdicts: [fn(Namespace) -> Verdict; 2] = [
+        |ns| Verdict::forward_then(move || ns.delete("pod", "intruder")),
+        |ns| Verdict::forward_then(move || let_the_controller_go_first(&ns)),
+    ];
+    for verdict in verdicts {
+        let (ns, original) = stuck_db("race", lopsided_db());
 
-    let (output, _) = disturbed(&ns, "rollback --delete-unused -y", move |request, _| {
-        if deletes_claim(request) && first.is_now() {
-            start_intruder(&lab);
-        } else if request.body.to_string().contains("began to use") && noticed.is_now() {
-            lab.delete("pod", "intruder");
-        }
+        outrun(&ns, verdict);
+
+        assert_on_volume(&ns, "data-db-0", &original);
+        assert_tidy(&ns);
+    }
+}
+
+#[test]
+fn if_the_claim_gets_a_new_volume_first_the_old_one_is_parked_as_holding_data() {
+    let (ns, original) = stuck_db("race-lost", lopsided_db());
+
+    let output = outrun(&ns, |ns| {
+        let_the_controller_go_first(&ns);
         Verdict::Forward
     });
 
-    output.exits(1).says("pod/intruder began to use pvc/data-db-0");
-    assert_on_volume(&ns, "data-db-0", &original);
+    output.says("a new, empty volume");
+    ns.wait_for("pv", name(&original), "is Released", |volume| volume["status"]["phase"] == "Released");
+    volume(&ns, "prune -y").exits(0).says("only by name, because it may hold data");
+    assert_parked(&ns, &original);
     assert_tidy(&ns);
 }
