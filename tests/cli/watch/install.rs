@@ -207,13 +207,5 @@ fn its_rights_let_it_see_that_a_kustomization_elsewhere_forces() {
     let kind = ["kustomize.toolkit.fluxcd.io", "kustomizations", "Kustomization"];
     crate::fit::managers::custom(&flux, kind, "apps", json!({"force": true}));
     let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": flux.name()});
-    for (kind, name) in [("statefulset", "db"), ("pvc", "data-db-0")] {
-        ns.patch(kind, name, json!({"metadata": {"labels": labels}}));
-    }
-    annotate(&ns, SIZE, "2Gi");
-
-    let _watcher = Installation::new(&ns, "").start();
-
-    await_status(&ns, "blocked", "with force");
-    assert_eq!(request(&ns, "data-db-0"), "1Gi");
+    assert_force_blocks_growth(&ns, &labels);
 }

@@ -70,3 +70,17 @@ pub fn assert_no_operation(ns: &Namespace, installation: &Installation) {
     left.retain(|metadata| marks.iter().any(|mark| metadata.contains(mark)));
     assert_eq!(left, [""; 0]);
 }
+
+/// With these labels of Flux's on `db` and its claim, a wished size is reported and not requested.
+#[track_caller]
+fn assert_force_blocks_growth(ns: &Namespace, labels: &Value) {
+    for (kind, name) in [("statefulset", "db"), ("pvc", "data-db-0")] {
+        ns.patch(kind, name, json!({"metadata": {"labels": labels}}));
+    }
+    annotate(ns, SIZE, "2Gi");
+
+    let _watcher = Installation::new(ns, "").start();
+
+    await_status(ns, "blocked", "with force");
+    assert_eq!(request(ns, "data-db-0"), "1Gi");
+}

@@ -253,13 +253,5 @@ fn a_claim_that_flux_would_replace_by_force_is_not_grown() {
     let ns = running("force", db(1, "standard"));
     let labels =
         json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/force": "enabled"});
-    for (kind, name) in [("statefulset", "db"), ("pvc", "data-db-0")] {
-        ns.patch(kind, name, json!({"metadata": {"labels": labels}}));
-    }
-    annotate(&ns, SIZE, "2Gi");
-
-    let _watcher = Installation::new(&ns, "").start();
-
-    await_status(&ns, "blocked", "with force");
-    assert_eq!(request(&ns, "data-db-0"), "1Gi");
+    assert_force_blocks_growth(&ns, &labels);
 }
