@@ -178,7 +178,12 @@ fn conclude(scene: &Scene, part: &Part) -> Option<Step> {
             name: part.release.mark.claim.clone(),
             body: replacement(scene, saved),
         }),
-        None if volume.phase() == Phase::Bound => None,
+        // Bound to any other claim, it has been taken back and will never be Released.
+        None if volume.phase() == Phase::Bound
+            && volume.claim_uid() == Some(&part.release.mark.claim_uid) =>
+        {
+            None
+        }
         None => {
             Some(Step::Edit { edit: Edit::Park, object: volume.meta.seen(), patch: writes::leave_parked() })
         }

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::{Next, rebind};
 use crate::execute::step::Edit;
-use crate::model::claim::Claim;
 use crate::model::journal::Journal;
 use crate::model::journal::outage::{Outage, Rebind};
 use crate::model::journal::rollback::Release;
@@ -18,22 +17,36 @@ use crate::model::writes;
 
 /// Turns the release into a rebind, if a pod with a node names the claim that has been deleted.
 pub fn begin(snapshot: &Snapshot, journal: &Journal, release: &Release) -> Option<Next> {
-    let is_deleted = |claim: &&Claim| claim.meta.uid == release.mark.claim_uid && claim.meta.terminating;
-    let old = snapshot.claims.get(&release.mark.claim).filter(is_deleted)?;
-    let user = snapshot.users(old.name()).find(|pod| pod.node.is_some())?;
+    let Parked { claim, claim_uid, .. } = &release.mark;
     let volume = snapshot.volumes.get(&release.volume).filter(|volume| volume.meta.is_marked(&journal.id))?;
-    let rebind = Rebind { saved: Some(release.saved.clone()?), ..Rebind::new(old, volume, false) };
+    let old = snapshot.claims.get(claim).filter(|old| old.meta.uid == *claim_uid);
+    if old.is_some_and(|old| !old.meta.terminating) {
+        return None;
+    }
+    // Reserving does not wait for the journal, so after a kill only the volume may show the rescue.
+    let is_reserved =
+        volume.is_reserved_for(&snapshot.namespace, claim) && volume.claim_uid() != Some(claim_uid);
+    let remark = match old.and_then(|_| snapshot.users(claim).find(|pod| pod.node.is_some())) {
+        Some(user) => format!("pod/{} began to use pvc/{claim} as it was deleted", user.name()),
+        None if is_reserved => format!("pvc/{claim} was given its volume back as it was deleted"),
+        None => return None,
+    };
+    let rebind = Rebind {
+        claim: claim.clone(),
+        uid: claim_uid.clone(),
+        volume: release.volume.clone(),
+        volume_size: volume.size,
+        // A claim that is Lost shows no capacity.
+        capacity: old.filter(|old| old.bound).map_or(volume.size, |old| old.capacity),
+        restores_size: false,
+        saved: Some(release.saved.clone()?),
+    };
     Some(Next::record(journal, |progress| {
         progress.relocating.releasing.retain(|other| other != release);
         let outage =
             progress.outage.get_or_insert(Outage { pod: None, rebinds: Vec::new(), grows: Vec::new() });
         outage.rebinds.push(rebind);
-        progress.remarks.push(format!(
-            "pod/{} began to use pvc/{} as it was deleted, so pv/{} may hold data",
-            user.name(),
-            old.name(),
-            release.volume
-        ));
+        progress.remarks.push(format!("{remark}, so pv/{} may hold data", release.volume));
     }))
 }
 

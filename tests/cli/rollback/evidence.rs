@@ -187,3 +187,36 @@ fn if_the_claim_gets_a_new_volume_first_the_old_one_is_parked_as_holding_data() 
     assert_parked(&ns, &original);
     assert_tidy(&ns);
 }
+
+#[test]
+fn a_kill_after_either_write_of_a_rescue_is_finished_by_resume() {
+    for is_lost in [false, true] {
+        let (ns, original) = stuck_db("race-killed", lopsided_db());
+        let (lab, deleted, reserved) = (ns.clone(), FirstTime::default(), FirstTime::default());
+
+        killed_after(&ns, "rollback --delete-unused -y --request-timeout=3m", move |request| {
+            let claim_ref = &request.body["spec"]["claimRef"];
+            if deletes_claim(request) && deleted.is_now() {
+                start_intruder(&lab);
+            } else if is_lost && claim_ref.is_object() && reserved.is_now() {
+                let_the_controller_go_first(&lab);
+            }
+            // Parking puts the old claim's UID back, and reserving removes it.
+            claim_ref.is_object() && claim_ref["uid"].is_string() == is_lost
+        });
+        if !is_lost {
+            let_the_controller_go_first(&ns);
+        }
+
+        volume(&ns, "resume db -y").exits(1).says("came into use while it was being released");
+        if is_lost {
+            ns.wait_for("pv", name(&original), "is Released", |volume| {
+                volume["status"]["phase"] == "Released"
+            });
+            assert_parked(&ns, &original);
+        } else {
+            assert_on_volume(&ns, "data-db-0", &original);
+        }
+        assert_tidy(&ns);
+    }
+}
