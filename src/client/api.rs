@@ -10,6 +10,9 @@ use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ListParams, WatchParams};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::error::{ApiError, Backoff, ErrorKind};
@@ -46,6 +49,14 @@ pub(crate) trait Fence: Send + Sync {
 pub(crate) struct Listing {
     pub items: Vec<Value>,
     pub version: String,
+}
+
+/// A parsed object takes ten times the memory of its text, so the items stay text until each is needed.
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default)]
+    metadata: Value,
+    items: Option<Vec<Box<RawValue>>>,
 }
 
 impl Api {
@@ -115,18 +126,17 @@ impl Api {
             if filter.metadata_only {
                 call.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
             }
-            let mut page = self.send(call).await?;
-            if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
-                items.into_iter().for_each(|item| take(with_type(kind, item)));
+            let Page { metadata, items } = self.send_for(call).await?;
+            for item in items.into_iter().flatten() {
+                take(with_type(kind, parse(&action, item.get().as_bytes())?));
             }
-            params.continue_token = page.text("/metadata/continue");
+            params.continue_token = metadata.text("/continue");
             if params.continue_token.is_none() {
-                return Ok(page.text("/metadata/resourceVersion").unwrap_or_default());
+                return Ok(metadata.text("/resourceVersion").unwrap_or_default());
             }
         }
     }
 
-    /// Returns the server's minor version, such as `34` for 1.34. Some providers put a `+` after the number.
     /// Returns the last lines of a container's log, or `None` if they cannot be had at the first try.
     pub(crate) async fn log_tail(
         &self,
@@ -156,6 +166,7 @@ impl Api {
         tokio::time::timeout(LIMIT, read).await.ok()?
     }
 
+    /// Returns the server's minor version, such as `34` for 1.34. Some providers put a `+` after the number.
     pub(crate) async fn minor_version(&self) -> Result<Option<u64>, ApiError> {
         let version = self.send(Call::new(Method::GET, "/version".into(), "get the version".into())).await?;
         Ok(version.text("/minor").and_then(|minor| minor.trim_end_matches('+').parse().ok()))
@@ -350,6 +361,10 @@ impl Api {
     }
 
     async fn send(&self, call: Call) -> Result<Value, ApiError> {
+        self.send_for(call).await
+    }
+
+    async fn send_for<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
         let repeatable = call.method == Method::GET || self.dry_run;
         let (mut backoff, started) = (Backoff::default(), tokio::time::Instant::now());
         loop {
@@ -365,7 +380,7 @@ impl Api {
         }
     }
 
-    async fn send_once(&self, call: &Call) -> Result<Value, ApiError> {
+    async fn send_once<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
         if let Some(fence) = self.fence.as_ref().filter(|_| call.method != Method::GET && !self.dry_run) {
             fence.check().await?;
         }
@@ -383,9 +398,7 @@ impl Api {
         if !head.status.is_success() {
             return Err(ApiError::from_answer(&call.action, &head, &body));
         }
-        serde_json::from_slice(&body).map_err(|_| {
-            ApiError::new(&call.action, ErrorKind::Transient, "the answer is not Kubernetes JSON")
-        })
+        parse(&call.action, &body)
     }
 
     /// Applies the request timeout to `work`, because kube has no read timeout of its own.
@@ -430,6 +443,11 @@ impl Call {
     fn with(self, body: &Value) -> Self {
         Self { body: body.to_string().into_bytes(), ..self }
     }
+}
+
+fn parse<T: DeserializeOwned>(action: &str, answer: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(answer)
+        .map_err(|_| ApiError::new(action, ErrorKind::Transient, "the answer is not Kubernetes JSON"))
 }
 
 /// Checks a name for use in a URL. Names also come from journals, and must not redirect a request.
