@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::Context;
+use http::header::CONTENT_TYPE;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
@@ -20,6 +21,8 @@ const METRICS: [(&str, &str); 5] = [
     ("kubelet_volume_stats_inodes_used", "inodesUsed"),
 ];
 const CLAIM_LABELS: &str = "(namespace, persistentvolumeclaim)";
+/// This keeps a query to some tens of kilobytes.
+const CLAIMS_PER_QUERY: usize = 250;
 /// Prometheus itself keeps returning a series for five minutes after its last sample, and can be set to do so
 /// for longer.
 const OLDEST: SignedDuration = SignedDuration::from_mins(5);
@@ -78,42 +81,51 @@ impl fmt::Display for Prometheus {
 }
 
 impl Prometheus {
-    /// A claim has several series when it has moved between nodes, or is scraped twice. The newest sample
-    /// counts.
-    pub(crate) async fn usages(&self, namespace: &str) -> anyhow::Result<Usages> {
+    /// Reads the figures of the claims with these names, or of all claims if `claims` is empty.
+    pub(crate) async fn usages(&self, namespace: &str, claims: &[String]) -> anyhow::Result<Usages> {
         let client = kube::Client::try_from(kube::Config::new(self.0.clone()))?;
-        let selector =
-            if namespace.is_empty() { String::new() } else { format!("{{namespace={namespace:?}}}") };
-        let newest = |metric: &str| format!("max by {CLAIM_LABELS} (timestamp({metric}{selector}))");
-        let mut figures = BTreeMap::<(String, String), [Option<u64>; METRICS.len()]>::new();
-        for (index, (metric, _)) in METRICS.iter().enumerate() {
-            let series = format!("{metric}{selector}");
-            let query = format!(
-                "max by {CLAIM_LABELS} ({series} and (timestamp({series}) == on {CLAIM_LABELS} group_left \
-                 {}))",
-                newest(metric)
-            );
-            for (claim, _, value) in ask(&client, &query).await? {
-                figures.entry(claim).or_default()[index] = Some(value as u64);
-            }
+        let place = if namespace.is_empty() { String::new() } else { format!("namespace={namespace:?},") };
+        if claims.is_empty() {
+            return usages_of(&client, &format!("{{{place}}}")).await;
         }
-        let space = |(claim, now, sampled): ((String, String), f64, f64)| {
-            let summary =
-                METRICS.iter().zip(figures.get(&claim)?).map(|((_, field), figure)| (*field, *figure));
-            let measured_at = Timestamp::from_second(sampled as i64)
-                .ok()
-                .filter(|_| now - sampled <= OLDEST.as_secs_f64())?;
-            Some((
-                claim,
-                Space {
-                    measured_at: Some(measured_at),
-                    is_scraped: true,
-                    ..Space::of(&Value::from_iter(summary))?
-                },
-            ))
-        };
-        Ok(ask(&client, &newest(METRICS[1].0)).await?.filter_map(space).collect())
+        let mut usages = Usages::new();
+        for names in claims.chunks(CLAIMS_PER_QUERY) {
+            let selector = format!("{{{place}persistentvolumeclaim=~{:?}}}", names.join("|"));
+            usages.extend(usages_of(&client, &selector).await?);
+        }
+        Ok(usages)
     }
+}
+
+/// A claim has several series when it has moved between nodes, or is scraped twice. The newest sample counts.
+async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usages> {
+    let newest = |metric: &str| format!("max by {CLAIM_LABELS} (timestamp({metric}{selector}))");
+    let mut figures = BTreeMap::<(String, String), [Option<u64>; METRICS.len()]>::new();
+    for (index, (metric, _)) in METRICS.iter().enumerate() {
+        let series = format!("{metric}{selector}");
+        let query = format!(
+            "max by {CLAIM_LABELS} ({series} and (timestamp({series}) == on {CLAIM_LABELS} group_left \
+                 {}))",
+            newest(metric)
+        );
+        for (claim, _, value) in ask(client, &query).await? {
+            figures.entry(claim).or_default()[index] = Some(value as u64);
+        }
+    }
+    let space = |(claim, now, sampled): ((String, String), f64, f64)| {
+        let summary = METRICS.iter().zip(figures.get(&claim)?).map(|((_, field), figure)| (*field, *figure));
+        let measured_at =
+            Timestamp::from_second(sampled as i64).ok().filter(|_| now - sampled <= OLDEST.as_secs_f64())?;
+        Some((
+            claim,
+            Space {
+                measured_at: Some(measured_at),
+                is_scraped: true,
+                ..Space::of(&Value::from_iter(summary))?
+            },
+        ))
+    };
+    Ok(ask(client, &newest(METRICS[1].0)).await?.filter_map(space).collect())
 }
 
 /// Returns each claim, with the time of the query and its value.
@@ -122,8 +134,10 @@ async fn ask(
     query: &str,
 ) -> anyhow::Result<impl Iterator<Item = ((String, String), f64, f64)> + use<>> {
     let query = form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
-    let text =
-        client.request_text(http::Request::get(format!("/api/v1/query?{query}")).body(Vec::new())?).await?;
+    // A list of names is too long for a URL.
+    let request =
+        http::Request::post("/api/v1/query").header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+    let text = client.request_text(request.body(query.into_bytes())?).await?;
     let answer: Answer =
         serde_json::from_str(&text).context("its answer is not that of a Prometheus query")?;
     Ok(answer.data.result.into_iter().filter_map(|Sample { metric, value: (now, value) }| {

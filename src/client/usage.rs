@@ -37,11 +37,16 @@ impl UsageSource {
         }
     }
 
-    /// Only the kubelets of `nodes` are asked. An empty `namespace` means all of them. A source that does not
-    /// answer is no error.
-    pub(crate) async fn read(&self, nodes: BTreeSet<String>, namespace: &str) -> UsageReading {
+    /// Only the kubelets of `nodes` are asked, or Prometheus only for `claims`. An empty `namespace` or list of
+    /// claims means all of them. A source that does not answer is no error.
+    pub(crate) async fn read(
+        &self,
+        nodes: BTreeSet<String>,
+        namespace: &str,
+        claims: &[String],
+    ) -> UsageReading {
         if let Some(prometheus) = &self.prometheus {
-            return match tokio::time::timeout(self.timeout, prometheus.usages(namespace)).await {
+            return match tokio::time::timeout(self.timeout, prometheus.usages(namespace, claims)).await {
                 Ok(Ok(usages)) => UsageReading { usages, not_read: None },
                 failed => {
                     let why = failed

@@ -86,7 +86,7 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
             // The first report says which kubelets matter, and their figures make further findings.
             let nodes = report.rows.iter().flat_map(|row| row.nodes.clone()).collect();
             let reading = UsageSource::new(&connection, args.prometheus_args.prometheus.clone())
-                .read(nodes, api.namespace())
+                .read(nodes, api.namespace(), &[])
                 .await;
             input.usage = reading.usages;
             input.not_checked.extend(reading.not_read);

@@ -3,6 +3,7 @@
 //! Nothing is remembered. The largest request among a template's claims is the size that the others follow.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::desired_sizes::{TemplateSizes, terms};
 use super::problem::{Problem, WatchReason};
@@ -105,6 +106,14 @@ impl Autogrow {
     }
 }
 
+/// Returns the pause before used space is read again. A volume may have filled just after the last reading
+/// began, so the next one starts early enough to act on that volume within `interval`.
+pub(crate) fn pause_after_reading(interval: Duration, reading_took: Duration) -> Duration {
+    const PLANNING: Duration = Duration::from_secs(1);
+    // A slow source is not asked without a pause.
+    interval.saturating_sub(reading_took.saturating_mul(2) + PLANNING).max(interval / 2)
+}
+
 /// Reads `at=80%,by=25%,max=500Gi`, and the template that the rule names.
 fn parse(rule: &str, set: Option<&Set>) -> Result<(Option<String>, GrowthRule), String> {
     let (mut template, mut parsed) = (None, GrowthRule { at: 80, by: SizeSpec::MorePercent(25), max: None });
@@ -135,6 +144,12 @@ fn parse(rule: &str, set: Option<&Set>) -> Result<(Option<String>, GrowthRule), 
 mod tests {
     use super::*;
     use crate::fixtures::World;
+
+    #[test]
+    fn the_next_reading_ends_within_the_interval_unless_the_source_is_slow() {
+        let pause = |took| pause_after_reading(Duration::from_secs(60), Duration::from_secs(took)).as_secs();
+        assert_eq!([0, 2, 14, 90].map(pause), [59, 55, 31, 30]);
+    }
 
     #[test]
     fn a_rule_is_read_or_its_mistake_is_named() {

@@ -61,7 +61,7 @@ pub(crate) struct WatchArgs {
     /// How long a set must be Ready after a deploy before its template is changed
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     settle: Duration,
-    /// How often used space is read, for --allow autogrow
+    /// The time within which --allow autogrow notices a full volume
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
     usage_interval: Duration,
     #[command(flatten)]

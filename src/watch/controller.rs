@@ -18,9 +18,10 @@ use kube::runtime::reflector::store::Writer;
 use kube::runtime::watcher::{self, Event};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::MissedTickBehavior;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
+use super::autogrow::pause_after_reading;
 use super::cache::{WatchedKind, place};
 use super::metrics::GaugeCounts;
 use super::process::Process;
@@ -37,7 +38,7 @@ use crate::k8s::target::Workload;
 use crate::text::clean::clean;
 
 /// The page size for lists. A whole page is held as JSON, so this size sets the peak memory use.
-const PAGE: u32 = 250;
+const PAGE: u32 = 100;
 
 struct Controller<'a> {
     shared: SharedState<'a>,
@@ -98,15 +99,15 @@ impl Controller<'_> {
             return std::future::pending().await;
         }
         self.is_listed.notified().await;
-        let mut rounds = tokio::time::interval(settings.usage_interval.min(FOREVER));
-        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let namespace = settings.namespace.as_deref().unwrap_or_default();
         let mut last_failure = None;
         loop {
-            rounds.tick().await;
+            let started = Instant::now();
             let nodes = self.shared.cache.borrow().nodes_to_measure();
+            let claims = self.shared.cache.borrow().claims_to_measure();
             let reading = match nodes.is_empty() {
                 true => UsageReading::default(),
-                false => usage_source.read(nodes, settings.namespace.as_deref().unwrap_or_default()).await,
+                false => usage_source.read(nodes, namespace, &claims).await,
             };
             metrics.usage_readable.set(reading.not_read.is_none().into());
             if let Some(what) = reading.not_read.as_ref().filter(|_| reading.not_read != last_failure) {
@@ -119,6 +120,8 @@ impl Controller<'_> {
                 .filter_map(|workload| self.wake(workload))
                 .for_each(|key| _ = queue.unbounded_send(key));
             last_failure = reading.not_read;
+            tokio::time::sleep(pause_after_reading(settings.usage_interval.min(FOREVER), started.elapsed()))
+                .await;
         }
     }
 

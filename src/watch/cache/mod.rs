@@ -159,6 +159,12 @@ impl Cache {
         self.autogrown().flat_map(|(cluster, claim)| nodes_of(cluster, [claim.name()])).collect()
     }
 
+    /// Returns the names of the claims that grow by themselves, each name once.
+    pub(crate) fn claims_to_measure(&self) -> Vec<String> {
+        let names: BTreeSet<_> = self.autogrown().map(|(_, claim)| claim.meta.name.clone()).collect();
+        names.into_iter().collect()
+    }
+
     /// Keeps the figures that matter, and returns the workloads whose figures have changed.
     pub(crate) fn note_usages(&mut self, read: &Usages) -> BTreeSet<Workload> {
         let (mut kept, mut concerned) = (Usages::new(), BTreeSet::new());

@@ -111,10 +111,13 @@ fn filled(rig: &Rig, exporter: &Exporter, prometheus: &Prometheus) -> Result<Row
         delays.push((delay, after_poll));
     }
     let (delay, after_poll) = delays.into_iter().max().context("no volume was filled")?;
+    let polls = prometheus.polls()?;
+    let gaps = polls.windows(2).filter_map(|pair| pair[1].duration_since(pair[0]).ok());
+    let longest_gap = gaps.max().context("there was only one poll")?;
     Ok(Row {
         work: "From a full volume to first write".into(),
         plugin: time(delay),
-        result: format!("{} after the poll, so at worst {}", time(after_poll), time(INTERVAL + after_poll)),
+        result: format!("{} after the poll; polls are at most {} apart", time(after_poll), time(longest_gap)),
         goal: format!("One interval, {} s", INTERVAL.as_secs()),
         is_met: Some(delay <= INTERVAL),
         ..Row::default()
