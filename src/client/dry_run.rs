@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::{self, OptionFuture};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::error::{ApiError, ErrorKind};
+use super::dry_run_answer::{OPERATION, refusal_as_answer};
+use super::error::ApiError;
 use super::options::{Patch, Propagation};
-use super::{CONCURRENCY, inventory};
-use crate::journal::copy::{temporary_claim, workload_spec};
+use super::{CONCURRENCY, inventory, movers};
+use crate::journal::copy::temporary_claim;
 use crate::journal::goal::Goal;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::swap::SavedStatefulSet;
@@ -33,8 +33,6 @@ use crate::plan::effect::Effect;
 
 /// Only this many releases get a dry run: a rollback's claims are much alike, and a pod can have a hundred.
 const RELEASES: usize = 8;
-/// Dry runs use this placeholder for the operation's ID, which does not exist yet.
-const OPERATION: &str = "dry-run";
 
 /// Sends a dry run for each effect of a new plan.
 pub(crate) async fn effects(
@@ -169,11 +167,8 @@ async fn objects_of_copy(
     else {
         return Ok(Vec::new());
     };
-    let user = cluster.users(name).find(|pod| !pod.ended);
-    let pod = OptionFuture::from(user.map(|pod| api.get(Kind::Pod, pod.name()))).await.transpose()?.flatten();
-    let movers = copy
-        .volume_copy(OPERATION, cluster, name, &workload_spec(cluster, name, pod.as_ref()))
-        .objects(cluster);
+    let workload = movers::workload(api, cluster, copy, name).await?;
+    let movers = copy.volume_copy(OPERATION, cluster, name, &workload).objects(cluster);
     let temporary = copy
         .destinations
         .get(name)
@@ -357,18 +352,4 @@ pub(crate) async fn prune(
 fn twin_name(name: &str) -> String {
     let suffix = uuid::Uuid::new_v4().simple().to_string();
     format!("{}{}", name.chars().take(47).collect::<String>(), &suffix[..5])
-}
-
-/// Turns the server's refusal into an answer. Only a failure to get an answer stays an error.
-pub(crate) fn refusal_as_answer(answer: Result<Value, ApiError>) -> Result<DryRunAnswer, ApiError> {
-    match answer {
-        Ok(object) => Ok(Ok(object)),
-        Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Invalid) => {
-            Ok(Err(error.message))
-        }
-        // The name is taken, as expected, or the object has changed since it was read. The run reads it
-        // again.
-        Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Conflict) => Ok(Ok(Value::Null)),
-        Err(error) => Err(error),
-    }
 }

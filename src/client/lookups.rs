@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
+use super::CONCURRENCY;
 use super::api::Api;
+use super::dry_run_answer::refusal_as_answer;
 use super::error::{ApiError, ErrorKind};
 use super::inventory::if_allowed;
 use super::options::Filter;
-use super::{CONCURRENCY, dry_run};
 use crate::checks::lookups::{Access, CustomKind, CustomResource, Lookup, LookupResults};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::ObjectVersion;
@@ -57,7 +58,7 @@ async fn read(api: &Api, lookup: &Lookup) -> Result<Option<Vec<Value>>, ApiError
         }
         Lookup::Eviction { namespace, pod, uid } => {
             let pod = ObjectVersion { name: pod.clone(), uid: uid.clone(), version: String::new() };
-            let answer = dry_run::refusal_as_answer(api.within(namespace).dry_run().evict(&pod).await)?;
+            let answer = refusal_as_answer(api.within(namespace).dry_run().evict(&pod).await)?;
             Some(Vec::from_iter(answer.err().map(Value::String)))
         }
         Lookup::Within(kind, namespace) => {

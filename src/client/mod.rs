@@ -2,6 +2,7 @@
 
 pub(crate) mod api;
 pub(crate) mod dry_run;
+mod dry_run_answer;
 pub(crate) mod error;
 pub(crate) mod events;
 mod gate;
@@ -10,6 +11,7 @@ pub(crate) mod journals;
 pub(crate) mod lease;
 pub(crate) mod lookups;
 pub(crate) mod mirror;
+pub(crate) mod movers;
 pub(crate) mod options;
 pub(crate) mod placement;
 pub(crate) mod pod_history;

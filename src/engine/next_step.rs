@@ -75,6 +75,7 @@ pub(crate) fn objects_to_watch(
     (volumes.filter(|name| !name.is_empty()).map(|name| (Kind::PersistentVolume, name)))
         .chain(attachments.map(|(_, name)| (Kind::VolumeAttachment, name)))
         .filter(|(kind, _)| !kinds.contains(kind))
+        .chain(journal.progress.unstored.needs_all_volumes.then(|| (Kind::PersistentVolume, String::new())))
         .chain(journal.goal.snapshots.iter().map(|_| (Kind::VolumeSnapshot, String::new())))
         .chain(kinds.iter().map(|kind| (*kind, String::new())))
         .collect()

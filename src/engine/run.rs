@@ -274,9 +274,7 @@ impl<'a> Run<'a> {
             match result {
                 Ok(StepResult::Blocked(note)) => return self.halt(Halt::Failed(note)),
                 Ok(result) => {
-                    let is_refused =
-                        matches!(result, StepResult::CannotWake(_) | StepResult::CannotUnwake(_));
-                    if self.repeats.note(step) && !step.is_quiet() && !is_refused {
+                    if self.repeats.note(step) && !step.is_quiet() && !result.is_failed_wake() {
                         self.context.observer.did(&self.journal.workload, step);
                     }
                     result.record_in(&mut self.journal.progress);
@@ -317,10 +315,8 @@ impl<'a> Run<'a> {
                 continue;
             }
             let why = format!("keeps undoing this step, perhaps a webhook or an operator: {step}");
-            let result = match step {
-                Step::Wake { .. } => StepResult::CannotWake(format!("something {why}")),
-                Step::Unwake { .. } => StepResult::CannotUnwake(format!("something {why}")),
-                _ => return self.halt(Halt::Failed(Note::new(format!("Something {why}")))),
+            let Some(result) = StepResult::of_failed_wake(step, format!("something {why}")) else {
+                return self.halt(Halt::Failed(Note::new(format!("Something {why}"))));
             };
             result.record_in(&mut self.journal.progress);
             self.is_dirty = true;

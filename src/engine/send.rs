@@ -13,9 +13,9 @@ use crate::client::lookups::with_lookups;
 use crate::client::mirror::Mirror;
 use crate::client::options::{Filter, Patch, Propagation};
 use crate::client::pod_history::PodHistory;
-use crate::client::{CONCURRENCY, dry_run, inventory, journals};
+use crate::client::{CONCURRENCY, dry_run, inventory, journals, movers};
 use crate::journal::Journal;
-use crate::journal::copy::{Copying, workload_spec};
+use crate::journal::copy::Copying;
 use crate::journal::goal::TemplateRoute;
 use crate::journal::pod_stop::PodStop;
 use crate::journal::progress::EvidenceReading;
@@ -58,14 +58,19 @@ impl StepSender<'_> {
                 let body = json!({"metadata": {"resourceVersion": object.version}, "status": patch});
                 self.patch(kind, name, &Patch::Status(body)).await
             }
+            Step::Edit { edit: Edit::WakeResizer | Edit::UnwakeResizer, object, patch } => {
+                self.wake(step, object, patch.clone()).await
+            }
             Step::Edit { object, patch, .. } => {
                 self.patch(kind, name, &Patch::if_unchanged(object, patch.clone())).await
             }
             Step::Recreate { body, .. } => self.create(kind, name, body).await,
             Step::Create(objects) => self.create_new(objects, journal).await,
-            Step::BeginCopy(pod_stop) => self.begin_copy(pod_stop).await,
-            Step::Wake { pod, token } => self.wake(pod, Some(token)).await,
-            Step::Unwake { pod } => self.wake(pod, None).await,
+            Step::BeginCopy(pod_stop) => self.begin_copy(pod_stop, journal).await,
+            Step::Wake { pod, token } => {
+                self.wake(step, pod, patches::annotation(marks::WAKE, Some(token))).await
+            }
+            Step::Unwake { pod } => self.wake(step, pod, patches::annotation(marks::WAKE, None)).await,
             Step::BeginSwap { set } => self.begin_swap(set, journal).await,
             Step::BeginPodStop(pod_stop) => self.begin_pod_stop(pod_stop, journal).await,
             Step::DeleteSet { set } => {
@@ -177,31 +182,29 @@ impl StepSender<'_> {
         Ok(StepResult::Nothing)
     }
 
-    async fn begin_copy(self, pod_stop: &PodStop) -> Result<StepResult, ApiError> {
+    async fn begin_copy(self, pod_stop: &PodStop, journal: &Journal) -> Result<StepResult, ApiError> {
         let (view, claim) = (self.mirror.subscribe(), pod_stop.claims().next().unwrap_or_default());
-        let user = view.borrow().cluster.users(claim).find(|pod| !pod.ended).map(|pod| pod.meta.name.clone());
-        let pod = OptionFuture::from(user.as_ref().map(|name| self.api.get(Kind::Pod, name)))
-            .await
-            .transpose()?
-            .flatten();
-        let workload = workload_spec(&view.borrow().cluster, claim, pod.as_ref());
+        let reading = journal
+            .goal
+            .copy
+            .as_ref()
+            .map(|copy| movers::workload(self.api, &view.borrow().cluster, copy, claim));
+        let workload = OptionFuture::from(reading).await.transpose()?.unwrap_or_default();
         Ok(StepResult::CopyBegun(Box::new(pod_stop.clone()), Copying { workload, ..Copying::default() }))
     }
 
     /// Waking only saves time, so a refusal does not end the run.
-    async fn wake(self, pod: &ObjectVersion, token: Option<&str>) -> Result<StepResult, ApiError> {
+    async fn wake(self, step: &Step, object: &ObjectVersion, patch: Value) -> Result<StepResult, ApiError> {
         const RETRIES: u32 = 3;
-        let patch = Patch::if_unchanged(pod, patches::annotation(marks::WAKE, token));
+        let patch = Patch::if_unchanged(object, patch);
         let mut backoff = Backoff::default();
         loop {
-            match self.patch(Kind::Pod, &pod.name, &patch).await {
+            match self.patch(step.object().0, &object.name, &patch).await {
                 Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Invalid) => {
-                    let result =
-                        if token.is_some() { StepResult::CannotWake } else { StepResult::CannotUnwake };
-                    return Ok(result(error.to_string()));
+                    return StepResult::of_failed_wake(step, error.to_string()).ok_or(error);
                 }
                 // The patch is retried here. The next reconcile may not need it, and a delayed patch could
-                // then arrive after the run's cleanup. Any definite answer means that the pod has changed,
+                // then arrive after the run's cleanup. Any definite answer means that the object has changed,
                 // which fences a delayed patch.
                 Err(error) if error.kind == ErrorKind::Transient && backoff.failures() < RETRIES => {
                     tokio::time::sleep(backoff.after(&error)).await;

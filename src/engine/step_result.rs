@@ -6,13 +6,16 @@ use crate::journal::copy::Copying;
 use crate::journal::pod_stop::PodStop;
 use crate::journal::progress::{EvidenceReading, NodeSelection, Progress};
 use crate::journal::swap::Swap;
+use crate::k8s::claim::RESIZER;
 use crate::k8s::marks;
+use crate::plan::step::{Edit, Step};
 use crate::text::note::Note;
 
 pub(crate) enum StepResult {
     Nothing,
     CannotWake(String),
     CannotUnwake(String),
+    CannotWakeResizer(String),
     SwapBegun(Box<Swap>),
     PodStopBegun(Box<PodStop>),
     CopyBegun(Box<PodStop>, Copying),
@@ -29,6 +32,22 @@ pub(crate) enum StepResult {
 }
 
 impl StepResult {
+    /// Returns the result of a step that was refused or undone, if the step only saves time.
+    pub(crate) fn of_failed_wake(step: &Step, why: String) -> Option<Self> {
+        match step {
+            Step::Wake { .. } => Some(Self::CannotWake(why)),
+            Step::Unwake { .. } => Some(Self::CannotUnwake(why)),
+            Step::Edit { edit: Edit::WakeResizer | Edit::UnwakeResizer, .. } => {
+                Some(Self::CannotWakeResizer(why))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_failed_wake(&self) -> bool {
+        matches!(self, Self::CannotWake(_) | Self::CannotUnwake(_) | Self::CannotWakeResizer(_))
+    }
+
     pub(crate) fn record_in(self, progress: &mut Progress) {
         match self {
             Self::Nothing | Self::Blocked(_) => {}
@@ -44,6 +63,14 @@ impl StepResult {
             Self::CannotUnwake(why) => {
                 progress.unstored.cannot_unwake = true;
                 progress.remarks.push(format!("Pods keep the harmless annotation {}: {why}", marks::WAKE));
+            }
+            Self::CannotWakeResizer(_) if progress.unstored.cannot_wake_resizer => {}
+            Self::CannotWakeResizer(why) => {
+                progress.unstored.cannot_wake_resizer = true;
+                progress.remarks.push(format!(
+                    "The claims' annotation {RESIZER} could not be changed, so a pod may have been down for \
+                     longer: {why}"
+                ));
             }
             Self::SwapBegun(swap) => {
                 // If an earlier process began the swap, its record is kept, because that record

@@ -103,7 +103,6 @@ impl CopyGoal {
 }
 
 /// Returns the pod spec that a mover goes by: the live pod's, or else that of the claim's StatefulSet.
-/// The journal stores it, so the parts that can hold passwords are left out.
 pub(crate) fn workload_spec(cluster: &ClusterState, claim: &str, pod: Option<&Value>) -> Value {
     let of_set = || {
         let (set, (template, _)) = cluster.sets.values().find_map(|set| Some((set, set.slot_of(claim)?)))?;
@@ -113,7 +112,11 @@ pub(crate) fn workload_spec(cluster: &ClusterState, claim: &str, pod: Option<&Va
         json::put(&mut spec, &["volumes"], volumes);
         Some(spec)
     };
-    let mut spec = pod.map(|pod| pod.at("/spec").clone()).or_else(of_set).unwrap_or_default();
+    without_passwords(pod.map(|pod| pod.at("/spec").clone()).or_else(of_set).unwrap_or_default())
+}
+
+/// Leaves out the parts of a pod spec that can hold passwords, because the journal stores the spec.
+pub(crate) fn without_passwords(mut spec: Value) -> Value {
     for list in ["containers", "initContainers", "ephemeralContainers"] {
         for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
             json::remove(

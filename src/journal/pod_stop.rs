@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::goal::{Action, Goal};
-use crate::k8s::claim::{Claim, SELECTED_NODE};
+use crate::k8s::claim::{Claim, RESIZER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::meta::is_stateful_set;
 use crate::k8s::restart::{StopMethod, StoppedPod};
@@ -48,7 +48,7 @@ const BINDING_ANNOTATIONS: &[&str] = &[
     SELECTED_NODE,
     "volume.kubernetes.io/storage-provisioner",
     "volume.beta.kubernetes.io/storage-provisioner",
-    "volume.kubernetes.io/storage-resizer",
+    RESIZER,
     "volume.kubernetes.io/node-expansion-not-required",
 ];
 

@@ -129,8 +129,12 @@ pub(crate) struct UnstoredProgress {
     pub readings: BTreeMap<String, EvidenceReading>,
     /// The password of a copy between nodes, in case this process is the one that starts the copy.
     pub copy_secret: String,
+    /// A copy is being given up before its claim is bound, so any volume may be about to become that claim's.
+    pub needs_all_volumes: bool,
     /// Removing the wake annotation was refused or undone.
     pub cannot_unwake: bool,
+    /// A change to the resizer's annotation was refused or undone.
+    pub cannot_wake_resizer: bool,
     /// By claim, the tries that had failed when its volume was known to be detached.
     pub tries_before_detach: BTreeMap<String, FailedTries>,
 }

@@ -10,6 +10,7 @@ use super::storage::MIGRATED_TO;
 
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub(crate) const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+pub(crate) const RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 const SNAPSHOT_PROTECTION: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 pub(crate) const PROTECTION: &str = "kubernetes.io/pvc-protection";
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::identity::{Identity, User};
 use super::role::Role;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
@@ -95,6 +96,10 @@ impl VolumeCopy {
     /// (kubernetes/kubernetes#130335). Such a pod would never see the request for the last pass.
     pub(super) fn has_sender(&self) -> bool {
         self.is_between_nodes() || self.is_deleted_first
+    }
+
+    pub(super) fn is_user_guessed(&self) -> bool {
+        Identity::of(&self.workload, &self.source).user == User::Guessed
     }
 
     pub(super) fn is_between_nodes(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What a plan says about a copy.
 
 use super::copy::VolumeCopy;
-use super::identity::{GUESSED_USER, Identity, User};
+use super::identity::{Identity, User};
 use crate::k8s::cluster_state::ClusterState;
 
 impl VolumeCopy {
@@ -14,8 +14,8 @@ impl VolumeCopy {
         let user = Identity::of(&self.workload, &self.source).user;
         facts.push(match user {
             User::Root if self.workload.is_null() => {
-                "The mover runs as root, because no workload says who owns \
-                 the files. Pod Security `baseline` allows that, and `restricted` does not."
+                "The mover runs as root, because no workload says who owns the files. If the namespace \
+                 forbids root, the mover runs as the user who owns the files."
                     .into()
             }
             User::Root => {
@@ -24,10 +24,11 @@ impl VolumeCopy {
                     .into()
             }
             User::Known(id) => format!("The mover runs as user {id}, like the workload."),
-            User::Guessed => format!(
-                "The mover runs as user {GUESSED_USER}, because only the workload's image names its user. If \
-                 the files belong to another user, the copy fails: set runAsUser in the workload first."
-            ),
+            User::Guessed => {
+                "The mover runs as the user who owns the files, because the workload forbids root and \
+                              sets no runAsUser."
+                    .into()
+            }
         });
         if user != User::Root {
             facts.push("The new volume's top directory keeps its own owner, mode and time.".into());

@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::role::Role;
-use crate::k8s::json::Json;
+use crate::k8s::json::{self, Json};
 
-/// The usual user of images that do not run as root. It is a guess, and the comparison finds a wrong one.
-pub(super) const GUESSED_USER: u64 = 65532;
+/// The usual user of images that do not run as root. A mover with this guess first looks who owns the files.
+const GUESSED_USER: u64 = 65532;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum User {
     /// The workload may be root, so its files may belong to anyone. Pod Security `baseline` admits this.
     Root,
     Known(u64),
-    /// The workload is not root, but only its image says who it is.
+    /// The mover may not be root, and no pod spec says who owns the files.
     Guessed,
 }
 
@@ -84,6 +84,24 @@ impl<'a> Identity<'a> {
             "capabilities": {"drop": ["ALL"], "add": added},
         })
     }
+}
+
+/// Returns the pod spec to go by if no workload uses a claim, and its namespace admits no root.
+pub(crate) fn non_root_workload() -> Value {
+    json!({"securityContext": {"runAsNonRoot": true, "fsGroup": GUESSED_USER}})
+}
+
+/// Returns the pod spec with the owner of the files in place of the guess.
+pub(super) fn with_owner(workload: &Value, user: u64, group: u64) -> Value {
+    let (mut amended, context) = (workload.clone(), workload.at("/securityContext"));
+    json::put(&mut amended, &["securityContext", "runAsUser"], user.into());
+    if context["runAsGroup"].is_null() {
+        json::put(&mut amended, &["securityContext", "runAsGroup"], group.into());
+    }
+    if *workload == non_root_workload() {
+        json::put(&mut amended, &["securityContext", "fsGroup"], group.into());
+    }
+    amended
 }
 
 fn user(workload: &Value, container: &Value) -> User {

@@ -19,5 +19,6 @@ mod script_tests;
 mod tests;
 
 pub(crate) use copy::{PUBLIC_IMAGE, Pass, VolumeCopy, is_mover, may_write};
+pub(crate) use identity::non_root_workload;
 pub(crate) use progress::CopyProgress;
 pub(crate) use step::CopyStep;

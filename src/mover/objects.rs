@@ -15,6 +15,8 @@ use crate::k8s::mover_status::MOVER;
 const COPY: &str = "kubectl-volume.io/copy";
 /// The receiver's annotation with the UID of the sender whose address it has.
 pub(super) const SENDER_UID: &str = "kubectl-volume.io/sender";
+/// The annotation of a mover whose user is a guess.
+pub(super) const GUESSED: &str = "kubectl-volume.io/guessed-user";
 /// rsync's own port, 873, is only for root.
 const PORT: u16 = 8730;
 /// The listings and rsync together take a few hundred bytes for each file.
@@ -111,6 +113,9 @@ impl VolumeCopy {
         if pass == Pass::Last {
             pod["metadata"]["annotations"][LAST_PASS] = "true".into();
         }
+        if self.is_user_guessed() {
+            pod["metadata"]["annotations"][GUESSED] = "true".into();
+        }
         pod["spec"] = self.spec(cluster, role, sender);
         (Kind::Pod, pod)
     }
@@ -190,6 +195,7 @@ impl VolumeCopy {
             ("SOURCE", "/source"),
             ("TARGET", "/target"),
             ("MAY_OVERWRITE", if is_own { "true" } else { "false" }),
+            ("IS_USER_GUESSED", if self.is_user_guessed() { "true" } else { "false" }),
             ("WORK", "/work"),
             ("REQUEST", "/request/last-pass"),
             ("REPORT", "/dev/termination-log"),

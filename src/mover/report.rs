@@ -1,7 +1,7 @@
 //! Reads what a mover pod reports, and explains its failures.
 
 use super::copy::VolumeCopy;
-use super::identity::{GUESSED_USER, Identity, User};
+use super::identity::{Identity, User};
 use super::objects::MEMORY_LIMIT;
 use crate::k8s::mover_status::ContainerState;
 use crate::k8s::pod::Pod;
@@ -22,6 +22,13 @@ const OTHER_IMAGE: &str = "Name an image with rsync 3.2 or later and busybox in 
 pub(super) fn has_reported(pod: &Pod, success: &str) -> bool {
     let state = pod.mover.as_ref().map(|status| &status.container);
     matches!(state, Some(ContainerState::Ended { succeeded: true, message, .. }) if message.trim() == success)
+}
+
+/// Returns the user and the group that own the files, if the pod has ended because it runs as someone else.
+pub(super) fn reported_owner(pod: &Pod) -> Option<(u64, u64)> {
+    let ContainerState::Ended { message, .. } = &pod.mover.as_ref()?.container else { return None };
+    let (user, group) = message.trim().strip_prefix("user ")?.split_once(' ')?;
+    user.parse().ok().filter(|user| *user != 0).zip(group.parse().ok())
 }
 
 impl VolumeCopy {
@@ -106,6 +113,11 @@ impl VolumeCopy {
                 "The mover cannot give these files of pvc/{source} their owner or group: {details} {}",
                 self.advice_on_owners()
             ),
+            "user" => format!(
+                "The files of pvc/{source} have the user and group {arguments}, and the mover cannot run as \
+                 that user. {}",
+                self.advice_on_owners()
+            ),
             "different" => format!(
                 "These files of pvc/{source} differ from their copies: {details} Check that the new volume's \
                  filesystem keeps modes, exact times, links, xattrs and ACLs."
@@ -134,13 +146,13 @@ impl VolumeCopy {
                     .into()
             }
             User::Known(id) => format!(
-                "The mover runs as user {id}, like the workload. Give the files to that user and its \
-                 groups, or remove them."
+                "The mover runs as user {id}. Give the files to that user and its groups, or remove them."
             ),
-            User::Guessed => format!(
-                "The mover runs as user {GUESSED_USER}, because the workload does not name its user. Set \
-                 runAsUser in the workload's securityContext."
-            ),
+            User::Guessed => {
+                "The mover may not run as root here, and found no other user who owns the files. \
+                              Give the files to one user other than root."
+                    .into()
+            }
         }
     }
 }

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::copy::{LAST_PASS, Pass, VolumeCopy, is_mover};
-use super::objects::SENDER_UID;
-use super::report::{CHECKED, COPIED, has_reported};
+use super::identity::with_owner;
+use super::objects::{GUESSED, SENDER_UID};
+use super::report::{CHECKED, COPIED, has_reported, reported_owner};
 use super::role::Role;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
@@ -24,6 +25,8 @@ pub(crate) enum CopyStep {
     },
     /// A mover pod must be replaced.
     Delete(ObjectVersion),
+    /// A mover has found who owns the files. From now on the movers go by this pod spec.
+    GoBy(Value),
     /// The text completes "waiting for".
     Wait(String),
     Failed(Note),
@@ -85,7 +88,9 @@ impl VolumeCopy {
         // The replica was scaled down during the copy: see `has_sender`.
         let would_miss_request =
             pass == Pass::Live && self.is_deleted_first && pod.names(&self.source) && pod.names(&self.target);
+        let has_wrong_user = pod.meta.annotation(GUESSED).is_some() && !self.is_user_guessed();
         is_void
+            || has_wrong_user
             || gives_way
             || would_miss_request
             || is_astray
@@ -136,6 +141,9 @@ impl VolumeCopy {
         let is_asked = writer.meta.annotation(LAST_PASS).is_some();
         if is_asked && has_reported(writer, COPIED) {
             return CopyStep::Done;
+        }
+        if let Some((user, group)) = reported_owner(writer).filter(|_| self.is_user_guessed()) {
+            return CopyStep::GoBy(with_owner(&self.workload, user, group));
         }
         // The sender is first, because its failure is the cause of the receiver's.
         let mut pods = self.pod(cluster, Role::Sender).into_iter().chain([writer]);

@@ -116,6 +116,10 @@ impl Scene {
                 self.change(|world| world.without(Kind::Pod, &pod.name));
                 format!("delete {}", pod.name)
             }
+            CopyStep::GoBy(workload) => {
+                self.copy.workload = workload;
+                "change the user".into()
+            }
             CopyStep::Wait(what) => format!("wait for {what}"),
             CopyStep::Failed(note) => note.message,
             CopyStep::Done => "done".into(),
@@ -261,10 +265,10 @@ fn a_mover_is_root_only_if_what_mounts_the_claim_may_be() {
         json!([{"securityContext": {"runAsUser": 0}, "volumeMounts": [{"name": "data"}]}]);
     for (workload, user, fact) in [
         (workload(json!({"runAsUser": 999})), 999, "as user 999"),
-        (workload(json!({"runAsNonRoot": true})), 65532, "set runAsUser"),
+        (workload(json!({"runAsNonRoot": true})), 65532, "as the user who owns the files"),
         (workload(json!({"fsGroup": 2000})), 0, "might belong to root"),
         (with_root_init, 0, "might belong to root"),
-        (Value::Null, 0, "`restricted` does not"),
+        (Value::Null, 0, "If the namespace forbids root"),
     ] {
         let mut scene = Scene::new(None);
         scene.copy.workload = workload;
@@ -273,6 +277,42 @@ fn a_mover_is_root_only_if_what_mounts_the_claim_may_be() {
         assert_eq!(spec.items("/containers/0/securityContext/capabilities/add").is_empty(), user != 0);
         assert!(spec.at("/securityContext/fsGroup").is_null());
         assert!(scene.facts().contains(fact), "{}", scene.facts());
+    }
+}
+
+#[test]
+fn movers_with_a_guessed_user_are_replaced_by_movers_of_the_files_owner() {
+    let of_image = workload(json!({"runAsNonRoot": true, "fsGroup": 2000}));
+    for (workload, fs_group) in [(non_root_workload(), 998), (of_image, 2000)] {
+        let mut scene = Scene::new(Some("node-b"));
+        scene.copy.workload = workload;
+        scene.step(Pass::Live);
+        scene.report("-sender", running(true));
+        scene.step(Pass::Live);
+        scene.report("", ended(1, "Error", "user 999 998\n"));
+
+        let steps = [(); 4].map(|()| scene.step(Pass::Live));
+
+        assert_eq!(
+            steps,
+            ["change the user", "delete copy", "delete copy-sender", "create secret networkpolicy sender"]
+        );
+        let sender = scene.world.all(Kind::Pod).pop().unwrap();
+        let ids = ["runAsUser", "runAsGroup", "fsGroup"].map(|key| &sender["spec"]["securityContext"][key]);
+        assert_eq!(ids, [999, 998, fs_group]);
+    }
+}
+
+#[test]
+fn a_report_never_makes_a_mover_root_or_overrides_the_workloads_user() {
+    for (context, report) in
+        [(json!({"runAsNonRoot": true}), "user 0 0"), (json!({"runAsUser": 999}), "user 5 5")]
+    {
+        let mut scene = Scene::new(None);
+        scene.copy.workload = workload(context);
+        scene.step(Pass::Live);
+        scene.report("", ended(1, "Error", report));
+        assert!(scene.step(Pass::Live).starts_with("pod/copy ended before the copy was complete"));
     }
 }
 

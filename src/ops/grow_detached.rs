@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::growth::{ClaimGrowth, EVENT_LAG, obstacle};
 use super::hold::live;
+use super::wake::wake_resizer;
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
@@ -43,6 +44,7 @@ pub(crate) fn next_step(
     Some(
         requests
             .or_else(certain)
+            .or_else(|| wake_resizer(cluster, journal, tasks))
             .or_else(|| surviving_error(job, cluster, journal, task))
             .or_else(|| obstacle(job, journal, task))
             .unwrap_or_else(|| Next::Wait(task.waiting_for(cluster, journal, ""))),

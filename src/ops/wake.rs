@@ -1,11 +1,12 @@
-//! Annotates pods so that the kubelet syncs their volumes at once, and removes the annotation afterwards.
+//! Annotates pods and claims so that the kubelet and the resizer act at once, and removes the annotations
+//! afterwards.
 
 use std::collections::BTreeMap;
 
 use super::growth::ClaimGrowth;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal};
-use crate::k8s::claim::Claim;
+use crate::k8s::claim::{Claim, RESIZER, ResizeStage};
 use crate::k8s::cluster_state::{ClusterState, with_prefix};
 use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::{marks, patches};
@@ -39,6 +40,38 @@ pub(crate) fn wake_kubelets<'a>(
     }))
 }
 
+/// Ends the resizer's backoff for claims whose volumes have detached, because that backoff is downtime.
+///
+/// The resizer tries again whenever its own annotation changes, and ignores the value unless the volume was
+/// migrated from an in-tree plugin. The annotation is added at the detach. It is removed once a failure would
+/// end the run, which causes one more try.
+pub(crate) fn wake_resizer(cluster: &ClusterState, journal: &Journal, tasks: &[ClaimGrowth]) -> Option<Next> {
+    let unstored = &journal.progress.unstored;
+    let is_backing_off = |task: &&ClaimGrowth| {
+        !task.is_done()
+            && task.expansion.message.is_some()
+            && !task.claim.stage.is_some_and(ResizeStage::is_on_node)
+            && cluster.volume_of(task.claim).is_some_and(|volume| volume.driver.is_some())
+    };
+    let tasks = tasks.iter().filter(is_backing_off).filter(|_| !unstored.cannot_wake_resizer);
+    Next::all(tasks.filter_map(|ClaimGrowth { claim, .. }| {
+        match (claim.meta.annotation(RESIZER), unstored.tries_before_detach.contains_key(claim.name())) {
+            (None, false) => Some(annotate_for_resizer(claim, Edit::WakeResizer, Some(marks::NAME))),
+            (_, true) => unwake_resizer(claim),
+            (Some(_), false) => None,
+        }
+    }))
+}
+
+fn unwake_resizer(claim: &Claim) -> Option<Step> {
+    (claim.meta.annotation(RESIZER) == Some(marks::NAME))
+        .then(|| annotate_for_resizer(claim, Edit::UnwakeResizer, None))
+}
+
+fn annotate_for_resizer(claim: &Claim, edit: Edit, value: Option<&str>) -> Step {
+    Step::Edit { edit, object: claim.meta.object_version(), patch: patches::annotation(RESIZER, value) }
+}
+
 /// Removes wake annotations, including any left by an operation that the current operation replaced.
 pub(crate) fn remove_wake_annotations(cluster: &ClusterState, journal: &Journal) -> Option<Next> {
     let set = cluster.set_for(&journal.workload);
@@ -50,12 +83,14 @@ pub(crate) fn remove_wake_annotations(cluster: &ClusterState, journal: &Journal)
         .filter(|pod| pod.meta.annotation(marks::WAKE).is_some() && !journal.progress.unstored.cannot_unwake);
     let woken: BTreeMap<_, _> = woken.map(|pod| (pod.name(), pod.meta.object_version())).collect();
     let claims = journal.goal.claims.iter().filter_map(|wanted| cluster.claims.get(&wanted.name));
-    let touched =
-        claims.filter(|claim| claim.meta.annotation(marks::WAKE).is_some()).map(|claim| Step::Edit {
+    let touched = claims.filter_map(|claim| match claim.meta.annotation(marks::WAKE) {
+        Some(_) => Some(Step::Edit {
             edit: Edit::UnmarkClaim,
             object: claim.meta.object_version(),
             patch: patches::annotation(marks::WAKE, None),
-        });
+        }),
+        None => unwake_resizer(claim).filter(|_| !journal.progress.unstored.cannot_wake_resizer),
+    });
     Next::all(woken.into_values().map(|pod| Step::Unwake { pod }).chain(touched))
 }
 

@@ -97,6 +97,9 @@ pub(crate) enum Edit {
     Request(Size),
     /// Removes a resize stage that a finished expansion left in the claim's status.
     ClearStage,
+    /// Adds the resizer's own annotation, because any change to it ends the resizer's backoff.
+    WakeResizer,
+    UnwakeResizer,
     Metadata,
     AttributesClass,
     AttributesClassBack,
@@ -147,6 +150,8 @@ impl Edit {
         match self {
             Self::Request(_)
             | Self::ClearStage
+            | Self::WakeResizer
+            | Self::UnwakeResizer
             | Self::Metadata
             | Self::AttributesClass
             | Self::AttributesClassBack
@@ -270,6 +275,7 @@ impl Step {
                 matches!(
                     edit,
                     Edit::LeaveParked
+                        | Edit::UnwakeResizer
                         | MarkClaim
                         | UnmarkClaim
                         | Disown
@@ -348,6 +354,8 @@ impl fmt::Display for Edit {
             Self::Park | Self::LeaveParked => "parked, which means kept without a claim until you prune it",
             Self::LastPass => "asked to copy and verify the last changes",
             Self::ClearStage => "cleared the status that a finished expansion had left behind",
+            Self::WakeResizer => "annotated, so that the resizer tries again now",
+            Self::UnwakeResizer => "removed the temporary annotation",
             Self::MarkVolume => "marked, so that it can be bound to its claim again",
             Self::Shield(_) => "annotated, so that Argo CD does not prune it",
             Self::Unshield(_) => "has its own Argo CD options again",

@@ -61,7 +61,7 @@ impl LimitArgs {
             let namespace = if let [(only, _)] = &*found { &only.cluster.namespace } else { "" };
             reading = session
                 .usage_source(self.prometheus_args.prometheus.clone())
-                .read(nodes.collect(), namespace)
+                .read(nodes.collect(), namespace, &[])
                 .await;
         }
         // A CronJob that can measure nothing must not pass as if every disk had room.

@@ -266,6 +266,34 @@ fn stopped() -> (World, Journal) {
     (World::db(1).edit(Kind::Pod, "db-0", held), journal)
 }
 
+fn with_resizer(world: &World, name: &str) -> World {
+    let annotations = json!({"volume.kubernetes.io/storage-resizer": name});
+    world.clone().edit(
+        Kind::PersistentVolumeClaim,
+        "data-db-0",
+        json!({"metadata": {"annotations": annotations}}),
+    )
+}
+
+#[test]
+fn the_resizers_annotation_is_left_alone_where_it_has_a_meaning() {
+    let (world, mut journal) = stopped();
+    let world = world.expanding("data-db-0", "20Gi", "ControllerResizeInProgress").warning(
+        "data-db-0",
+        "VolumeResizeFailed",
+        ATTACHED,
+    );
+    let in_tree = world.clone().edit(Kind::PersistentVolume, "pv-data-db-0", json!({"spec": {"csi": null}}));
+    let named = with_resizer(&world, "cinder.csi.openstack.org");
+    assert_eq!([forward(&in_tree, &journal), forward(&named, &journal)], ["after 5s record"; 2]);
+    journal
+        .progress
+        .unstored
+        .tries_before_detach
+        .insert("data-db-0".into(), FailedTries { count: 1, recorded_at: None });
+    assert!(forward(&named, &journal).starts_with("wait for"));
+}
+
 #[test]
 fn the_first_error_after_the_detach_ends_the_run() {
     let (world, mut journal) = stopped();
@@ -274,12 +302,15 @@ fn the_first_error_after_the_detach_ends_the_run() {
         "VolumeResizeFailed",
         ATTACHED,
     );
-    assert_eq!(forward(&world, &journal), "after 5s record");
+    assert_eq!(forward(&world, &journal), "pvc/data-db-0: annotated, so that the resizer tries again now");
+    let woken = with_resizer(&world, marks::NAME);
+    assert_eq!(forward(&woken, &journal), "after 5s record");
     journal
         .progress
         .unstored
         .tries_before_detach
         .insert("data-db-0".into(), FailedTries { count: 1, recorded_at: None });
+    assert_eq!(forward(&woken, &journal), "pvc/data-db-0: removed the temporary annotation");
     assert!(forward(&world, &journal).ends_with("The resizer pauses between its tries, now for up to 1 s"));
     let again = forward(&world.warning("data-db-0", "VolumeResizeFailed", ATTACHED), &journal);
     assert!(

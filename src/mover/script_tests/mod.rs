@@ -252,6 +252,24 @@ fn what_cannot_be_read_fails_the_live_pass() {
 }
 
 #[test]
+fn a_mover_with_a_guessed_user_reports_the_owner_of_files_that_are_not_its_own() {
+    for (is_remote, owner) in [(false, Some(7)), (true, Some(7)), (false, None)] {
+        let mut rig = rig_with_a_file();
+        // Only root can make another user's file.
+        if rig.is_root() {
+            rig.drop_root();
+            rig.is_user_guessed = true;
+            lchown(rig.source.join("file"), owner, owner.and(Some(8))).unwrap();
+            if is_remote {
+                rig.start_sender();
+            }
+            rig.start();
+            assert_eq!(rig.await_ready().err().as_deref(), owner.and(Some("user 7 8")));
+        }
+    }
+}
+
+#[test]
 fn an_owner_that_cannot_be_kept_fails_the_live_pass() {
     let mut rig = rig_with_a_file();
     // Only root can make another user's file.

@@ -17,6 +17,7 @@ pub(super) struct Rig {
     pub source: PathBuf,
     pub target: PathBuf,
     pub may_overwrite: bool,
+    pub is_user_guessed: bool,
     /// The user that the scripts run as, if the test is root and they are not.
     user: Option<u32>,
     sender: String,
@@ -44,7 +45,16 @@ impl Rig {
             String::from_utf8(Command::new(&busybox).arg("--list").output().unwrap().stdout).unwrap();
         applets.lines().for_each(|applet| symlink(&busybox, bin.join(applet)).unwrap());
         symlink(on_path("rsync"), bin.join("rsync")).unwrap();
-        Self { source, target, may_overwrite: true, user: None, sender: String::new(), pods: Vec::new(), dir }
+        Self {
+            source,
+            target,
+            may_overwrite: true,
+            is_user_guessed: false,
+            user: None,
+            sender: String::new(),
+            pods: Vec::new(),
+            dir,
+        }
     }
 
     /// Makes the scripts run as a user other than root, who owns what is there now.
@@ -102,6 +112,7 @@ impl Rig {
         command.args(&role.command()[1..]).env_clear().envs(variables.iter().copied());
         command.env("RSYNC_PASSWORD", "right").env("SENDER", &self.sender).env("WORK", work);
         command.env("SOURCE", &self.source).env("MAY_OVERWRITE", self.may_overwrite.to_string());
+        command.env("IS_USER_GUESSED", self.is_user_guessed.to_string());
         for (variable, name) in
             [("PATH", "bin"), ("TARGET", "target"), ("REQUEST", "request"), ("REPORT", "report")]
         {

@@ -231,10 +231,19 @@ await_sender() {
   done
 }
 
+# Only their owner can copy files with their owner. The plugin then starts another pod as that user.
+check_user() {
+  [ "$IS_USER_GUESSED" = true ] || return 0
+  demand owner
+  owner=$(cat answers/owner)
+  [ -z "$owner" ] || [ "$owner" = "$(id -u) $(id -g)" ] || fail "user $owner"
+}
+
 main() {
   check_target
   measure_target
   await_sender
+  check_user
   : >verified
   # Each round copies what changed during the one before. More are of use only while they get much shorter.
   pass=live before=

@@ -18,7 +18,7 @@ log file = $WORK/log
 [source]
 path = $SOURCE
 END
-  for question in list sync reads; do
+  for question in list owner sync reads; do
     printf '[%s]\npath = %s\npre-xfer exec = sh %s %s 2>&1\n' \
       $question "$WORK/answers" "$WORK/source.sh" $question
   done

@@ -1,5 +1,5 @@
 # Answers one question about the source, in the pod that has mounted it.
-# usage: sh source.sh list|sync|reads
+# usage: sh source.sh list|owner|sync|reads
 set -eu -o pipefail
 answer=$WORK/answers/$1
 
@@ -31,6 +31,12 @@ list() {
     END { printf "%stotal %.0f %.0f %s\n", (NR ? "\n" : ""), bytes, files, filesystem }'
 }
 
+# Prints `USER GROUP` of a file near the top that does not belong to root, or nothing if there is none.
+owner() {
+  { find "$SOURCE" -mindepth 1 -maxdepth 3 -exec stat -c '%u %g' {} + || true; stat -c '%u %g' "$SOURCE"; } \
+    2>/dev/null | awk '$1 != 0 && !found++'
+}
+
 # Prints how many bytes the rsync processes of this pod have read.
 reads() {
   for name in $(grep -lx rsync /proc/[0-9]*/comm 2>/dev/null); do
@@ -40,6 +46,7 @@ reads() {
 
 case $1 in
 list) list ;;
+owner) owner ;;
 sync) sync -f "$SOURCE" ;;
 reads) reads ;;
 esac >"$answer"

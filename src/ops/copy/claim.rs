@@ -65,6 +65,9 @@ impl ClaimCopy<'_> {
         let name = &self.rebind.claim;
         Some(match self.mover.next(cluster, pass, &journal.progress.unstored.copy_secret) {
             CopyStep::Done => return None,
+            CopyStep::GoBy(workload) => Next::record(journal, |progress| {
+                progress.copying.iter_mut().for_each(|copying| copying.workload = workload.clone())
+            }),
             CopyStep::Failed(note) => Next::Stop(Halt::Failed(note)),
             CopyStep::Create(_) if self.old.is_none_or(|old| old.meta.terminating) => Next::fail(format!(
                 "The pod that copies pvc/{name} has gone, and no other can start on a claim that is being \

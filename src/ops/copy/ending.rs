@@ -8,7 +8,10 @@ use super::claim::ClaimCopy;
 use crate::journal::Journal;
 use crate::journal::copy::Copying;
 use crate::journal::pod_stop::Rebind;
+use crate::k8s::binding::Phase;
+use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
@@ -20,6 +23,9 @@ use crate::plan::step::{Edit, Step};
 
 /// A mover on a node that is down never goes, and must not keep the workload's pod stopped.
 const CLEANUP: Duration = Duration::from_secs(45);
+
+/// The PV controller and the scheduler bind a claim to an Available volume well within this time.
+const BINDING: Duration = Duration::from_secs(5);
 
 /// Frees the new volumes for the claims' names. These steps run in either direction.
 pub(crate) fn switch(
@@ -119,9 +125,14 @@ pub(crate) fn switch(
 
 /// Discards the copies. The pod stop then puts each claim back as it was.
 pub(crate) fn go_back(cluster: &ClusterState, journal: &Journal, claims: &[ClaimCopy]) -> Next {
-    let volumes =
-        claims.iter().filter_map(|claim| Some((claim.temporary?, cluster.volume_of(claim.temporary?)?)));
-    let unmark = volumes.filter(|(claim, _)| !claim.meta.terminating).filter_map(|(claim, volume)| {
+    let temporaries =
+        || claims.iter().filter_map(|claim| claim.temporary).filter(|claim| !claim.meta.terminating);
+    // A volume names its claim before the claim names the volume, so only a list of all volumes shows the link.
+    if temporaries().any(|claim| claim.volume.is_none()) && !journal.progress.unstored.needs_all_volumes {
+        return Next::record(journal, |progress| progress.unstored.needs_all_volumes = true);
+    }
+    let volumes = temporaries().filter_map(|claim| Some((claim, volume_taken_by(cluster, claim)?)));
+    let unmark = volumes.filter_map(|(claim, volume)| {
         let sign = match volume.meta.is_marked(&journal.id) {
             true => return Some(rebind::unretain(volume, Some(claim))),
             false if Parked::on(volume).is_some() => return None,
@@ -136,14 +147,38 @@ pub(crate) fn go_back(cluster: &ClusterState, journal: &Journal, claims: &[Claim
     let close = Next::record(journal, |progress| progress.copying = None);
     let is_left =
         claims.iter().any(|claim| claim.temporary.is_some() || !claim.mover.pods(cluster).is_empty());
-    Next::all(unmark).or_else(|| removals(cluster, claims).into_iter().next().map(Next::step)).unwrap_or_else(
-        || match is_left {
-            true => {
-                close.after(CLEANUP, "copy is removed".into(), "the copy's pods and claims to be deleted")
-            }
-            false => close,
-        },
-    )
+    let remove = || {
+        let step = removals(cluster, claims).into_iter().next()?;
+        let unsettled = temporaries().find(|claim| may_take_volume(cluster, claim));
+        Some(match unsettled.filter(|_| step.object().0 != Kind::Pod) {
+            Some(claim) => Next::step(step).after(
+                BINDING,
+                format!("binding {}", claim.meta.uid),
+                format!("pvc/{} to show whether it binds a volume that exists already", claim.name()),
+            ),
+            None => Next::step(step),
+        })
+    };
+    Next::all(unmark).or_else(remove).unwrap_or_else(|| match is_left {
+        true => close.after(CLEANUP, "copy is removed".into(), "the copy's pods and claims to be deleted"),
+        false => close,
+    })
+}
+
+fn volume_taken_by<'a>(cluster: &'a ClusterState, claim: &Claim) -> Option<&'a Volume> {
+    let names_claim = |volume: &&Volume| volume.claim_uid() == Some(&claim.meta.uid);
+    cluster.volume_of(claim).or_else(|| cluster.volumes.values().find(names_claim))
+}
+
+/// Whether deleting the claim now could erase a volume that is not yet known to be the claim's.
+fn may_take_volume(cluster: &ClusterState, claim: &Claim) -> bool {
+    let is_at_risk = |volume: &Volume| {
+        volume.phase() == Phase::Available
+            && volume.policy != ReclaimPolicy::Retain
+            && volume.raw.text("/spec/storageClassName") == claim.class
+    };
+    volume_taken_by(cluster, claim).is_none()
+        && (claim.volume.is_some() || cluster.volumes.values().any(is_at_risk))
 }
 
 /// The movers' Secret and NetworkPolicy go with the temporary claim, which owns them.

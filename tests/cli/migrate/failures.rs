@@ -1,5 +1,7 @@
 //! Whatever goes wrong, the replica ends on a volume with all of its data.
 
+use std::collections::BTreeSet;
+
 use lab::{Lab, Namespace, Verdict, eventually};
 use serde_json::{Value, json};
 
@@ -60,6 +62,50 @@ fn a_volume_that_existed_before_is_parked_when_its_copy_is_given_up() {
     ns.wait_for("pv", ns.name(), "is Released", |volume| volume["status"]["phase"] == "Released");
     assert_parked(&ns, &bound);
     assert_as_before(&ns, &own);
+}
+
+#[test]
+fn a_volume_that_names_the_new_claim_is_parked_although_the_claim_is_not_bound_yet() {
+    let ns = running("half-bound", db(1, "standard"));
+    let own = volume_of(&ns, "data-db-0");
+    // No mover comes, so the new claim waits for its first consumer.
+    killed_after(&ns, &migrating(&ns, "db 512Mi"), |request| {
+        request.is_write() && request.is("POST", "/persistentvolumeclaims")
+    });
+    let new = ns.list("pvc").into_iter().find(|claim| name(claim) != "data-db-0").unwrap();
+    // It is too small for the claim, which keeps the PV controller from finishing the binding.
+    let spec = json!({
+        "storageClassName": "standard",
+        "capacity": {"storage": "1Mi"},
+        "accessModes": ["ReadWriteOnce"],
+        "persistentVolumeReclaimPolicy": "Delete",
+        "csi": {"driver": "cloud.lab.test", "volumeHandle": "with-data"},
+        "claimRef": {"namespace": ns.name(), "name": name(&new), "uid": uid(&new)},
+    });
+    let taken = ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name()}, "spec": spec}));
+
+    volume(&ns, "resume db --abort -y").exits(0);
+
+    ns.wait_for("pv", ns.name(), "is Released", |volume| volume["status"]["phase"] == "Released");
+    assert_parked(&ns, &taken);
+    assert_as_before(&ns, &own);
+}
+
+#[test]
+fn only_a_mover_that_has_ended_is_deleted_without_a_grace_period() {
+    let ns = running("mover-grace", db(1, "standard"));
+    let grace_periods = |line: &str| {
+        let (output, writes) = recorded(&ns, line);
+        output.exits(0);
+        let deletes = writes.iter().filter(|write| write.method == "DELETE" && write.path.contains("/pods/"));
+        BTreeSet::from_iter(deletes.map(|delete| delete.body["gracePeriodSeconds"].as_u64()))
+    };
+    killed_after(&ns, &migrating(&ns, "db 512Mi"), |request| {
+        request.is_write() && request.is("POST", "/pods")
+    });
+
+    assert_eq!(grace_periods("resume db --abort -y"), [None].into());
+    assert_eq!(grace_periods(&migrating(&ns, "db 512Mi")), [Some(0)].into());
 }
 
 #[test]

@@ -27,6 +27,33 @@ fn without_consent_it_stops_with_the_command_that_gives_it() {
 }
 
 #[test]
+fn the_resizer_is_woken_once_the_pod_is_down_and_a_refusal_of_that_only_costs_time() {
+    for is_refused in [false, true] {
+        let ns = running("offline-wake", db(1, "offline"));
+        // The delay lets the resizer fail three times, so that its next pause outlasts the pod's stop.
+        let (output, writes) = disturbed(&ns, "resize db 2Gi --allow-restart -y", move |request, _| {
+            if evicts(request) {
+                std::thread::sleep(std::time::Duration::from_secs(3));
+            }
+            match is_refused && wakes_resizer(request) {
+                true => Verdict::refuse(403, "a policy forbids that annotation"),
+                false => Verdict::Forward,
+            }
+        });
+
+        let output = output.exits(0);
+        assert_resized(&ns, "db", "2Gi");
+        // On a busy machine, the resizer's own try can come first.
+        let is_reported = format!("{output}").contains("a policy forbids");
+        assert_eq!(is_reported, is_refused && writes.iter().any(wakes_resizer), "{output}");
+    }
+}
+
+fn wakes_resizer(request: &lab::Request) -> bool {
+    patches_claim(request) && request.body.to_string().contains("storage-resizer")
+}
+
+#[test]
 fn consent_alone_restarts_nothing() {
     let ns = running("unneeded", db(1, "standard"));
     let before = identities(&ns);

@@ -1,6 +1,6 @@
 //! Copies of volumes that a pod writes to throughout.
 
-use lab::{Lab, Namespace, eventually};
+use lab::{Lab, Namespace, Version, eventually};
 use serde_json::{Value, json};
 
 use crate::migrate::migrating;
@@ -50,17 +50,56 @@ fn a_set_changes_class() {
 }
 
 #[test]
-fn a_replica_goes_to_another_node_and_leaves_it_again() {
-    let ns = running("renode", db(1, "standard").prefer_node("node-a").writing_data());
-    let node = || text(&ns.get("pod", "db-0"), "/spec/nodeName").to_owned();
-    let (first, other) = if node() == "node-a" { ("node-a", "node-b") } else { ("node-b", "node-a") };
-    moves(&ns, &format!("pvc/data-db-0 --to-node {other}")).0.says("not encrypted");
-    assert_eq!(node(), other);
-
+fn a_replica_goes_to_another_node_and_every_volume_there_leaves_it_again() {
     // `-A` would take the other tests' volumes along.
-    moves(&ns, &format!("--from-node {other}"));
-    assert_eq!(node(), first);
+    let lab = Lab::start(Version::from_env().unwrap()).unwrap();
+    let (ns, neighbour) = (lab.namespace("renode"), lab.namespace("neighbour"));
+    db(1, "standard").prefer_node("node-a").writing_data().start(&ns);
+    let node = |ns: &Namespace| text(&ns.get("pod", "db-0"), "/spec/nodeName").to_owned();
+    assert_eq!(node(&ns), "node-a");
+    db(1, "standard").prefer_node("node-b").writing_data().create(&neighbour);
+    moves(&ns, "pvc/data-db-0 --to-node node-b").0.says("not encrypted");
+    neighbour.await_ready("db");
+    assert_eq!([node(&ns), node(&neighbour)], ["node-b"; 2]);
+    let data = neighbour.pod("db-0").data("/data");
+
+    moves(&ns, "-A --from-node node-b");
+
+    neighbour.pod("db-0").assert_data_copied(&data);
+    assert_tidy(&neighbour);
+    assert_eq!([node(&ns), node(&neighbour)], ["node-a"; 2]);
     eventually("the movers' objects are collected", || ns.list("secrets").is_empty());
+}
+
+#[test]
+fn an_unused_claim_is_copied_as_its_owner_where_root_is_forbidden() {
+    let ns = Lab::shared().namespace("restricted-copy");
+    ns.kubectl(&["label", "namespace", ns.name(), "pod-security.kubernetes.io/enforce=restricted"]);
+    ns.create(claim("uploads", "standard"));
+    let mut template = mounting(&["uploads"]);
+    template["spec"]["securityContext"] = json!({
+        "runAsNonRoot": true, "runAsUser": 999, "runAsGroup": 998, "fsGroup": 998,
+        "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    template["spec"]["containers"][0]["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let in_pod = |name: &str, script: &str| {
+        ns.create(bare_pod(name, template.clone()));
+        ns.pod(name).await_running();
+        let printed = ns.lab().has_real_nodes().then(|| ns.pod(name).exec(script, &[]));
+        ns.delete("pod", name);
+        eventually("the pod is gone", || ns.try_get("pod", name).is_none());
+        printed
+    };
+    in_pod("writer", "umask 077; mkdir /uploads/private; echo kept >/uploads/private/file");
+
+    volume(&ns, &migrating(&ns, "pvc/uploads 512Mi")).exits(0);
+
+    assert_eq!(capacity(&ns, "uploads"), "512Mi");
+    assert_tidy(&ns);
+    if let Some(printed) = in_pod("reader", "cd /uploads/private; stat -c '%u:%g %a' file; cat file") {
+        assert_eq!(printed.trim(), "999:998 600\nkept");
+    }
 }
 
 #[test]

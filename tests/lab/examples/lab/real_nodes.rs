@@ -8,11 +8,12 @@ use lab::Version;
 use crate::cargo;
 
 /// These take long and meet nothing that differs between versions, so the old version runs them only by name.
-const SLOW: [&str; 6] = [
+const SLOW: [&str; 7] = [
     "scenarios::database",
     "scenarios::kills",
     "scenarios::migrate::a_replica",
     "scenarios::migrate::a_set_shrinks",
+    "scenarios::migrate::an_unused",
     "scenarios::watch::removing",
     "scenarios::watch::the_other_replica",
 ];

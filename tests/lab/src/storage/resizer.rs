@@ -18,6 +18,7 @@ use crate::{
 };
 
 const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+const RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 const NO_NODE_STEP: &str = "volume.kubernetes.io/node-expansion-not-required";
 const AWAITING_NODE: &str =
     "Waiting for user to (re-)start a pod to finish file system resize of volume on node.";
@@ -58,12 +59,13 @@ impl Controller for Resizers {
     type Memory = Memory;
     const RESOURCE: &str = "persistentvolumeclaims";
 
-    /// Annotations and conditions never wake it, and without recovery neither does a lowered request.
+    /// Conditions never wake it, nor does any annotation but its own, nor without recovery a lowered request.
     fn wakes(&self, before: Option<&Value>, after: &Value) -> bool {
         let after = Claim(after.clone());
         let Some(before) = before.cloned().map(Claim) else { return after.is_bound() };
         let (old, new) = (before.request().bytes, after.request().bytes);
         new > old
+            || after.0.annotation(RESIZER) != before.0.annotation(RESIZER)
             || after.capacity().bytes > before.capacity().bytes
             || self.recovery && (new != old || after.state() != before.state())
     }
