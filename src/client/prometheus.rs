@@ -105,7 +105,7 @@ async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usag
         let series = format!("{metric}{selector}");
         let query = format!(
             "max by {CLAIM_LABELS} ({series} and (timestamp({series}) == on {CLAIM_LABELS} group_left \
-                 {}))",
+             {}))",
             newest(metric)
         );
         for (claim, _, value) in ask(client, &query).await? {

@@ -26,7 +26,7 @@ impl VolumeCopy {
             User::Known(id) => format!("The mover runs as user {id}, like the workload."),
             User::Guessed => {
                 "The mover runs as the user who owns the files, because the workload forbids root and \
-                              sets no runAsUser."
+                 sets no runAsUser."
                     .into()
             }
         });

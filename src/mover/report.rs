@@ -150,7 +150,7 @@ impl VolumeCopy {
             ),
             User::Guessed => {
                 "The mover may not run as root here, and found no other user who owns the files. \
-                              Give the files to one user other than root."
+                 Give the files to one user other than root."
                     .into()
             }
         }
