@@ -232,7 +232,7 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l home -d 'The namespace in which watch mode stores its unfinished operations [default: kubectl-volume with -A, or else kubectl-volume-NAMESPACE]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l grace -d 'How long to wait before a stuck pod is rolled back, or a waiting claim is reported' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l settle -d 'How long a set must be Ready after a deploy before its template is changed' -r
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l usage-interval -d 'How often used space is read, for --allow autogrow' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l usage-interval -d 'The time within which --allow autogrow notices a full volume' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l prometheus -d 'Read used space from this Prometheus instead of the kubelets, which needs no `get nodes/proxy`' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l address -d 'The address to listen on' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l port -d 'The port of /healthz, /readyz and /metrics; 0 takes a free one' -r

@@ -285,7 +285,7 @@ Register-ArgumentCompleter -Native -CommandName 'kubectl-volume' -ScriptBlock {
             [CompletionResult]::new('--home', '--home', [CompletionResultType]::ParameterName, 'The namespace in which watch mode stores its unfinished operations [default: kubectl-volume with -A, or else kubectl-volume-NAMESPACE]')
             [CompletionResult]::new('--grace', '--grace', [CompletionResultType]::ParameterName, 'How long to wait before a stuck pod is rolled back, or a waiting claim is reported')
             [CompletionResult]::new('--settle', '--settle', [CompletionResultType]::ParameterName, 'How long a set must be Ready after a deploy before its template is changed')
-            [CompletionResult]::new('--usage-interval', '--usage-interval', [CompletionResultType]::ParameterName, 'How often used space is read, for --allow autogrow')
+            [CompletionResult]::new('--usage-interval', '--usage-interval', [CompletionResultType]::ParameterName, 'The time within which --allow autogrow notices a full volume')
             [CompletionResult]::new('--prometheus', '--prometheus', [CompletionResultType]::ParameterName, 'Read used space from this Prometheus instead of the kubelets, which needs no `get nodes/proxy`')
             [CompletionResult]::new('--address', '--address', [CompletionResultType]::ParameterName, 'The address to listen on')
             [CompletionResult]::new('--port', '--port', [CompletionResultType]::ParameterName, 'The port of /healthz, /readyz and /metrics; 0 takes a free one')
