@@ -312,7 +312,7 @@ fn a_report_never_makes_a_mover_root_or_overrides_the_workloads_user() {
         scene.copy.workload = workload(context);
         scene.step(Pass::Live);
         scene.report("", ended(1, "Error", report));
-        assert!(scene.step(Pass::Live).starts_with("pod/copy ended before the copy was complete"));
+        assert!(scene.step(Pass::Live).contains("the mover cannot run as that user"));
     }
 }
 

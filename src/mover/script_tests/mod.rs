@@ -252,6 +252,27 @@ fn what_cannot_be_read_fails_the_live_pass() {
 }
 
 #[test]
+fn files_that_the_workload_removes_or_replaces_do_not_fail_a_listing() {
+    let (rig, is_done) = (Rig::new(), AtomicBool::new(false));
+    let directory = rig.source.join("new\nline");
+    let result = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                fs::create_dir(&directory).unwrap();
+                fs::write(directory.join("file"), "").unwrap();
+                fs::remove_dir_all(&directory).unwrap();
+                std::os::unix::fs::symlink(&directory, &directory).unwrap();
+                fs::remove_file(&directory).unwrap();
+            }
+        });
+        let result = (0..50).try_for_each(|_| rig.list());
+        is_done.store(true, Ordering::Relaxed);
+        result
+    });
+    assert_eq!(result, Ok(()));
+}
+
+#[test]
 fn a_mover_with_a_guessed_user_reports_the_owner_of_files_that_are_not_its_own() {
     for (is_remote, owner) in [(false, Some(7)), (true, Some(7)), (false, None)] {
         let mut rig = rig_with_a_file();

@@ -130,6 +130,16 @@ impl Rig {
         self.pods.push(command.spawn().unwrap());
     }
 
+    /// Lists the source once, and returns the errors if that fails.
+    pub(super) fn list(&self) -> Result<(), String> {
+        fs::create_dir_all(self.file("answers")).unwrap();
+        let mut list = Command::new(self.file("bin/sh"));
+        list.args(["-c", include_str!("../scripts/source.sh"), "source.sh", "list"]).env_clear();
+        list.env("PATH", self.file("bin")).env("WORK", self.dir.path()).env("SOURCE", &self.source);
+        let output = list.output().unwrap();
+        if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
+    }
+
     /// Returns the address, once the sender listens there.
     pub(super) fn start_sender(&mut self) -> String {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

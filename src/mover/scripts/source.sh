@@ -3,6 +3,14 @@
 set -eu -o pipefail
 answer=$WORK/answers/$1
 
+# Prints the errors, if any, that do not come from a running workload that removes or replaces its files.
+# An error about a name with a newline has several lines. glibc and musl each have their own words for a loop.
+lasting_errors() {
+  awk '{ printf "%s%s", (NR == 1 ? "" : /^(find|stat): / ? "\n" : "\\n"), $0 } END { print "" }' "$1" |
+    grep -Ev -e ': (No such file or directory|Not a directory|Stale file handle)$' \
+      -e ': (Too many levels of symbolic links|Symbolic link loop)$'
+}
+
 # Prints `STATE /PATH` for each file, with parents first. STATE changes whenever the file does, because it
 # has the inode and the ctime. In PATH, a backslash and a newline are escaped as for `printf %b`.
 # The last line is `total BYTES FILES FILESYSTEM`.
@@ -13,10 +21,7 @@ list() {
   if [ -n "$(find lost+found -mindepth 1 -maxdepth 1 2>/dev/null)" ] || [ ! -d lost+found ]; then set --; fi
   # No path contains two slashes in a row, so they tell a new file from the rest of a name with a newline.
   if ! find . -mindepth 1 "$@" -exec stat -c '//%f %h %s %b %i %z %n' {} + >"$WORK/found" 2>"$WORK/unread"; then
-    # A running workload removes files at any time.
-    if [ ! -s "$WORK/unread" ] || grep -Ev ': (No such file or|Not a) directory$' "$WORK/unread" >&2; then
-      exit 1
-    fi
+    if [ ! -s "$WORK/unread" ] || lasting_errors "$WORK/unread" >&2; then exit 1; fi
   fi
   sed 's/\\/\\\\/g' "$WORK/found" | awk -v filesystem="$(stat -f -c %t .)" '
     substr($0, 1, 2) != "//" { printf "\\n%s", $0; next }
