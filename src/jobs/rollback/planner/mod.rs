@@ -187,7 +187,7 @@ impl<'a> Planner<'a> {
             match first.releases.len() {
                 0 => {}
                 count if can_make_first => plan.facts.push(format!(
-                    "pod/{pod} gives up {} only after the volumes that it lacks are provisioned.",
+                    "The missing volumes are provisioned first. Only then does pod/{pod} give up {}.",
                     counted(count, "volume")
                 )),
                 _ => plan.facts.push(format!(
