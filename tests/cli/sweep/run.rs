@@ -122,6 +122,7 @@ impl Run {
     /// Returns once its lease is at rest, since a late renewal would make it look alive.
     pub fn suspend(&mut self) {
         self.signal("STOP");
+        lab::eventually("every thread has stopped", || self.has_ended() || self.is_stopped());
         lab::eventually("the last renewal has been answered", || {
             self.writes().iter().all(|write| is_step(write) || write.status.is_some())
         });
@@ -134,6 +135,13 @@ impl Run {
 
     fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
+    }
+
+    /// The other threads go on until the thread that was given the signal gets its turn on a processor.
+    fn is_stopped(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        let mut states = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
+        states.all(|state| state.contains("State:\tT"))
     }
 
     fn output(&self, code: Option<i32>) -> Output {
