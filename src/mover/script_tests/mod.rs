@@ -38,10 +38,12 @@ fn copy_generated_tree(seed: u64) {
     if is_unprivileged {
         rig.drop_root();
     }
-    let (source, is_root) = (rig.source.clone(), rig.is_root());
-    tree::change(&source, &mut rng, 120, is_root);
+    let (source, at_rest) = (rig.source.clone(), tree::Allowed { owners: rig.is_root(), pipes: true });
+    // rsync blocks on a file that becomes a named pipe after it was listed. The manual names that limit.
+    let while_live = tree::Allowed { pipes: !is_busy, ..at_rest };
+    tree::change(&source, &mut rng, 120, while_live);
     // An earlier mover pod may have left anything behind.
-    tree::change(&rig.target, &mut rng, 30, is_root);
+    tree::change(&rig.target, &mut rng, 30, at_rest);
     [&source, &rig.target].into_iter().for_each(|dir| rig.hand_over(dir));
     if is_remote {
         rig.start_sender();
@@ -54,7 +56,7 @@ fn copy_generated_tree(seed: u64) {
         // Root's new files would be unreadable for a moment to a mover that is not root.
         scope.spawn(move || {
             while is_busy && !is_unprivileged && !is_ready.load(Ordering::Relaxed) {
-                tree::change(source, &mut rng, 1, is_root);
+                tree::change(source, &mut rng, 1, while_live);
                 std::thread::sleep(Duration::from_millis(5));
             }
         });
@@ -63,7 +65,7 @@ fn copy_generated_tree(seed: u64) {
         live.unwrap()
     });
     assert_eq!(live, Ok(()), "{case}");
-    tree::change(&source, &mut rng, 40, is_root);
+    tree::change(&source, &mut rng, 40, at_rest);
     rig.hand_over(&source);
     assert_copies(&mut rig, &case);
 }

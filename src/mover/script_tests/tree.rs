@@ -41,14 +41,21 @@ pub(super) fn rewrite_in_secret(path: &Path) -> io::Result<()> {
     file.set_modified(before)
 }
 
-pub(super) fn change(root: &Path, rng: &mut Rng, count: usize, is_root: bool) {
+/// The changes that not every test can have.
+#[derive(Clone, Copy)]
+pub(super) struct Allowed {
+    pub owners: bool,
+    pub pipes: bool,
+}
+
+pub(super) fn change(root: &Path, rng: &mut Rng, count: usize, allowed: Allowed) {
     for _ in 0..count {
         // A change that does not suit the files that it picked is left out.
-        let _ = change_once(root, rng, is_root);
+        let _ = change_once(root, rng, allowed);
     }
 }
 
-fn change_once(root: &Path, rng: &mut Rng, is_root: bool) -> io::Result<()> {
+fn change_once(root: &Path, rng: &mut Rng, allowed: Allowed) -> io::Result<()> {
     let all = walk(root);
     let mut pick = |suits: fn(&fs::Metadata) -> bool| {
         let suited: Vec<&PathBuf> =
@@ -67,7 +74,7 @@ fn change_once(root: &Path, rng: &mut Rng, is_root: bool) -> io::Result<()> {
         7 => File::create_new(new)?.write_all_at(b"after a hole", 1 << 20),
         8 => symlink(["a", "../b", "/nowhere//at/all/", "."][rng.usize(..4)], new),
         9 => fs::hard_link(file?, new),
-        10 => run("mkfifo", &[], &new).map(drop),
+        10 if allowed.pipes => run("mkfifo", &[], &new).map(drop),
         11 | 12 => rewrite_in_secret(file?),
         13 if any != root => fs::rename(any, new),
         14 if any != root => fs::remove_file(any).or_else(|_| fs::remove_dir_all(any)),
@@ -77,7 +84,7 @@ fn change_once(root: &Path, rng: &mut Rng, is_root: bool) -> io::Result<()> {
             let mode = if plain == root { 0o750 } else { modes[rng.usize(..4)] };
             fs::set_permissions(plain, Permissions::from_mode(mode))
         }
-        16 if is_root => lchown(any, Some(rng.u32(..3)), Some(rng.u32(..3))),
+        16 if allowed.owners => lchown(any, Some(rng.u32(..3)), Some(rng.u32(..3))),
         17 => run("setfattr", &["-n", "user.note", "-v", &"x".repeat(rng.usize(1..60))], plain).map(drop),
         18 => run("setfacl", &["-m", ["u:7:rw", "g:8:r", "d:u:9:rx"][rng.usize(..3)]], plain).map(drop),
         19 => run("setfacl", &["-b"], plain).and(run("setfattr", &["-x", "user.note"], plain)).map(drop),
