@@ -203,7 +203,7 @@ impl Before {
             Operation::Rebind | Operation::Undelete | Operation::Reconnect => {
                 [request, capacity, template] == [one; 3]
             }
-            Operation::Rollback => ns.get("pod", "db-0")["spec"]["nodeName"] == "node-b",
+            Operation::Rollback => !is_finished || once_scheduled(ns)["spec"]["nodeName"] == "node-b",
             Operation::Apply => {
                 let is_mounted =
                     ns.try_get("pod", "db-0").is_some_and(|pod| pod["spec"].to_string().contains("wal-db-0"));
@@ -250,4 +250,12 @@ fn without_changes(set: &Value, operation: Operation) -> Value {
     }
     spec["volumeClaimTemplates"][0]["spec"]["resources"].take();
     spec
+}
+
+/// The pod, once the scheduler has tried again after an error of its own, such as a conflict on a claim.
+fn once_scheduled(ns: &Namespace) -> Value {
+    ns.wait_for("pod", "db-0", "is past the scheduler's error", |pod| {
+        !pod["spec"]["nodeName"].is_null()
+            || !pod["status"]["conditions"].to_string().contains("SchedulerError")
+    })
 }
