@@ -331,6 +331,15 @@ fn a_scaled_down_replica_that_grows_at_its_next_mount_is_a_notice() {
 }
 
 #[test]
+fn a_stage_that_a_finished_expansion_left_is_a_notice_until_it_holds_up_a_request() {
+    let finished = World::db(1).expanding("data-db-0", "10Gi", "NodeResizePending");
+    let report = status(&finished);
+    assert_eq!((report.findings[0].concern, report.has_problems()), (Concern::LeftoverResizeStatus, false));
+    let report = status(&finished.requested("data-db-0", "20Gi"));
+    assert_eq!(cures(&report), [(Concern::ExpansionWaiting, "volume resize pvc/data-db-0 20Gi".into())]);
+}
+
+#[test]
 fn a_typo_that_the_backend_accepted_is_not_spread_to_the_other_replicas() {
     let report = status(&World::db(2).requested("data-db-1", "100Gi").grown("data-db-1", "100Gi"));
     let note = &report.findings[0].note;

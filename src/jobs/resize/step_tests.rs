@@ -60,6 +60,16 @@ fn the_rest_follow_only_once_the_first_claims_capacity_has_grown() {
 }
 
 #[test]
+fn a_stage_that_a_finished_expansion_left_is_cleared_before_anything_else() {
+    let cleared = "pvc/data-db-0: cleared the status that a finished expansion had left behind";
+    let finished = World::db(1).expanding("data-db-0", "10Gi", "NodeResizePending");
+    let journal = to_20(&finished);
+    assert_eq!(forward(&finished, &journal), cleared);
+    assert_eq!(forward(&finished.clone().requested("data-db-0", "20Gi"), &journal), cleared);
+    assert_eq!(forward(&finished.grown("data-db-0", "10Gi"), &journal), "pvc/data-db-0: requested 20Gi");
+}
+
+#[test]
 fn if_the_first_claims_pod_goes_away_a_mounted_claim_takes_its_place() {
     let world = World::db(3).expanding("data-db-0", "20Gi", "NodeResizePending").without(Kind::Pod, "db-0");
     assert_eq!(forward(&world, &to_20(&World::db(3))), "pvc/data-db-1: requested 20Gi");

@@ -79,8 +79,20 @@ fn an_nfs_claim_whose_request_was_raised() {
 #[test]
 fn an_expansion_that_a_leftover_stage_holds_up() {
     let ns = running("leftover", db(1, "standard"));
-    let stage = r#"{"status":{"allocatedResourceStatuses":{"storage":"NodeResizePending"}}}"#;
-    ns.kubectl(&["patch", "pvc", "data-db-0", "--subresource=status", "--type=merge", "-p", stage]);
+    // The resizer ignores a new request only if the claim also has the size that was allocated to it.
+    let status = json!({"status": {
+        "allocatedResources": {"storage": "1Gi"},
+        "allocatedResourceStatuses": {"storage": "NodeResizePending"},
+    }});
+    ns.kubectl(&[
+        "patch",
+        "pvc",
+        "data-db-0",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        &status.to_string(),
+    ]);
     volume(&ns, "status --problems").exits(0).says("NodeResizePending");
     set_request(&ns, "data-db-0", "2Gi");
     assert!(cure(&ns, "", "expansionWaiting").contains("NodeResizePending"));
