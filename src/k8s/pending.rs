@@ -164,6 +164,10 @@ pub(crate) fn diagnose(cluster: &ClusterState, pod: &Pod) -> Option<PendingDiagn
         )
     } else if scheduler.is_empty() {
         stuck(PendingCause::Other, "has not been seen by its scheduler yet".into(), vec![])
+    } else if pod.has_scheduler_error {
+        let words =
+            format!("has no node yet, and the scheduler will try again after this error: {scheduler}");
+        stuck(PendingCause::Other, words, vec![])
     } else {
         stuck(
             PendingCause::Other,

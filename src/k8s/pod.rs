@@ -25,6 +25,8 @@ pub(crate) struct Pod {
     pub ready: bool,
     /// The scheduler's message, if the scheduler found no node for the pod.
     pub unschedulable: Option<String>,
+    /// The scheduler's last try ended in an error, such as a conflict, and it retries after a backoff.
+    pub has_scheduler_error: bool,
     pub is_gated: bool,
     pub grace_period: Duration,
     pub claims: Vec<ClaimUse>,
@@ -97,6 +99,8 @@ impl Pod {
             unschedulable: condition("PodScheduled")
                 .filter(|scheduled| scheduled["status"] == "False")
                 .map(|scheduled| scheduled.text("/message").unwrap_or_default()),
+            has_scheduler_error: condition("PodScheduled")
+                .is_some_and(|scheduled| scheduled["reason"] == "SchedulerError"),
             is_gated: !raw.items("/spec/schedulingGates").is_empty(),
             grace_period: Duration::from_secs(raw.count("/spec/terminationGracePeriodSeconds").unwrap_or(30)),
             claims: raw.items("/spec/volumes").iter().filter_map(claim_use).collect(),

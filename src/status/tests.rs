@@ -138,6 +138,19 @@ fn a_pod_is_stuck_by_its_volumes_or_by_the_schedulers_word() {
 }
 
 #[test]
+fn an_error_of_the_scheduler_is_told_apart_from_a_pod_that_does_not_fit() {
+    for (reason, words) in [("SchedulerError", "will try again"), ("Unschedulable", "rollback cannot fix")] {
+        let conditions =
+            json!([{"type": "PodScheduled", "status": "False", "reason": reason, "message": "no"}]);
+        let world =
+            pending(World::db(1), "").edit(Pod, "db-0", json!({"status": {"conditions": conditions}}));
+        let report = status(&world.with(Kind::Node, "node-a", json!({})));
+        let message = &report.findings[0].note.message;
+        assert!(message.contains(words) && message.ends_with(": no"), "{message}");
+    }
+}
+
+#[test]
 fn an_operation_is_running_while_its_lock_is_fresh_and_explains_uneven_claims() {
     let taken = |second| Some(LeaseState::Taken { holder: "h".into(), renewed: at(second), seconds: 15 });
     for (lock, ending) in [
