@@ -153,6 +153,41 @@ fn a_file_that_fails_the_last_pass_brings_the_pod_back_on_its_old_volume() {
 }
 
 #[test]
+fn a_live_pass_that_stalls_times_out_without_stopping_the_pod() {
+    let ns = running("stalled-live", db(1, "standard"));
+    let (own, pod) = (volume_of(&ns, "data-db-0"), ns.pod("db-0").uid());
+    let stall = ns.disk("data-db-0").stall();
+    killed_after(&ns, &migrating(&ns, "db 512Mi"), |request| request.is("POST", "/pods"));
+
+    let output = volume(&ns, "resume db -y --timeout=3s").exits(4).says("Timed out");
+
+    assert_on_volume(&ns, "data-db-0", &own);
+    assert_eq!(ns.pod("db-0").uid(), pod);
+    drop(stall);
+    volume(&ns, &format!("{} -y", output.suggestion("resume"))).exits(0);
+    assert_eq!(capacity(&ns, "data-db-0"), "512Mi");
+    assert_tidy(&ns);
+}
+
+#[test]
+fn a_last_pass_that_stalls_times_out_with_the_pod_back_on_its_old_volume() {
+    let ns = running("stalled-last", db(1, "standard").writing_data());
+    let (own, data) = (volume_of(&ns, "data-db-0"), ns.pod("db-0").data("/data"));
+    killed_after(&ns, &migrating(&ns, "db 512Mi"), evicts);
+    let stall = ns.disk("data-db-0").stall();
+
+    let output = volume(&ns, "resume db -y --timeout=5s").exits(4).says("Timed out");
+
+    ns.await_ready("db");
+    assert_on_volume(&ns, "data-db-0", &own);
+    ns.pod("db-0").assert_data_kept(&data);
+    drop(stall);
+    volume(&ns, &format!("{} -y", output.suggestion("resume"))).exits(0);
+    assert_eq!(capacity(&ns, "data-db-0"), "512Mi");
+    assert_tidy(&ns);
+}
+
+#[test]
 fn a_deployment_whose_last_pass_fails_gets_its_claim_back() {
     let ns = Lab::shared().namespace("web-fails");
     ns.create(claim("uploads", "standard"));
