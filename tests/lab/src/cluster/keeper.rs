@@ -18,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 /// those, and can still finish a write, so sweeping may take several tries.
 ///
 /// The loop device of a raw block volume, and the one that a kubelet stacks on it, end with no process.
+/// The same holds for what real nodes have mounted, and `rm` cannot remove a mount point.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM PIPE
 dir=$(mktemp -d "${TMPDIR:-/tmp}/kubectl-volume-lab.XXXXXX") || exit
@@ -25,6 +26,7 @@ echo "$dir"
 read -r _
 kill -s KILL -- "-$1"
 sweep() {
+  findmnt -rn -o TARGET | grep -F "$dir/" | sort -r | while read -r point; do umount -l "$point"; done
   for raw in "$dir"/*.raw "$dir"/labs/*/*.raw; do
     [ ! -e "$raw" ] || for device in $(losetup -nO NAME -j "$raw"); do
       losetup -d $(losetup -nO NAME -j "$device") "$device"
