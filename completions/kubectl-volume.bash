@@ -704,7 +704,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__rollback)
-            opts="-l -A -y -o -n -v -h --to-node --abandon --delete-unused --selector --all-namespaces --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-l -A -y -o -n -v -h --to-node --abandon --delete-unused --snapshot --selector --all-namespaces --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -715,6 +715,10 @@ _kubectl-volume() {
                     return 0
                     ;;
                 --abandon)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --snapshot)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -117,6 +117,7 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l to-node -d 'Move the pod to this node' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l abandon -d 'Give this claim a new, empty volume although the old one may hold data. The old volume is kept. Can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''

@@ -140,6 +140,7 @@ Register-ArgumentCompleter -Native -CommandName 'kubectl-volume' -ScriptBlock {
         'kubectl-volume;rollback' {
             [CompletionResult]::new('--to-node', '--to-node', [CompletionResultType]::ParameterName, 'Move the pod to this node')
             [CompletionResult]::new('--abandon', '--abandon', [CompletionResultType]::ParameterName, 'Give this claim a new, empty volume although the old one may hold data. The old volume is kept. Can be repeated')
+            [CompletionResult]::new('--snapshot', '--snapshot', [CompletionResultType]::ParameterName, 'First take a VolumeSnapshot of each claim that changes, with this class or the driver''s default')
             [CompletionResult]::new('-l', '-l', [CompletionResultType]::ParameterName, 'Choose StatefulSets and claims by label')
             [CompletionResult]::new('--selector', '--selector', [CompletionResultType]::ParameterName, 'Choose StatefulSets and claims by label')
             [CompletionResult]::new('--approve', '--approve', [CompletionResultType]::ParameterName, 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3')

@@ -31,6 +31,7 @@ pub(crate) fn check(
         let Some(input) = CheckInput::of(jobs, plan, clusters, &lookups, consents) else { continue };
         permissions::check(findings, &input);
         managers::check(findings, &input);
+        snapshots::check_resumed(findings, &input);
         let earlier = findings.blockers.len();
         storage::check(findings, &input);
         growth::check(findings, &input);

@@ -7,10 +7,33 @@ use super::lookups::Lookup;
 use crate::k8s::claim::Claim;
 use crate::k8s::meta::Meta;
 use crate::plan::Plan;
+use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
-use crate::text::note::{Note, listing};
+use crate::text::note::{Command, Note, listing};
 
 const DEFAULT_CLASS: &str = "snapshot.storage.kubernetes.io/is-default-class";
+
+/// A resumed operation keeps its goal, so it would go on without the snapshots that are now asked for.
+pub(crate) fn check_resumed(plan: &mut Plan, input: &CheckInput) {
+    let is_asked_late =
+        input.is_resumed && input.consents.snapshot_class.is_some() && input.goal.snapshots.is_none();
+    // A claim that the operation itself created was never going to be snapshotted.
+    let is_original = |name: &String| {
+        let uid = input.cluster.claims.get(name).map(|claim| &claim.meta.uid);
+        input.goal.claim(name).is_none_or(|planned| planned.uid.as_ref() == uid)
+    };
+    if is_asked_late
+        && Effect::changed_volumes(&input.effects, input.cluster, input.workload).iter().any(is_original)
+    {
+        let resume = || Command::plugin("resume").arg(input.workload);
+        let note = Note::new(
+            "The unfinished operation was started without --snapshot, and may already have changed a claim",
+        )
+        .suggest("To finish the operation without snapshots", resume())
+        .suggest("To give up instead, so that you can start again with --snapshot", resume().arg("--abort"));
+        plan.block(Reason::Unfinished, note);
+    }
+}
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     let Some(goal) = input.goal.snapshots.as_ref().filter(|_| !input.is_resumed) else { return };

@@ -131,18 +131,30 @@ pub(crate) struct ConsentArgs {
     /// Go ahead although the named GitOps tool or operator manages the workload; can be repeated
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     ignore_manager: Vec<String>,
+    #[command(flatten)]
+    snapshot_args: SnapshotArgs,
+}
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct SnapshotArgs {
     /// First take a VolumeSnapshot of each claim that changes, with this class or the driver's default
     #[arg(long, value_name = "CLASS", require_equals = true, num_args = 0..=1, default_missing_value = "")]
     snapshot: Option<String>,
 }
 
+impl SnapshotArgs {
+    pub(crate) fn consents(&self) -> Consents {
+        Consents { snapshot_class: self.snapshot.clone(), ..Consents::default() }
+    }
+}
+
 impl ConsentArgs {
     pub(crate) fn consents(&self) -> Consents {
         Consents {
-            snapshot_class: self.snapshot.clone(),
             allow_large: self.allow_large,
             allow_restart: self.allow_restart,
             ignored_managers: self.ignore_manager.iter().cloned().collect(),
+            ..self.snapshot_args.consents()
         }
     }
 }

@@ -16,27 +16,25 @@ pub(crate) fn usable(jobs: Jobs, record: &Record) -> Result<&Journal, Unreadable
     let (job, progress) = (jobs(journal.goal.job), &journal.progress);
     job.check_journal(journal)?;
     let effects = job.effects(&journal.goal);
-    let is_covered = journal.goal.active_claims().all(|claim| journal.workload.can_have_claim(&claim.name))
-        && progress.pod_stop.iter().all(|pod_stop| covers_pod_stop(&effects, &journal.goal, pod_stop))
-        && progress
-            .releasing
-            .iter()
-            .all(|it| planned_usage(&effects, &it.mark.claim) == Some(it.mark.evidence.usage))
-        && journal.goal.set_edit.iter().all(|edit| {
-            matches!(journal.goal.job, JobName::Apply | JobName::Migrate) && edit.is_well_formed()
-        })
-        && (progress.copying.is_none()
-            || progress
-                .pod_stop
-                .as_ref()
-                .is_some_and(|pod_stop| pod_stop.claims().all(|claim| journal.goal.copies(claim))))
-        && journal
-            .goal
-            .snapshots
-            .iter()
-            .flat_map(|snapshots| &snapshots.claims)
-            .all(|claim| journal.workload.can_have_claim(claim))
-        && progress.swap.iter().all(|swap| covers_swap(&effects, swap));
+    let is_covered =
+        journal.goal.active_claims().all(|claim| journal.workload.can_have_claim(&claim.name))
+            && progress.pod_stop.iter().all(|pod_stop| covers_pod_stop(&effects, &journal.goal, pod_stop))
+            && progress
+                .releasing
+                .iter()
+                .all(|it| planned_usage(&effects, &it.mark.claim) == Some(it.mark.evidence.usage))
+            && journal.goal.set_edit.iter().all(|edit| {
+                matches!(journal.goal.job, JobName::Apply | JobName::Migrate) && edit.is_well_formed()
+            })
+            && (progress.copying.is_none()
+                || progress
+                    .pod_stop
+                    .as_ref()
+                    .is_some_and(|pod_stop| pod_stop.claims().all(|claim| journal.goal.copies(claim))))
+            && journal.goal.snapshots.iter().flat_map(|snapshots| &snapshots.claims).all(|claim| {
+                journal.workload.can_have_claim(claim) || planned_usage(&effects, claim).is_some()
+            })
+            && progress.swap.iter().all(|swap| covers_swap(&effects, swap));
     is_covered.then_some(journal).ok_or(Unreadable::Misplaced)
 }
 

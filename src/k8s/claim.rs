@@ -165,14 +165,12 @@ impl Claim {
         self.meta.has_finalizer(SNAPSHOT_PROTECTION)
     }
 
-    /// Returns a message if the claim has a finalizer other than `kubernetes.io/pvc-protection`.
+    /// Returns a message if the claim has a finalizer other than `kubernetes.io/pvc-protection`. A snapshot's
+    /// finalizer does not count while the claim is not deleted, because a run can wait for the snapshot.
     pub(crate) fn foreign_finalizer(&self) -> Option<String> {
-        self.finalizer_besides(&[PROTECTION])
-    }
-
-    fn finalizer_besides(&self, passing: &[&str]) -> Option<String> {
-        let finalizer =
-            self.meta.finalizers.iter().find(|finalizer| !passing.contains(&finalizer.as_str()))?;
+        let passes =
+            |name: &str| name == PROTECTION || (name == SNAPSHOT_PROTECTION && !self.meta.terminating);
+        let finalizer = self.meta.finalizers.iter().find(|name| !passes(name))?;
         Some(format!(
             "pvc/{} has the finalizer {finalizer}, which would keep it from being re-created",
             self.name()
@@ -184,7 +182,7 @@ impl Claim {
         let name = self.name();
         if self.meta.terminating {
             Some(format!("pvc/{name} is being deleted"))
-        } else if let Some(why) = self.finalizer_besides(&[PROTECTION, SNAPSHOT_PROTECTION]) {
+        } else if let Some(why) = self.foreign_finalizer() {
             Some(why)
         } else {
             let pod = self.meta.owners.iter().find(|owner| owner.kind == "Pod")?;

@@ -6,7 +6,7 @@
 //! The replica may have written to the other volume, so that volume is kept too.
 
 use super::hold::{READINESS_LAG, live, stop};
-use super::park;
+use super::{park, snapshot};
 use crate::journal::Journal;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::k8s::claim::Claim;
@@ -31,8 +31,10 @@ pub(crate) fn remove(cluster: &ClusterState, journal: &Journal, pod_stop: &PodSt
         );
         return Next::fail(&why).after(READINESS_LAG, why, format!("the new pvc/{name} to be Bound"));
     };
-    if let Some(why) = rival.foreign_finalizer() {
-        return Next::fail(why);
+    if let Some(next) =
+        rival.foreign_finalizer().map(Next::fail).or_else(|| snapshot::await_deletable([rival]))
+    {
+        return next;
     }
     if let Some(next) = adopt_user(cluster, journal, pod_stop, rival) {
         return next;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::snapshot;
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
@@ -47,15 +48,17 @@ pub(crate) fn begin(
             return wait;
         }
     }
-    let pod_stop = build(pod);
+    open(cluster, build(pod))
+}
+
+/// Opens a pod stop, as soon as its claims could be deleted.
+pub(crate) fn open(cluster: &ClusterState, pod_stop: PodStop) -> Next {
     await_snapshots(cluster, &pod_stop).unwrap_or_else(|| Next::step(Step::BeginPodStop(Box::new(pod_stop))))
 }
 
 /// Waits while a snapshot would keep a claim from being deleted, so that the pod is not down meanwhile.
 pub(crate) fn await_snapshots(cluster: &ClusterState, pod_stop: &PodStop) -> Option<Next> {
-    let mut claims = pod_stop.rebinds.iter().filter_map(|rebind| cluster.claims.get(&rebind.claim));
-    let claim = claims.find(|claim| claim.is_being_snapshotted() && !claim.meta.terminating)?;
-    Some(Next::Wait(format!("a VolumeSnapshot of pvc/{} to become ready, or to be deleted", claim.name())))
+    snapshot::await_deletable(pod_stop.rebinds.iter().filter_map(|rebind| cluster.claims.get(&rebind.claim)))
 }
 
 /// Waits while a filesystem of the pod is growing, so that it is never unmounted during the expansion.

@@ -65,7 +65,7 @@ pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal
     let rebinds = together.map(|(claim, volume)| rebind_of(cluster, claim, volume)).collect();
     Some(match pod {
         Some(_) => hold::begin(cluster, journal, first, |pod| PodStop { pod, rebinds, grows: Vec::new() }),
-        None => Next::step(Step::BeginPodStop(Box::new(PodStop { pod: None, rebinds, grows: Vec::new() }))),
+        None => hold::open(cluster, PodStop { pod: None, rebinds, grows: Vec::new() }),
     })
 }
 

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{rebind, rescue};
+use super::{rebind, rescue, snapshot};
 use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
@@ -136,8 +136,11 @@ fn advance(input: &ReleaseInput, parts: &[&ReleaseView]) -> Next {
             patch: patches::annotation(marks::OPERATION, Some(id)),
         });
     let refusal = pairs.iter().find_map(|(release, claim, volume)| refusal(input, release, claim, volume));
-    if let Some(next) =
-        refusal.map(Next::fail).or_else(|| Next::all(unparked)).or_else(|| Next::all(unmarked))
+    if let Some(next) = refusal
+        .map(Next::fail)
+        .or_else(|| snapshot::await_deletable(pairs.iter().map(|(_, claim, _)| *claim)))
+        .or_else(|| Next::all(unparked))
+        .or_else(|| Next::all(unmarked))
     {
         return next;
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::journal::Journal;
+use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
@@ -70,6 +71,13 @@ pub(crate) fn next_step(cluster: &ClusterState, journal: &Journal, direction: Di
     Next::all(open.iter().filter(|(_, snapshot, _)| snapshot.is_none()).map(create)).or(failure).or(wait)
 }
 
+/// Waits while anyone's snapshot would keep one of these claims from being deleted. The snapshot controller
+/// removes its finalizer a moment after the snapshot is ready, so this holds for a run's own snapshots too.
+pub(crate) fn await_deletable<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Option<Next> {
+    let claim = claims.into_iter().find(|claim| claim.is_being_snapshotted() && !claim.meta.terminating)?;
+    Some(Next::Wait(format!("a VolumeSnapshot of pvc/{} to become ready, or to be deleted", claim.name())))
+}
+
 /// Names the snapshots, and says how to restore and to delete them.
 pub(crate) fn report(outcome: &mut Outcome, cluster: &ClusterState, journal: &Journal) {
     let claims = journal.goal.snapshots.iter().flat_map(|goal| &goal.claims);
@@ -85,7 +93,7 @@ pub(crate) fn report(outcome: &mut Outcome, cluster: &ClusterState, journal: &Jo
          {{apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: {first}}}"
     ));
     outcome.advice.push(note.suggest(
-        "To delete these old volumes and their data for ever, once your application works",
+        "To delete the snapshots, once your application works",
         Command::kubectl("delete").arg("volumesnapshots").arg(format!(
             "--selector={}={}",
             marks::SNAPSHOT,

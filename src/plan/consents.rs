@@ -20,17 +20,22 @@ impl Consents {
     pub(crate) fn repeat_in(&self, note: &mut Note) {
         for words in note.suggestions.iter_mut().map(|suggestion| &mut suggestion.command.words) {
             let is = |subcommand: &str| words.iter().take(2).eq(["volume", subcommand]);
-            if !["resize", "recover", "apply", "migrate"].into_iter().any(is) {
-                continue;
-            }
             let switches = [(self.allow_large, "--allow-large"), (self.allow_restart, "--allow-restart")];
             let switches = switches.into_iter().filter(|(given, _)| *given).map(|(_, flag)| flag.to_owned());
             let snapshot = self.snapshot_class.iter().map(|class| {
                 if class.is_empty() { "--snapshot".into() } else { format!("--snapshot={class}") }
             });
-            for flag in
-                switches.chain(snapshot).chain(self.ignored_managers.iter().map(|name| ignore_flag(name)))
-            {
+            let flags: Vec<String> = if ["resize", "recover", "apply", "migrate"].into_iter().any(is) {
+                switches
+                    .chain(snapshot)
+                    .chain(self.ignored_managers.iter().map(|name| ignore_flag(name)))
+                    .collect()
+            } else if is("rollback") {
+                snapshot.collect()
+            } else {
+                continue;
+            };
+            for flag in flags {
                 if !words.contains(&flag) {
                     words.push(flag);
                 }

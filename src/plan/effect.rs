@@ -81,10 +81,14 @@ pub(crate) enum Effect {
 }
 
 impl Effect {
+    pub(crate) fn of_snapshots(goal: &Goal) -> Vec<Self> {
+        let claims = goal.snapshots.iter().flat_map(|snapshots| &snapshots.claims);
+        claims.map(|claim| Self::Snapshot { claim: claim.clone() }).collect()
+    }
+
     /// Returns the effects of bringing a goal's claims and templates to their sizes.
     pub(crate) fn of_sizes(goal: &Goal) -> Vec<Self> {
-        let snapshots = goal.snapshots.iter().flat_map(|snapshots| &snapshots.claims);
-        let mut effects: Vec<_> = snapshots.map(|claim| Self::Snapshot { claim: claim.clone() }).collect();
+        let mut effects = Self::of_snapshots(goal);
         for ClaimGoal { name, change, action, volume, .. } in goal.active_claims() {
             let stop = |is_certain| Self::StopPod { claim: name.clone(), is_certain };
             effects.extend(
@@ -137,7 +141,8 @@ impl Effect {
             Self::SetRequest { claim, .. }
             | Self::ReplaceClaim { claim }
             | Self::ReconnectClaim { claim, .. }
-            | Self::CopyClaim { claim } => vec![claim.clone()],
+            | Self::CopyClaim { claim }
+            | Self::ParkVolume { claim, was_bound: true, .. } => vec![claim.clone()],
             Self::EditClaims { template, edit } if edit.attributes_class.is_some() => members
                 .iter()
                 .filter(|member| member.template.name == *template)

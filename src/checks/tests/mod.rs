@@ -273,11 +273,12 @@ fn consents_are_repeated_once_and_only_where_they_are_flags() {
         allow_large: true,
         allow_restart: true,
         ignored_managers: ["flux".into()].into(),
-        snapshot_class: None,
+        snapshot_class: Some("fast".into()),
     };
     let commands = [
         Command::plugin("resize").arg("--allow-large"),
         Command::plugin("recover"),
+        Command::plugin("rollback"),
         Command::plugin("resume"),
         Command::kubectl("patch"),
     ];
@@ -286,8 +287,9 @@ fn consents_are_repeated_once_and_only_where_they_are_flags() {
     let lines: Vec<_> =
         note.suggestions.iter().map(|suggestion| suggestion.command.words.join(" ")).collect();
     let expected = [
-        "volume resize --allow-large --allow-restart --ignore-manager=flux",
-        "volume recover --allow-large --allow-restart --ignore-manager=flux",
+        "volume resize --allow-large --allow-restart --snapshot=fast --ignore-manager=flux",
+        "volume recover --allow-large --allow-restart --snapshot=fast --ignore-manager=flux",
+        "volume rollback --snapshot=fast",
         "volume resume",
         "patch",
     ];

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::planner::RollbackRequest;
 use super::request::RollbackWorkloads;
 use super::stored::RollbackOptions;
-use crate::command::args::{SelectorArgs, WriteArgs};
+use crate::command::args::{SelectorArgs, SnapshotArgs, WriteArgs};
 use crate::command::exit::Failure;
 use crate::command::select::{SelectedWorkloads, Selection};
 use crate::command::session::{Proposal, Session};
@@ -48,13 +48,15 @@ pub(crate) struct RollbackArgs {
     #[arg(long)]
     delete_unused: bool,
     #[command(flatten)]
+    snapshot_args: SnapshotArgs,
+    #[command(flatten)]
     selector_args: SelectorArgs,
     #[command(flatten)]
     pub write_args: WriteArgs,
 }
 
 impl RollbackArgs {
-    pub(crate) fn request(&self) -> Result<(Selection, RollbackOptions), UsageError> {
+    pub(crate) fn request(&self) -> Result<(Selection, RollbackOptions, Consents), UsageError> {
         if !self.abandon.is_empty() && self.selector_args.all_namespaces {
             return Err(UsageError(
                 "--abandon names a claim in one namespace, so it does not go with -A".into(),
@@ -64,13 +66,14 @@ impl RollbackArgs {
             self.abandon.iter().map(|claim| claim.strip_prefix("pvc/").unwrap_or(claim).to_owned()).collect();
         let options =
             RollbackOptions { to_node: self.to_node.clone(), abandon, delete_unused: self.delete_unused };
-        Ok((Selection::new(words::targets(&self.words)?, &self.selector_args)?, options))
+        let selection = Selection::new(words::targets(&self.words)?, &self.selector_args)?;
+        Ok((selection, options, self.snapshot_args.consents()))
     }
 }
 
 pub(crate) async fn propose(
     session: &Session,
-    (selection, options): (Selection, RollbackOptions),
+    (selection, options, consents): (Selection, RollbackOptions, Consents),
 ) -> Result<Proposal, Failure> {
     let (mut requests, by_name) = (Vec::new(), selection.is_by_name());
     for found in
@@ -89,7 +92,7 @@ pub(crate) async fn propose(
         requests
             .push((found.inventory, RollbackWorkloads::new(workloads.into_iter().map(request).collect())));
     }
-    session.prepare(&mut requests, &Consents::default()).await
+    session.prepare(&mut requests, &consents).await
 }
 
 /// Returns the pods that use the selected claims, by workload.

@@ -29,7 +29,7 @@ impl Job for Rollback {
     }
 
     fn effects(&self, goal: &Goal) -> Vec<Effect> {
-        let (rollback, mut effects) = (RollbackGoal::of(goal), Vec::new());
+        let (rollback, mut effects) = (RollbackGoal::of(goal), Effect::of_snapshots(goal));
         for pod in &rollback.pods {
             effects.push(Effect::MovePod {
                 pod: pod.pod.clone(),
@@ -65,7 +65,7 @@ impl Job for Rollback {
             };
             workload.can_have_pod(&pod.pod) && pod.releases().all(may_release)
         };
-        let is_sound = Effect::of_sizes(goal).is_empty()
+        let is_sound = Effect::of_sizes(goal) == Effect::of_snapshots(goal)
             && !goal.allow_restart
             && !rollback.pods.is_empty()
             && rollback.pods.iter().all(is_plausible)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::support::*;
 
 /// A pod template that prefers node-a and mounts these claims.
-fn preferring_a(claims: &[&str]) -> Value {
+pub fn preferring_a(claims: &[&str]) -> Value {
     let mut template = mounting(claims);
     template["spec"]["affinity"] = lopsided_db().manifest()["spec"]["template"]["spec"]["affinity"].take();
     template

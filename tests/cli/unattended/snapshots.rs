@@ -1,13 +1,52 @@
 //! `--snapshot`, and the snapshots of others.
 
-use lab::{Driver, Lab, Namespace, Verdict};
-use serde_json::json;
+use lab::{Driver, Lab, Namespace, Request, Verdict, eventually};
+use serde_json::{Value, json};
 
+use crate::rollback::preferring_a;
 use crate::support::*;
 
 fn with_snapshots(hint: &str, replicas: u32) -> Namespace {
     Lab::shared().install_snapshots();
     running(hint, db(replicas, "cloud"))
+}
+
+/// Starts someone else's snapshot, which keeps the claim from being deleted for some seconds.
+fn start_nightly_snapshot(ns: &Namespace, claim: &str) {
+    let spec =
+        json!({"volumeSnapshotClassName": "cloud-slow", "source": {"persistentVolumeClaimName": claim}});
+    ns.create(json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot", "metadata": {"name": "nightly"}, "spec": spec}));
+    ns.wait_for("pvc", claim, "is protected", |claim| {
+        claim["metadata"]["finalizers"].to_string().contains("as-source")
+    });
+}
+
+fn is_nightly_ready(ns: &Namespace) -> bool {
+    ns.get("volumesnapshot", "nightly")["status"]["readyToUse"] == true
+}
+
+/// Runs the command, and refuses to delete a claim while the nightly snapshot is in progress.
+fn after_nightly(ns: &Namespace, line: &str) -> Output {
+    let place = ns.clone();
+    let judge = move |request: &Request, _: &Process| {
+        if deletes_claim(request) && !is_nightly_ready(&place) {
+            Verdict::refuse(403, "too early")
+        } else {
+            Verdict::Forward
+        }
+    };
+    disturbed(ns, line, judge).0
+}
+
+/// Returns a namespace whose pod `app` has the claim `data` in a zone that has no room for `wal`.
+fn with_stuck_pod(hint: &str) -> (Namespace, Value) {
+    Lab::two_zones().install_snapshots();
+    let ns = Lab::two_zones().namespace(hint);
+    ns.create(claim("data", "cloud"));
+    ns.create(claim("wal", "cloud-scarce"));
+    ns.create(bare_pod("app", preferring_a(&["data", "wal"])));
+    let original = await_stuck(&ns, "data", "wal");
+    (ns, original)
 }
 
 #[test]
@@ -25,7 +64,11 @@ fn every_snapshot_is_ready_before_a_claim_is_touched_and_is_kept() {
         }
     });
 
-    let output = output.exits(0).says("volumesnapshot/data-db-1-before-").says("dataSource");
+    let output = output
+        .exits(0)
+        .says("volumesnapshot/data-db-1-before-")
+        .says("dataSource")
+        .says("To delete the snapshots");
     assert_resized(&ns, "db", "2Gi");
     let delete = output.stderr.lines().find_map(|line| line.strip_prefix("    kubectl ")).unwrap();
     ns.kubectl(&Vec::from_iter(delete.split(' ')));
@@ -50,18 +93,62 @@ fn a_snapshot_that_cannot_be_taken_leaves_the_claim_unchanged() {
 fn another_snapshot_in_progress_is_waited_for_before_the_pod_stops() {
     let ns = with_snapshots("snapshot-busy", 1);
     fail_expansion(&ns, "data-db-0", "1000Gi");
-    let spec = json!({"volumeSnapshotClassName": "cloud-slow", "source": {"persistentVolumeClaimName": "data-db-0"}});
-    ns.create(json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot", "metadata": {"name": "nightly"}, "spec": spec}));
-    ns.wait_for("pvc", "data-db-0", "is protected", |claim| {
-        claim["metadata"]["finalizers"].to_string().contains("as-source")
-    });
+    start_nightly_snapshot(&ns, "data-db-0");
     let place = ns.clone();
 
     let (output, _) = disturbed(&ns, "recover db --to current --allow-restart -y", move |request, _| {
-        let is_early =
-            evicts(request) && place.get("volumesnapshot", "nightly")["status"]["readyToUse"] != true;
-        if is_early { Verdict::refuse(403, "too early") } else { Verdict::Forward }
+        if evicts(request) && !is_nightly_ready(&place) {
+            Verdict::refuse(403, "too early")
+        } else {
+            Verdict::Forward
+        }
     });
 
     output.exits(0);
+}
+
+#[test]
+fn another_snapshot_in_progress_is_waited_for_before_a_claim_leaves_its_volume() {
+    let ns = with_snapshots("snapshot-reconnect", 1);
+    let lost = lose_volume(&ns);
+    scale(&ns, "db", 0);
+    eventually("the pod is gone", || ns.try_get("pod", "db-0").is_none());
+    let (stuck, original) = with_stuck_pod("snapshot-rollback-busy");
+    start_nightly_snapshot(&ns, "data-db-0");
+    start_nightly_snapshot(&stuck, "data");
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| after_nightly(&stuck, "rollback pod/app -y").exits(0));
+        after_nightly(&ns, &format!("recover pvc/data-db-0 --volume {} -y", name(&lost))).exits(0);
+    });
+
+    assert_eq!(name(&volume_of(&ns, "data-db-0")), name(&lost));
+    assert_parked(&stuck, &original);
+}
+
+#[test]
+fn a_rollback_takes_a_snapshot_of_the_volume_that_it_gives_up_even_if_it_is_killed() {
+    let (ns, original) = with_stuck_pod("snapshot-rollback");
+    let line = "rollback pod/app --snapshot -y";
+
+    killed_after(&ns, line, |request| request.method == "POST" && request.path.contains("/volumesnapshots"));
+    assert_eq!(uid(&volume_of(&ns, "data")), uid(&original));
+    volume(&ns, line).exits(0).says("volumesnapshot/data-before-");
+
+    let [snapshot] = &ns.list("volumesnapshots")[..] else { panic!("there is not exactly one snapshot") };
+    let content = ns.get("volumesnapshotcontent", text(snapshot, "/status/boundVolumeSnapshotContentName"));
+    assert_eq!(content["spec"]["source"]["volumeHandle"], original["spec"]["csi"]["volumeHandle"]);
+    assert_parked(&ns, &original);
+    ns.pod("app").await_ready();
+}
+
+#[test]
+fn an_operation_that_began_without_snapshots_does_not_go_on_as_if_it_had_them() {
+    let ns = with_snapshots("snapshot-late", 1);
+    killed_after(&ns, "resize db 2Gi -y", deletes_set);
+
+    let refusal = volume(&ns, "resize db 2Gi --snapshot -y").exits(3).says("started without --snapshot");
+
+    volume(&ns, &format!("{} -y", refusal.suggestion("resume"))).exits(0);
+    assert_resized(&ns, "db", "2Gi");
 }
