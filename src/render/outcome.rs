@@ -54,7 +54,7 @@ pub(crate) fn write_result(page: &mut Page, outcome: &Outcome) {
 }
 
 pub(crate) fn write_trouble(page: &mut Page, outcome: &Outcome, place: &KubeContext) {
-    if let Some(first) = outcome.parked.first() {
+    if !outcome.parked.is_empty() {
         // A volume that may hold data is pruned only by name.
         let named = if outcome.parked.iter().any(|parked| parked.usage == Usage::MayHoldData) {
             &outcome.parked[..]
@@ -67,7 +67,8 @@ pub(crate) fn write_trouble(page: &mut Page, outcome: &Outcome, place: &KubeCont
                     "To delete these old volumes and their data for ever, once your application works",
                     Command::plugin("prune").args(named.iter().map(|parked| &parked.volume)),
                 );
-        note.suggestions.insert(0, first.parked_by.way_back(&first.volume, &first.claim));
+        let ways_back = outcome.parked.iter().map(|it| it.parked_by.way_back(&it.volume, &it.claim));
+        note.suggestions.splice(..0, ways_back);
         page.note(Tone::Plain, "Parked", &note, place, &outcome.workload.namespace);
     }
     for advice in &outcome.advice {

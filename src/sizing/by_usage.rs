@@ -59,7 +59,10 @@ impl GrowthRule {
             format!("pvc/{} is {percent}% full", claim.name()),
         );
         match (to > claim.capacity, self.max) {
-            (true, _) => UsageVerdict::To(to.max(floor), why),
+            (true, Some(max)) if max < floor => UsageVerdict::AtMax(format!(
+                "{why}, but its template's size of {floor} is above the maximum of {max}"
+            )),
+            (true, _) => UsageVerdict::To(to, why),
             (false, Some(max)) if max <= claim.capacity => {
                 UsageVerdict::AtMax(format!("{why}, and has reached the maximum of {max}"))
             }
@@ -135,6 +138,18 @@ mod tests {
         assert_eq!(size(judge(&World::db(2), 80, 10, "04:00:00")), Some(Size::gi(15)));
         assert_eq!(size(judge(&grown("15Gi"), 80, 15, "04:00:00")), Some(Size::gi(20)));
         assert!(matches!(judge(&grown("20Gi"), 80, 20, "04:00:00"), UsageVerdict::AtMax(_)));
+    }
+
+    #[test]
+    fn a_template_above_the_maximum_takes_no_claim_beyond_it() {
+        let rule = GrowthRule { at: 80, by: SizeSpec::MorePercent(50), max: Some(Size::gi(20)) };
+        let cluster = World::db(1).cluster();
+        let space = Space { percent: 99, capacity_bytes: Size::gi(10).bytes(), ..Space::default() };
+        let usages = [(("shop".into(), "data-db-0".into()), space)].into();
+        let judge =
+            |template| rule.judge(&cluster, &Vec::from_iter(cluster.claims.values()), template, &usages);
+        assert_eq!(size(judge(Size::gi(20))), Some(Size::gi(20)));
+        assert!(matches!(judge(Size::gi(30)), UsageVerdict::AtMax(_)));
     }
 
     #[test]

@@ -107,7 +107,7 @@ pub(crate) fn parked(
         mark.parked_by.noun(),
         mark.claim
     ))
-    .suggest("To delete the volume", Command::plugin("prune").arg(&volume.meta.name));
+    .suggest("To delete the volume and its data for ever", Command::plugin("prune").arg(&volume.meta.name));
     note.suggestions.push(mark.parked_by.way_back(&volume.meta.name, &mark.claim));
     Some(Finding {
         concern: Concern::ParkedVolume,

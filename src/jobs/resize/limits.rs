@@ -7,7 +7,7 @@ use crate::command::args::PrometheusArgs;
 use crate::command::exit::{Exit, Failure};
 use crate::command::session::Session;
 use crate::journal::goal::JobName;
-use crate::journal::size_request::Sizes;
+use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
@@ -110,11 +110,11 @@ impl LimitArgs {
         for Group { template, claims, step } in groups(inventory, request) {
             let floor = template.map_or(Size::ZERO, |template| template.size);
             let Some(at) = self.if_used else {
-                let now = template.map_or_else(
-                    || claims.iter().map(|claim| claim.request).max().unwrap_or_default(),
-                    |template| template.size,
-                );
-                sizes.insert(template, step.resolve(now).min(self.max.unwrap_or(now).max(now)));
+                let now = match template.filter(|_| request.size_request.scope == Scope::WholeSet) {
+                    Some(template) => template.size,
+                    None => claims.iter().map(|claim| claim.request).max().unwrap_or_default(),
+                };
+                sizes.extend(self.within_max(plan, now, step.resolve(now)).map(|size| (template, size)));
                 continue;
             };
             let is_unknown = |claim: &&&Claim| {
@@ -148,6 +148,19 @@ impl LimitArgs {
                     .collect(),
             ),
         })
+    }
+
+    /// Returns `None` if the present size is beyond `--max` already.
+    fn within_max(&self, plan: &mut Plan, now: Size, wanted: Size) -> Option<Size> {
+        let Some(max) = self.max.filter(|max| *max < wanted) else { return Some(wanted) };
+        if max < now {
+            let why =
+                format!("The size is {now} already, which is above --max={max}. To grow more, raise --max");
+            plan.warnings.push(Note::new(why));
+            return None;
+        }
+        plan.findings.push(format!("--max limits the size to {max}, instead of {wanted}."));
+        Some(max)
     }
 }
 

@@ -43,8 +43,19 @@ fn a_full_set_grows_once_for_the_same_figures() {
 
     drop(prometheus);
     volume(&ns, &line).exits(1).says("cannot be read");
-    volume(&ns, "resize db +100% --max 3Gi -y").exits(0);
+}
+
+#[test]
+fn the_plan_says_what_the_maximum_did_to_the_size() {
+    let ns = running("max", db(1, "standard"));
+    volume(&ns, "resize db +300% --max 3Gi -y").exits(0).says("--max limits the size to 3Gi, instead of 4Gi");
+    volume(&ns, "resize db +100% --max 2Gi -y").exits(0).says("3Gi already, which is above --max=2Gi");
     assert_resized(&ns, "db", "3Gi");
+
+    // A claim that is named grows from its own size, not from its template's.
+    volume(&ns, "resize pvc/data-db-0 4Gi -y").exits(0);
+    volume(&ns, "resize pvc/data-db-0 +1Gi --max 9Gi -y").exits(0);
+    assert_eq!(capacity(&ns, "data-db-0"), "5Gi");
 }
 
 #[test]

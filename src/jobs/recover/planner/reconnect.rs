@@ -99,10 +99,11 @@ pub(crate) fn plan(
         |(name, _): &(String, String)| cluster.claims.get(name).is_some_and(|claim| claim.meta.terminating);
     match (stopped.is_empty(), request.allow_restart) {
         (true, _) => plan.facts.push("No pod restarts.".into()),
-        (false, true) => plan.facts.push(format!(
-            "This stops {}, one pod at a time, until the claims are bound again.",
-            listing(stopped)
-        )),
+        (false, true) => {
+            let in_turn = if stopped.len() > 1 { ", one pod at a time," } else { "" };
+            plan.facts
+                .push(format!("This stops {}{in_turn} until the claims are bound again.", listing(stopped)))
+        }
         (false, false) if wanted.iter().any(is_urgent) => {
             plan.title = "retain the volumes of deleted claims".into();
             plan.rows
@@ -141,7 +142,7 @@ fn explain(name: &str, claim: Option<&Claim>, volume: &Volume) -> String {
             let parked = own.filter(|own| *own != pv && claim.is_some_and(|claim| claim.bound));
             let parked = parked
                 .map(|own| {
-                    format!(" pvc/{name} now has pv/{own}, which is parked with whatever was written to it.")
+                    format!(" pvc/{name} now has pv/{own}, which will be parked: kept, with its data.")
                 })
                 .unwrap_or_default();
             format!("pv/{pv} ({}) was the volume of pvc/{last}.{parked}", volume.size)
