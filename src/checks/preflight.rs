@@ -48,6 +48,8 @@ pub(crate) fn check(
     }
     quota::check(&mut starting);
     capacity::check(&mut starting);
+    let new = starting.iter_mut().filter(|(_, input)| !input.is_resumed);
+    new.for_each(|(findings, input)| reconnect::warn_if_blocked(findings, input));
     // Midway through an operation, a pod or a claim may be down. The run restores that pod or claim before
     // it reaches any of these blockers, so the blockers become warnings.
     for (index, earlier) in midway {

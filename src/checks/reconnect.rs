@@ -1,17 +1,19 @@
-//! Whether a claim's pod could still run on the volume that the claim is to be bound to.
+//! Checks a plan that binds claims to volumes: whether their pods could still run, and what a refusal leaves at risk.
 
 use std::collections::BTreeMap;
 
 use super::input::CheckInput;
 use super::lookups::Lookup;
+use crate::journal::goal::Goal;
+use crate::k8s::deleted_claim::retain_command;
 use crate::k8s::fit;
 use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
 use crate::k8s::pod::Pod;
-use crate::k8s::storage::Volume;
-use crate::plan::Plan;
+use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
+use crate::plan::{Blocker, Plan};
 use crate::text::note::{Note, listing};
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
@@ -20,19 +22,64 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         let Effect::ReconnectClaim { claim, volume } = effect else { continue };
         // A volume that the claim names already is no new constraint.
         let is_new = cluster.claims.get(claim).is_none_or(|claim| claim.volume.as_ref() != Some(volume));
-        let Some(pod) = cluster.users(claim).find(|pod| is_new && !pod.ended) else { continue };
+        if !is_new {
+            continue;
+        }
+        let Some(pod) = cluster.users(claim).find(|pod| !pod.ended) else {
+            plan.not_checked.push(format!(
+                "whether a later pod could run beside pv/{volume} (no pod uses pvc/{claim} now)"
+            ));
+            continue;
+        };
         match objections(input, pod, claim, volume) {
             Some(why) if why.is_empty() => {}
-            Some(why) => plan.block(
-                Reason::NoNodeFits,
-                Note::new(format!("pv/{volume} does not fit pod/{}: {why}", pod.name())),
-            ),
+            Some(why) => {
+                let together = if pod.claims.len() > 1 {
+                    ". If the pod's other claims must go back too, scale its workload to 0, put each claim \
+                     back, and scale up again"
+                } else {
+                    ""
+                };
+                let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}{together}", pod.name()));
+                plan.block(Reason::NoNodeFits, note)
+            }
             None => plan.not_checked.push(format!(
                 "whether pod/{} could run beside pv/{volume} (you may not read nodes)",
                 pod.name()
             )),
         }
     }
+}
+
+/// A blocked plan does not retain the volume of a Terminating claim, and other blockers can invite the user to
+/// stop its pod. So this warning comes before all of them.
+pub(crate) fn warn_if_blocked(plan: &mut Plan, input: &CheckInput) {
+    let (cluster, reason) = (input.cluster, Reason::CannotStopPod);
+    let is_at_risk = |(claim, volume): &(&str, &str)| {
+        cluster
+            .claims
+            .get(*claim)
+            .is_some_and(|it| it.meta.terminating && it.volume.as_deref() == Some(volume))
+            && cluster.volumes.get(*volume).is_some_and(|volume| volume.policy != ReclaimPolicy::Retain)
+    };
+    let volumes: Vec<_> = input.goal.reconnects().filter(is_at_risk).map(|(_, volume)| volume).collect();
+    if volumes.is_empty() || plan.blockers.is_empty() {
+        return;
+    }
+    let note = Note::new(format!(
+        "Do not stop any pod yet. The data on {} is erased when its claim disappears, because the reclaim \
+         policy is not Retain",
+        listing(volumes.iter().map(|volume| format!("pv/{volume}")))
+    ));
+    let is_only_the_stop = input.goal.allow_restart && plan.blockers.iter().all(|it| it.reason == reason);
+    let commands = match is_only_the_stop {
+        true => vec![input.command_for(&Goal { allow_restart: false, ..input.goal.clone() })],
+        false => volumes.into_iter().map(retain_command).collect(),
+    };
+    let note = commands
+        .into_iter()
+        .fold(note, |note, it| note.suggest("To keep the data safe now, with no restart", it));
+    plan.blockers.insert(0, Blocker { reason, note });
 }
 
 /// Returns `None` if something could not be read, and no words if some node would do.

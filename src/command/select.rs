@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::args::SelectorArgs;
 use super::exit::{Exit, Failure};
 use crate::client::api::Api;
+use crate::client::error::{ApiError, ErrorKind};
 use crate::client::options::Filter;
 use crate::client::{inventory, journals};
 use crate::journal::Journal;
@@ -60,6 +61,9 @@ impl Selection {
             false if self.selector_args.all_namespaces => self.search(api, sweep).await?,
             false => self.search(&api.within(namespace), sweep).await?,
         };
+        if by_namespace.is_empty() && !self.selector_args.all_namespaces {
+            require_namespace(api, namespace).await?;
+        }
         let look = async |(namespace, targets): (String, Vec<Target>)| {
             let api = api.within(&namespace);
             let inventory = inventory::read(&api).await?;
@@ -118,6 +122,10 @@ impl Selection {
                     .iter()
                     .map(|used| used.claim.clone())
                     .collect(),
+                // A claim outside a set is its own workload, whether the claim or its journal was found.
+                _ if workload.target.kind == Kind::PersistentVolumeClaim => {
+                    vec![workload.target.name.clone()]
+                }
                 _ => {
                     workloads.insert(workload, Scope::WholeSet);
                     continue;
@@ -136,6 +144,16 @@ impl Selection {
     }
 }
 
+/// Fails if the namespace is known not to exist, so that a mistyped name does not pass as "nothing to do".
+pub(crate) async fn require_namespace(api: &Api, namespace: &str) -> Result<(), Failure> {
+    match api.within(namespace).get(Kind::Namespace, namespace).await {
+        Err(ApiError { kind: ErrorKind::NamespaceDeleted, .. }) => {
+            Err(Failure::new(Exit::Failed, format!("there is no namespace {namespace}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Returns whether the selector may match. Only `key=value` terms are tested; other terms count as a match.
 fn may_select(selector: &str, labels: &Labels) -> bool {
     let mut terms =
@@ -148,7 +166,7 @@ fn may_select(selector: &str, labels: &Labels) -> bool {
 fn not_found(inventory: &Inventory, target: &Target) -> Failure {
     let cluster = &inventory.cluster;
     if target.kind == Kind::Pod && cluster.pods.contains_key(&target.name) {
-        return Failure::new(Exit::Failed, format!("{target} uses no claim that exists"));
+        return without_claims(target);
     }
     let sets = cluster.sets.keys().map(Target::set);
     let claims = cluster.claims.keys().map(Target::claim);
@@ -165,6 +183,14 @@ fn not_found(inventory: &Inventory, target: &Target) -> Failure {
         format!("; did you mean {}?", listing(near).replace(" and ", " or "))
     };
     Failure::new(Exit::Failed, format!("there is no {target} in namespace {}{hint}", cluster.namespace))
+}
+
+fn without_claims(target: &Target) -> Failure {
+    let message = format!(
+        "{target} uses no claim that exists. If a claim is missing, kubectl volume status --problems says \
+         why, and names its earlier volume"
+    );
+    Failure::new(Exit::Failed, message)
 }
 
 /// Replaces each Deployment by the claims that its pod template and its pods name.
@@ -187,7 +213,7 @@ async fn with_claims_for_deployments(
             pods.chain([&template]).flat_map(|pod| &pod.claims).map(|used| Target::claim(&used.claim));
         let claims: BTreeSet<_> = claims.filter(|claim| inventory.workload_of(claim).is_some()).collect();
         if claims.is_empty() {
-            return Err(Failure::new(Exit::Failed, format!("{target} uses no claim that exists")));
+            return Err(without_claims(&target));
         }
         targets.extend(claims);
     }

@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::goal::Goal;
+use self::goal::{Action, ClaimGoal, Goal};
 use self::progress::Progress;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
@@ -60,7 +60,13 @@ impl Journal {
 
     /// Describes the operation, as in `resize to 20Gi that USER@HOST started at 2026-01-02 03:04:05 UTC`.
     pub(crate) fn describe(&self) -> String {
-        let claims = self.goal.active_claims().map(|claim| claim.change.to);
+        // A claim that only changes its volume has no new size to name.
+        let has_new_size = |claim: &&ClaimGoal| match claim.action {
+            Action::Reconnect => false,
+            Action::Copy => claim.change.from != claim.change.to,
+            _ => true,
+        };
+        let claims = self.goal.active_claims().filter(has_new_size).map(|claim| claim.change.to);
         let sizes: BTreeSet<_> = claims.chain(self.goal.template_sizes().into_values()).collect();
         let to = if sizes.is_empty() { String::new() } else { format!(" to {}", listing(sizes)) };
         format!(

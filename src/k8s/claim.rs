@@ -165,12 +165,16 @@ impl Claim {
         self.meta.has_finalizer(SNAPSHOT_PROTECTION)
     }
 
-    /// Returns a message if the claim has a finalizer other than `kubernetes.io/pvc-protection`. A snapshot's
-    /// finalizer does not count while the claim is not deleted, because a run can wait for the snapshot.
-    pub(crate) fn foreign_finalizer(&self) -> Option<String> {
+    /// Returns a finalizer other than `kubernetes.io/pvc-protection`. A snapshot's finalizer does not count
+    /// while the claim is not deleted, because a run can wait for the snapshot.
+    pub(crate) fn foreign_finalizer_name(&self) -> Option<&String> {
         let passes =
             |name: &str| name == PROTECTION || (name == SNAPSHOT_PROTECTION && !self.meta.terminating);
-        let finalizer = self.meta.finalizers.iter().find(|name| !passes(name))?;
+        self.meta.finalizers.iter().find(|name| !passes(name))
+    }
+
+    pub(crate) fn foreign_finalizer(&self) -> Option<String> {
+        let finalizer = self.foreign_finalizer_name()?;
         Some(format!(
             "pvc/{} has the finalizer {finalizer}, which would keep it from being re-created",
             self.name()

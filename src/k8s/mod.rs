@@ -5,6 +5,7 @@ pub(crate) mod binding;
 pub(crate) mod claim;
 pub(crate) mod claim_edit;
 pub(crate) mod cluster_state;
+pub(crate) mod deleted_claim;
 pub(crate) mod drivers;
 pub(crate) mod event;
 pub(crate) mod expansion;

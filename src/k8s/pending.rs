@@ -52,6 +52,7 @@ pub(crate) struct PendingDiagnosis {
 /// The scheduler's messages for a volume that a node cannot mount, in Kubernetes up to 1.32 and later.
 const OUT_OF_REACH: &[&str] =
     &["volume node affinity conflict", "match PersistentVolume's node affinity", "no available volume zone"];
+const IMMEDIATE: &[&str] = &["unbound immediate PersistentVolumeClaims"];
 const NO_ROOM: &[&str] = &["did not have enough free storage", "didn't find available persistent volumes"];
 
 /// Returns `None` for a pod that is not waiting for a node, or has no claims. If the cluster state has no
@@ -155,7 +156,9 @@ pub(crate) fn diagnose(cluster: &ClusterState, pod: &Pod) -> Option<PendingDiagn
         );
         stuck(PendingCause::CannotProvision, words, names(&unbound))
     } else if !unbound.is_empty()
-        && (scheduler.is_empty() || unbound.iter().all(|claim| claim.selected_node().is_some()))
+        && (scheduler.is_empty()
+            || mentions(scheduler, IMMEDIATE)
+            || unbound.iter().all(|claim| claim.selected_node().is_some()))
     {
         stuck(
             PendingCause::Provisioning,

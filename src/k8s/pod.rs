@@ -5,6 +5,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::cluster_state::ClusterState;
+use super::deleted_claim;
 use super::json::Json;
 use super::kind::Kind;
 use super::marks;
@@ -42,6 +44,8 @@ pub(crate) struct Crash {
     pub at: Option<Timestamp>,
     /// The container is waiting for its next start, so its log is that of the previous run.
     pub is_backing_off: bool,
+    /// The container's mount paths, each with its claim.
+    pub mounts: Vec<(String, String)>,
 }
 
 impl Crash {
@@ -56,7 +60,15 @@ impl Crash {
             message: ended.text("/message"),
             at: ended.time("/finishedAt"),
             is_backing_off,
+            mounts: Vec::new(),
         })
+    }
+
+    /// Returns the claim that is mounted at a path which the line names. The longest path counts.
+    pub(crate) fn claim_named_in(&self, line: &str) -> Option<&str> {
+        let is_named = |path: &str| line.contains(&format!("{}/", path.trim_end_matches('/')));
+        let named = self.mounts.iter().filter(|(path, _)| is_named(path));
+        named.max_by_key(|(path, _)| path.len()).map(|(_, claim)| claim.as_str())
     }
 }
 
@@ -90,6 +102,16 @@ impl Pod {
                 mounted: mounts.contains(&&volume["name"]),
             })
         };
+        let with_mounts = |crash: Crash| {
+            let own = containers.iter().flat_map(|list| raw.items(list));
+            let own = own.filter(|container| container["name"] == crash.container);
+            let mounts = own.flat_map(|container| container.items("/volumeMounts")).filter_map(|mount| {
+                let volume =
+                    raw.items("/spec/volumes").iter().find(|volume| volume["name"] == mount["name"])?;
+                Some((mount.text("/mountPath")?, claim_use(volume)?.claim))
+            });
+            Box::new(Crash { mounts: mounts.collect(), ..crash })
+        };
         Self {
             mover: MoverStatus::of(&meta, raw).map(Box::new),
             node: raw.text("/spec/nodeName"),
@@ -108,7 +130,7 @@ impl Pod {
                 .iter()
                 .flat_map(|list| raw.items(list))
                 .find_map(Crash::of)
-                .map(Box::new),
+                .map(with_mounts),
             meta,
         }
     }
@@ -139,12 +161,12 @@ impl Pod {
     }
 
     /// Returns what to tell the user once the disk of a crashing pod has grown.
-    pub(crate) fn back_off_advice(&self) -> Note {
+    pub(crate) fn back_off_advice(&self, cluster: &ClusterState) -> Note {
         let note = Note::new(format!(
             "pod/{} is still in back-off, so its next start can be up to 5 minutes away",
             self.name()
         ));
-        match self.meta.controller() {
+        match self.meta.controller().filter(|_| deleted_claim::of_pod(cluster, self).next().is_none()) {
             Some(_) => note.suggest(
                 "To restart the pod now",
                 Command::kubectl("delete").arg(Target::new(Kind::Pod, self.name())),

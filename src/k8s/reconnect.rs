@@ -5,6 +5,8 @@ use super::claim::Claim;
 use super::cluster_state::ClusterState;
 use super::json::Json;
 use super::storage::{ReclaimPolicy, Volume};
+use super::target::Target;
+use crate::text::note::Command;
 
 /// Returns the volume to put the claim back on, if the claim is Lost or was deleted under a running pod.
 pub(crate) fn volume_to_return_to<'a>(cluster: &ClusterState, claim: &'a Claim) -> Option<&'a String> {
@@ -13,6 +15,11 @@ pub(crate) fn volume_to_return_to<'a>(cluster: &ClusterState, claim: &'a Claim) 
         cluster.users(claim.name()).any(|pod| pod.node.is_some() && !pod.ended && !pod.meta.terminating);
     let is_accident = if claim.meta.terminating { is_needed } else { claim.is_lost() };
     claim.volume.as_ref().filter(|_| is_accident)
+}
+
+/// Returns the command that binds a claim, present or not, to a volume.
+pub(crate) fn command(claim: &str, volume: &str) -> Command {
+    Command::plugin("recover").arg(Target::claim(claim)).arg(format!("--volume={volume}"))
 }
 
 pub(crate) fn is_reconnected(cluster: &ClusterState, claim: &str, volume: &str) -> bool {

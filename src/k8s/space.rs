@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::claim::Claim;
 use super::json::Json;
+use super::size::Size;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,16 +76,28 @@ impl Space {
         self.percent.max(self.inodes_percent.unwrap_or(0))
     }
 
-    /// Whether the figures may describe the volume as it was before its last growth.
-    pub(crate) fn is_older_than_growth(&self, claim: &Claim) -> bool {
+    /// A filesystem keeps some of its disk for itself, and a small one keeps a large part. This gap is larger.
+    pub(crate) fn is_far_smaller_than(&self, claim: &Claim) -> bool {
+        self.capacity_bytes < (claim.capacity.bytes() / 100 * 85).saturating_sub(Size::MI.bytes() * 128)
+    }
+
+    /// Whether a kubelet may have measured before the last growth, although the figures' time is later.
+    pub(crate) fn is_soon_after_growth(&self, claim: &Claim) -> bool {
         /// A kubelet measures every one to two minutes.
         const LAG: SignedDuration = SignedDuration::from_mins(3);
+        self.measured_at
+            .zip(claim.grown_at)
+            .is_some_and(|(measured, grown)| measured.duration_since(grown) < LAG)
+    }
+
+    /// Whether the figures may describe the volume as it was before its last growth.
+    pub(crate) fn is_older_than_growth(&self, claim: &Claim) -> bool {
         let Some((measured, grown)) = self.measured_at.zip(claim.grown_at) else { return false };
         // A filesystem keeps a part of its disk for itself, so only a clear gap shows that it was measured
         // while smaller.
         let least = claim.capacity.bytes() / 100 * if self.is_scraped { 96 } else { 88 };
         // Kubernetes stores whole seconds.
         measured.as_second() <= grown.as_second()
-            || (measured.duration_since(grown) < LAG && self.capacity_bytes < least)
+            || (self.is_soon_after_growth(claim) && self.capacity_bytes < least)
     }
 }

@@ -41,6 +41,16 @@ impl Volume {
             raw,
         }
     }
+
+    /// Whether the volume has the volume mode and the access modes that a claim's spec asks for.
+    pub(crate) fn has_modes_of(&self, spec: &Value) -> bool {
+        let is_block = |spec: &Value| spec["volumeMode"] == "Block";
+        is_block(spec) == is_block(self.raw.at("/spec"))
+            && spec
+                .items("/accessModes")
+                .iter()
+                .all(|mode| self.raw.items("/spec/accessModes").contains(mode))
+    }
 }
 
 #[derive(Clone, Debug)]

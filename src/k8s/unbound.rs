@@ -7,7 +7,6 @@ use super::grpc::{drivers_words, is_timeout, mentions};
 use super::json::Json;
 use super::reconnect;
 use super::storage::{NO_PROVISIONER, Volume};
-use super::target::Target;
 use crate::text::note::{Command, Note};
 
 /// Words of a provisioner's refusals that have nothing to do with the node.
@@ -50,10 +49,7 @@ fn named_volume(cluster: &ClusterState, claim: &Claim, name: &str) -> Option<Not
     if volume.phase() == Phase::Released && reconnect::obstacle(cluster, claim.name(), volume).is_none() {
         let note =
             Note::new(format!("names pv/{name}, which is Released, and still reserved for an earlier claim"));
-        return Some(note.suggest(
-            "To bind it",
-            Command::plugin("recover").arg(Target::claim(claim.name())).arg(format!("--volume={name}")),
-        ));
+        return Some(note.suggest("To bind it", reconnect::command(claim.name(), name)));
     }
     let is_taken = volume.claim_uid().is_some_and(|uid| uid != claim.meta.uid);
     let why = match mismatch {
@@ -74,6 +70,7 @@ fn without_class(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
     let is_free = |volume: &Volume| {
         volume.phase() == Phase::Available
             && volume.size >= claim.request
+            && volume.has_modes_of(claim.raw.at("/spec"))
             && volume.raw.text("/spec/storageClassName") == claim.class
     };
     if cluster.volumes.values().any(is_free) {
@@ -94,7 +91,7 @@ fn without_class(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
         Some(Some(class)) => (class.provisioner == NO_PROVISIONER).then(|| {
             Note::new(format!(
                 "has the class {name}, which provisions nothing, and no free PersistentVolume of that class \
-                 has {}. Create one",
+                 has {} and the claim's access modes and volume mode. Create one",
                 claim.request
             ))
         }),

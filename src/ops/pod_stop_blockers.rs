@@ -23,8 +23,9 @@ pub(crate) fn blockers(dry_run: &PodStopDryRun) -> Vec<Blocker> {
             ("create it again", created),
         ];
         for (need, message) in refusals.into_iter().filter_map(|(need, message)| Some((need, message?))) {
-            let message =
-                format!("Re-creating pvc/{claim} needs to {need}, and the server refuses: {message}");
+            let message = format!(
+                "pvc/{claim} cannot be replaced, because the server refuses a dry run to {need}: {message}"
+            );
             found.push((Reason::RefusedByServer, message));
         }
         let changed = rebind

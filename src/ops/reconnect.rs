@@ -11,16 +11,21 @@ use super::{displace, hold};
 use crate::journal::Journal;
 use crate::journal::goal::Goal;
 use crate::journal::pod_stop::{PodStop, Rebind};
+use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim::{self, needs_manual_stop};
 use crate::k8s::json::{self, Json};
+use crate::k8s::kind::Kind;
+use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pod::Pod;
-use crate::k8s::reconnect::{is_reconnected, obstacle};
+use crate::k8s::reconnect::{self, is_reconnected, obstacle};
 use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::target::Target;
 use crate::k8s::{marks, patches};
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Halt, Next};
 use crate::plan::step::{Edit, Step};
-use crate::text::note::Note;
+use crate::text::note::{Command, Note};
 
 /// Returns `None` once every claim is bound to its volume.
 pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
@@ -45,20 +50,13 @@ pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal
     {
         return Some(next);
     }
-    let may_begin = |(claim, volume): &&(&str, &Volume)| {
-        journal.goal.allow_restart || pod_in_the_way(cluster, claim, volume).is_none()
+    let may_begin = |(name, volume): &&(&str, &Volume)| {
+        let user = cluster.claims.get(*name).zip(pod_in_the_way(cluster, name, volume));
+        user.is_none_or(|(claim, pod)| journal.goal.allow_restart && !needs_manual_stop(cluster, claim, pod))
     };
     let Some((first, volume)) = open.iter().find(may_begin) else {
         let (claim, volume) = open.first()?;
-        let note = Note::new(format!(
-            "pv/{} is retained, so its data is safe. pvc/{claim} can return to it only while pod/{} is \
-             stopped",
-            volume.meta.name,
-            pod_in_the_way(cluster, claim, volume)?.name()
-        ));
-        let consenting =
-            job.command(&Goal { allow_restart: true, ..journal.goal.clone() }, &journal.workload);
-        return Some(Next::Stop(Halt::Paused(note.suggest("To stop the pod and finish", consenting))));
+        return Some(Next::Stop(Halt::Paused(how_to_go_on(job, cluster, journal, claim, volume)?)));
     };
     let pod = pod_in_the_way(cluster, first, volume);
     let together = open.iter().filter(|(claim, _)| claim == first || pod.is_some_and(|pod| pod.names(claim)));
@@ -67,6 +65,44 @@ pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal
         Some(_) => hold::begin(cluster, journal, first, |pod| PodStop { pod, rebinds, grows: Vec::new() }),
         None => hold::open(cluster, PodStop { pod: None, rebinds, grows: Vec::new() }),
     })
+}
+
+/// Says how the user goes on once the volume is retained, and the claim's pod still runs.
+fn how_to_go_on(
+    job: &dyn Job,
+    cluster: &ClusterState,
+    journal: &Journal,
+    name: &str,
+    volume: &Volume,
+) -> Option<Note> {
+    let (claim, pod) = cluster.claims.get(name).zip(pod_in_the_way(cluster, name, volume))?;
+    let target = Target::new(Kind::Pod, pod.name());
+    let note = Note::new(format!(
+        "pv/{} is retained, so its data is safe. pvc/{name} can return to it only while {target} is stopped",
+        volume.meta.name
+    ));
+    if !needs_manual_stop(cluster, claim, pod) {
+        let consenting =
+            job.command(&Goal { allow_restart: true, ..journal.goal.clone() }, &journal.workload);
+        return Some(note.suggest("To stop the pod and finish", consenting));
+    }
+    let others =
+        deleted_claim::of_pod(cluster, pod).filter(|other| journal.goal.claim(other.name()).is_none());
+    let others: Vec<_> = others.filter_map(|other| Some((other.name(), other.volume.as_ref()?))).collect();
+    let note = others.iter().fold(note, |note, (other, volume)| {
+        let purpose = format!("First, because pvc/{other} is Terminating too, to keep its data safe");
+        note.suggest(purpose, deleted_claim::retain_command(volume))
+    });
+    let stop = match pod.meta.controller() {
+        Some(_) => "To stop the pod yourself",
+        None => "To stop the pod yourself. Nothing creates it again, so keep its manifest",
+    };
+    let note = note
+        .suggest(stop, Command::kubectl("delete").arg(target))
+        .suggest("Then, to put the claim back", journal.resume_command());
+    Some(others.iter().fold(note, |note, (other, volume)| {
+        note.suggest(format!("Then, to put pvc/{other} back"), reconnect::command(other, volume))
+    }))
 }
 
 fn usable_volume<'a>(
@@ -157,6 +193,14 @@ pub(crate) fn prepare(
     }))
 }
 
+/// An owner that has gone may be why the claim was deleted, and would have the new claim deleted too. Only
+/// StatefulSets can be seen to exist.
+pub(crate) fn keeps_owner(cluster: &ClusterState, claim: &Claim, uid: &str) -> bool {
+    let is_set = claim.meta.owner(uid).is_some_and(is_stateful_set);
+    (!claim.meta.terminating && !is_set)
+        || cluster.sets.values().any(|set| set.meta.uid == uid && !set.meta.terminating)
+}
+
 /// Returns the claim to create: the present one, or else its template's, or else one that only fits the volume.
 fn claim_for(cluster: &ClusterState, name: &str, volume: &Volume) -> Value {
     let from_template = || {
@@ -171,11 +215,10 @@ fn claim_for(cluster: &ClusterState, name: &str, volume: &Volume) -> Value {
     };
     let mut claim =
         cluster.claims.get(name).map(Rebind::capture).or_else(from_template).unwrap_or_else(|| json!({}));
-    // An owner that has gone may be why the claim was deleted, and would have the new claim deleted too.
-    if let Some(Value::Array(owners)) = claim.pointer_mut("/metadata/ownerReferences") {
-        owners.retain(|owner| {
-            cluster.sets.values().any(|set| owner["uid"] == set.meta.uid && !set.meta.terminating)
-        });
+    if let Some((old, Value::Array(owners))) =
+        cluster.claims.get(name).zip(claim.pointer_mut("/metadata/ownerReferences"))
+    {
+        owners.retain(|owner| keeps_owner(cluster, old, owner["uid"].as_str().unwrap_or_default()));
     }
     json::put(&mut claim, &["metadata", "name"], json!(name));
     json::put(&mut claim, &["metadata", "namespace"], json!(cluster.namespace));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::journal::Journal;
-use crate::journal::goal::{Action, ClaimGoal, Goal};
+use crate::journal::goal::{Action, ClaimGoal, Goal, JobName};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
 use crate::k8s::expansion::state::ExpansionState;
@@ -194,7 +194,15 @@ fn parked_volumes(cluster: &ClusterState, journal: &Journal) -> (Vec<ParkedRepor
         })
     };
     let parked: Vec<_> = all.iter().copied().filter_map(report).collect();
-    let deleted = (all.len() > parked.len())
-        .then(|| format!("Deleted: {}.", counted(all.len() - parked.len(), "unused volume")));
+    let deleted = (all.len() > parked.len()).then(|| {
+        let count = all.len() - parked.len();
+        match journal.goal.job {
+            JobName::Rollback => format!("Deleted: {}.", counted(count, "unused volume")),
+            _ => format!(
+                "Not parked, because something else has deleted it: {}.",
+                counted(count, "PersistentVolume")
+            ),
+        }
+    });
     (parked, deleted)
 }

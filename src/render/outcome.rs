@@ -64,7 +64,7 @@ pub(crate) fn write_trouble(page: &mut Page, outcome: &Outcome, place: &KubeCont
         let mut note =
             Note::new("these volumes have no claim now, and keep their disks and data until you prune them")
                 .suggest(
-                    "To delete these old volumes and their data for ever, once your application works",
+                    "To delete these parked volumes and their data for ever, once your application works",
                     Command::plugin("prune").args(named.iter().map(|parked| &parked.volume)),
                 );
         let ways_back = outcome.parked.iter().map(|it| it.parked_by.way_back(&it.volume, &it.claim));

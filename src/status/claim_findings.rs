@@ -11,18 +11,21 @@ use crate::jobs::recover::planner::choice;
 use crate::journal::size_request::{Scope, SizeRequest};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim;
 use crate::k8s::expansion::LEFTOVER_STAGE;
 use crate::k8s::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::json::Json;
 use crate::k8s::modification;
 use crate::k8s::reconnect::{obstacle, volume_to_return_to};
 use crate::k8s::set::Set;
+use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::target::{Target, Workload};
 use crate::k8s::unbound::why_unbound;
 use crate::plan::migration;
 use crate::text::note::{Command, Note, listing};
 
 pub(crate) fn binding_finding(
+    cluster: &ClusterState,
     near: &ClusterState,
     claim: &Claim,
     row: &StatusRow,
@@ -44,7 +47,7 @@ pub(crate) fn binding_finding(
                         "pv/{name} does not exist. If its disk still does, create a PersistentVolume of \
                          that name for it, with the policy Retain"
                     )),
-                    volume => match volume.and_then(|volume| obstacle(near, claim.name(), volume)) {
+                    volume => match volume.and_then(|volume| obstacle(cluster, claim.name(), volume)) {
                         Some(why) => note(&why),
                         None => note(&format!("pv/{name} does not name this claim"))
                             .suggest("To put the claim back on that volume", recover),
@@ -53,17 +56,8 @@ pub(crate) fn binding_finding(
             ))
         }
         ClaimHealth::Deleting => {
-            volume_to_return_to(near, claim)?;
-            let pods = listing(row.pods.iter().map(|pod| format!("pod/{pod}")));
-            let note = Note::new(format!(
-                "{target} is Terminating, and its data is still there. Do not stop {pods} yourself: the \
-                 next pod would get an empty volume, and the data may be erased"
-            ));
-            let note = note.suggest("To keep the data safe now, with no restart", recover.clone());
-            Some((
-                Concern::ClaimDeleting,
-                note.suggest("To put the claim back on its volume", recover.arg("--allow-restart")),
-            ))
+            let note = deleted_in_use(cluster, claim, near.volume_of(claim));
+            Some((Concern::ClaimDeleting, note.or_else(|| deleted_claim::lingering(cluster, claim))?))
         }
         // A pod that waits for the claim has the finding.
         ClaimHealth::Unbound if row.pods.is_empty() => {
@@ -72,6 +66,34 @@ pub(crate) fn binding_finding(
         }
         _ => None,
     }
+}
+
+/// `volume` is `None` if the user may not read it.
+fn deleted_in_use(cluster: &ClusterState, claim: &Claim, volume: Option<&Volume>) -> Option<Note> {
+    const KEEP: &str = "To keep the data safe now, with no restart";
+    let (name, target) = (volume_to_return_to(cluster, claim)?, Target::claim(claim.name()));
+    let pods: Vec<_> = cluster.users(claim.name()).filter(|pod| !pod.ended).collect();
+    let is_retained = volume.is_some_and(|volume| volume.policy == ReclaimPolicy::Retain);
+    let mut note = Note::new(format!(
+        "{target} is Terminating, and its data is still there. Do not stop {} yourself: the next pod would \
+         get an empty volume{}",
+        listing(pods.iter().map(|pod| format!("pod/{}", pod.name()))),
+        if is_retained { "" } else { ", and the data may be erased" }
+    ));
+    let recover = Command::plugin("recover").arg(&target);
+    let refusal = volume.and_then(|volume| obstacle(cluster, claim.name(), volume));
+    if let Some(why) = refusal.or_else(|| deleted_claim::why_not_recreatable(claim)) {
+        note.message += &format!(". recover cannot put the claim back, because {why}");
+        return Some(if is_retained {
+            note
+        } else {
+            note.suggest(KEEP, deleted_claim::retain_command(name))
+        });
+    } else if pods.iter().any(|pod| deleted_claim::needs_manual_stop(cluster, claim, pod)) {
+        return Some(note.suggest("To keep the data safe now, and to see how to go on", recover));
+    }
+    let note = if is_retained { note } else { note.suggest(KEEP, recover.clone()) };
+    Some(note.suggest("To put the claim back on its volume", recover.arg("--allow-restart")))
 }
 
 pub(crate) fn expansion_finding(
@@ -129,7 +151,8 @@ pub(crate) fn expansion_finding(
         }
         ExpansionState::Unanswered => note("If this lasts, the driver's resizer is missing or down")
             .suggest("To follow the expansion", follow),
-        _ => note("Kubernetes keeps trying").suggest("To follow the expansion", follow),
+        _ => note(expansion.cure().unwrap_or("Kubernetes keeps trying"))
+            .suggest("To follow the expansion", follow),
     };
     Some((Concern::ExpansionWaiting, note))
 }

@@ -29,8 +29,8 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
         }
         // An operation deletes and re-creates claims on purpose.
         let is_intended =
-            matches!(row.state, ClaimHealth::Deleting | ClaimHealth::Lost) && index.is_busy(&about);
-        let found = binding_finding(&near, claim, &row)
+            matches!(row.state, ClaimHealth::Deleting | ClaimHealth::Lost) && index.is_midway(claim.name());
+        let found = binding_finding(cluster, &near, claim, &row)
             .filter(|_| !is_intended)
             .or_else(|| expansion_finding(&near, claim, &row, &expansion));
         findings.extend(

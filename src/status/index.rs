@@ -19,6 +19,8 @@ pub(crate) struct Index<'a> {
     events: HashMap<&'a str, Vec<&'a String>>,
     /// The workloads that have an unfinished operation, and the claims that those operations change.
     busy: HashSet<Target>,
+    /// The claims of the operations that are not at a safe point.
+    midway: HashSet<&'a str>,
     /// The volumes that an unbound claim could bind.
     available: Vec<&'a Volume>,
 }
@@ -31,6 +33,7 @@ impl<'a> Index<'a> {
             cluster_wide,
             events: HashMap::new(),
             busy: HashSet::new(),
+            midway: HashSet::new(),
             available: Vec::new(),
         };
         if cluster.claims.values().any(|claim| !claim.bound) {
@@ -44,6 +47,10 @@ impl<'a> Index<'a> {
         for record in &inventory.records {
             let claims = record.journal.iter().flat_map(|journal| &journal.goal.claims);
             index.busy.extend(claims.map(|claim| Target::claim(&claim.name)).chain([record.target()]));
+            let midway = record.journal.iter().filter(|journal| !journal.is_at_safe_point());
+            index
+                .midway
+                .extend(midway.flat_map(|journal| &journal.goal.claims).map(|claim| claim.name.as_str()));
         }
         index
     }
@@ -55,6 +62,10 @@ impl<'a> Index<'a> {
 
     pub(crate) fn is_busy(&self, target: &Target) -> bool {
         self.busy.contains(target)
+    }
+
+    pub(crate) fn is_midway(&self, claim: &str) -> bool {
+        self.midway.contains(claim)
     }
 
     /// Returns a cluster state with the claim's volume, its pods, and the events of the claim and the pods.

@@ -72,7 +72,13 @@ fn progress(journal: &Journal, lock: Option<&LeaseState>, now: Timestamp) -> Not
         Some(LeaseState::Free) => note("is unfinished, and nothing is working on it"),
         None => note("is unfinished"),
     };
-    note.suggest("To finish the operation", journal.resume_command())
+    let finish = match journal.goal.reconnects().next().filter(|_| !journal.goal.allow_restart) {
+        Some(_) => {
+            ("To finish the operation, which may stop a pod", journal.resume_command().arg("--allow-restart"))
+        }
+        None => ("To finish the operation", journal.resume_command()),
+    };
+    note.suggest(finish.0, finish.1)
         .suggest("To give up instead, and only get the pods running", journal.resume_command().arg("--abort"))
 }
 

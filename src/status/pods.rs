@@ -6,11 +6,13 @@ use super::index::Index;
 use super::input::NamespaceInput;
 use super::mounts;
 use super::report::{ClaimHealth, Concern, Finding, Rows};
+use crate::k8s::claim::SELECTED_NODE;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pending::{self, PendingCause};
 use crate::k8s::pod::Pod;
+use crate::k8s::storage::NO_PROVISIONER;
 use crate::k8s::target::Target;
 use crate::k8s::unbound::why_unbound;
 use crate::text::note::{Command, Note, age};
@@ -31,6 +33,7 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, rows: &mut Rows, now
         } else if let Some(note) = held(pod, &about, index) {
             (Concern::PodHeld, note)
         } else if let Some((concern, note)) = stuck(pod, &about, index, now)
+            .or_else(|| placed_by_name(pod, &about, index))
             .map(|note| (Concern::PodStuck, note))
             .or_else(|| Some((Concern::VolumeNotMounted, mounts::failure(cluster, index, pod)?)))
         {
@@ -51,7 +54,8 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, rows: &mut Rows, now
 }
 
 /// Words of the diagnosis or of the scheduler, and what a person can do about each.
-const SCHEDULER_CURES: [(&str, &str); 5] = [
+const SCHEDULER_CURES: [(&str, &str); 7] = [
+    ("ephemeral volume", "The pod starts once its claim can be created"),
     (
         "missing or being deleted",
         "Create that claim, or put it back on its earlier volume with kubectl volume recover --volume",
@@ -68,6 +72,10 @@ const SCHEDULER_CURES: [(&str, &str); 5] = [
     (
         "didn't find available persistent volumes",
         "Create a PersistentVolume that fits its claim, on a node that the pod can run on",
+    ),
+    (
+        "were unschedulable",
+        "If a cordoned node has the pod's volumes, the pod starts only once you uncordon it",
     ),
 ];
 
@@ -89,13 +97,47 @@ fn held(pod: &Pod, target: &Target, index: &Index) -> Option<Note> {
     Some(note.suggest("To remove the finalizer, once the pod's claims are Bound", release))
 }
 
+/// A pod with `spec.nodeName` skips the scheduler, which alone selects a node for a claim that binds late.
+fn placed_by_name(pod: &Pod, target: &Target, index: &Index) -> Option<Note> {
+    let node = pod.node.as_ref().filter(|_| !pod.running && !pod.ended && !pod.meta.terminating)?;
+    let near = index.around_pod(pod);
+    let (claim, why) = near.claims.values().filter(|claim| !claim.bound).find_map(|claim| {
+        let class = near.classes.as_ref().zip(claim.class.as_ref()).and_then(|(all, name)| all.get(name));
+        let is_unselected = class.is_some_and(|class| class.binds_late)
+            && claim.volume.is_none()
+            && claim.selected_node().is_none();
+        let unselected = is_unselected.then(|| {
+            let note = Note::new(
+                "is bound only for a pod that the scheduler places, and this pod has spec.nodeName. Use a \
+                 nodeSelector instead",
+            );
+            let select = Command::kubectl("annotate").arg(Target::claim(claim.name()));
+            match class.is_some_and(|class| class.provisioner == NO_PROVISIONER) {
+                true => note,
+                false => note.suggest(
+                    "To provision the volume on the pod's node now",
+                    select.arg(format!("{SELECTED_NODE}={node}")),
+                ),
+            }
+        });
+        Some((claim, why_unbound(&near, claim).or(unselected)?))
+    })?;
+    Some(Note { message: format!("{target} waits for pvc/{}, which {}", claim.name(), why.message), ..why })
+}
+
 fn stuck(pod: &Pod, target: &Target, index: &Index, now: Timestamp) -> Option<Note> {
     if pod.node.is_some() || pod.claims.is_empty() || pod.is_gated {
         return None;
     }
     let near = index.around_pod(pod);
     let stuck = pending::diagnose(&near, pod)?;
-    let note = Note::new(format!("{target} {}", stuck.words));
+    // The controller that creates an ephemeral volume's claim reports a refusal on the pod.
+    let refusals = index.events_about(&pod.meta.uid).filter(|event| event.reason == "FailedBinding");
+    let refusal = refusals.max_by_key(|event| event.last).filter(|_| near.claims.len() < pod.claims.len());
+    let note = match refusal {
+        Some(event) => Note::new(format!("{target} cannot get its {}", event.message)),
+        None => Note::new(format!("{target} {}", stuck.words)),
+    };
     let describe = Command::kubectl("describe").arg(target);
     Some(match stuck.cause {
         cause if cause.needs_rollback() => {
@@ -125,7 +167,8 @@ fn stuck(pod: &Pod, target: &Target, index: &Index, now: Timestamp) -> Option<No
         }
         PendingCause::Other if pod.unschedulable.is_some() => {
             // If no nodes were read, the diagnosis cannot rule out the pod's volumes as the cause.
-            let scheduler = pod.unschedulable.as_deref().filter(|_| near.nodes.is_empty());
+            let scheduler =
+                pod.unschedulable.as_deref().filter(|_| near.nodes.is_empty() && refusal.is_none());
             let unsure = scheduler.map(|words| Note::new(format!("{target} cannot be scheduled: {words}")));
             let Note { message, .. } = unsure.unwrap_or(note);
             let cure = SCHEDULER_CURES

@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::input::{LeaseState, NamespaceInput, StatusInput};
 use crate::client::CONCURRENCY;
 use crate::client::api::Api;
-use crate::client::error::{ApiError, ErrorKind};
+use crate::client::error::ApiError;
 use crate::client::inventory::{if_allowed, warnings};
 use crate::client::options::Filter;
-use crate::command::exit::{Exit, Failure};
-use crate::command::select::{SelectedWorkloads, Selection};
+use crate::command::exit::Failure;
+use crate::command::select::{SelectedWorkloads, Selection, require_namespace};
 use crate::journal::record::Record;
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
@@ -48,12 +48,8 @@ pub(crate) async fn input(
     if !selection.is_by_name() && selection.selector_args.selector.is_none() {
         add_emptied_namespaces(api, &mut input);
     }
-    if input.namespaces.is_empty()
-        && !api.namespace().is_empty()
-        && let Err(ApiError { kind: ErrorKind::NamespaceDeleted, .. }) =
-            api.get(Kind::Namespace, api.namespace()).await
-    {
-        return Err(Failure::new(Exit::Failed, format!("there is no namespace {}", api.namespace())));
+    if input.namespaces.is_empty() && !api.namespace().is_empty() {
+        require_namespace(api, api.namespace()).await?;
     }
     add_locks(api, &mut input).await?;
     add_logs(api, &mut input).await;
@@ -130,8 +126,12 @@ async fn add_volumes_and_nodes(
         .flat_map(|cluster| cluster.pods.values())
         .any(|pod| pod.node.is_none() && !pod.ended && !pod.claims.is_empty());
     let claims = || clusters().flat_map(|cluster| cluster.claims.values());
+    let is_awaited = |cluster: &ClusterState| {
+        cluster.claims.values().any(|claim| !claim.bound && cluster.users(claim.name()).any(|pod| !pod.ended))
+    };
     let has_unbound = claims().any(|claim| !claim.bound && (claim.volume.is_some() || claim.class.is_none()))
-        || has_pending;
+        || has_pending
+        || clusters().any(is_awaited);
     let is_unsettled =
         |claim: &Claim| claim.meta.terminating || claim.request > claim.capacity && claim.bound;
     let is_whole = is_thorough

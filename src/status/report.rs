@@ -33,12 +33,20 @@ impl Finding {
 }
 
 impl StatusReport {
-    /// Keeps the rows that `is_wanted`, and the findings about them.
+    /// Keeps the rows that `is_wanted`, and the findings about them. A problem of a workload that has no claim
+    /// yet is kept too, because nothing shows that it is not wanted.
     pub(crate) fn keep_only(&mut self, is_wanted: impl Fn(&StatusRow) -> bool) {
+        let known: BTreeSet<_> =
+            self.rows.iter().map(|row| (row.namespace.clone(), row.name.clone())).collect();
+        let has_no_row = |found: &Finding| {
+            !found.claims.iter().any(|claim| known.contains(&(found.namespace.clone(), claim.clone())))
+        };
         self.rows.retain(is_wanted);
         let kept: BTreeSet<_> = self.rows.iter().map(|row| (&row.namespace, &row.name)).collect();
-        self.findings
-            .retain(|found| found.claims.iter().any(|claim| kept.contains(&(&found.namespace, claim))));
+        self.findings.retain(|found| {
+            found.claims.iter().any(|claim| kept.contains(&(&found.namespace, claim)))
+                || (found.concern.is_problem() && has_no_row(found))
+        });
     }
 
     pub(crate) fn has_problems(&self) -> bool {

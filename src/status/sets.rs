@@ -4,6 +4,7 @@ use super::index::Index;
 use super::input::NamespaceInput;
 use super::report::{Concern, Finding, Rows};
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim;
 use crate::k8s::event::Event;
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
@@ -45,6 +46,13 @@ fn lacks_volume(cluster: &ClusterState, set: &Set) -> Option<Note> {
         template.name,
         counted(pods.len(), "pod")
     ));
+    if let Some(claim) = pods.iter().find_map(|pod| deleted_claim::of_pod(cluster, pod).next()) {
+        return Some(Note::new(format!(
+            "{}. Do not delete a pod yet, because pvc/{} is Terminating, and would disappear with its pod",
+            note.message,
+            claim.name()
+        )));
+    }
     Some(pods.iter().enumerate().fold(note, |note, (position, pod)| {
         let purpose = if position == 0 { "First" } else { "Once that pod is Ready again" };
         note.suggest(purpose, Command::kubectl("delete").arg(Target::new(Kind::Pod, pod.name())))
@@ -74,7 +82,7 @@ fn cannot_create(cluster: &ClusterState, index: &Index, set: &Set) -> Option<Not
                 .suggest("To see the quota", Command::kubectl("describe").arg("resourcequotas"))
         }
         () if mentions(cause, &["being deleted"]) => {
-            note("Stop the pods that still use that claim, so that the claim can be deleted")
+            note("The replica starts once that claim is back on its volume, or is gone")
         }
         () => note("Allow the claim, or change the set's template"),
     })

@@ -388,3 +388,131 @@ fn a_volume_that_does_not_attach_is_named_with_its_cure() {
     assert_eq!(report.findings[0].concern, Concern::VolumeNotMounted);
     assert!(report.findings[0].note.message.contains("out-of-service"));
 }
+
+fn deleted(world: World, claim: &str) -> World {
+    world.edit(Claim, claim, json!({"metadata": {"deletionTimestamp": at(1)}}))
+}
+
+/// Returns every suggested command.
+fn commands(report: &StatusReport) -> Vec<String> {
+    let suggestions = report.findings.iter().flat_map(|finding| &finding.note.suggestions);
+    suggestions.map(|suggestion| suggestion.command.words.join(" ")).collect()
+}
+
+fn crashing(world: World, message: &str) -> StatusReport {
+    let ended = json!({"terminated": {"exitCode": 1, "message": message, "finishedAt": at(0)}});
+    let state =
+        json!({"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended});
+    let mounts = [("data-db-0", "/data"), ("wal-db-0", "/data/wal")];
+    let mounts = mounts.map(|(name, path)| json!({"name": name, "mountPath": path}));
+    let pod = json!({"spec": {"containers": [{"name": "db", "volumeMounts": mounts}]}, "status": {"containerStatuses": [state]}});
+    status(&world.edit(Pod, "db-0", pod))
+}
+
+fn with_wal() -> World {
+    World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")])
+}
+
+#[test]
+fn a_crash_is_blamed_on_the_volume_whose_path_it_names() {
+    for (path, full) in [
+        ("/data/wal/1", vec!["wal-db-0"]),
+        ("/data/x", vec!["data-db-0"]),
+        ("x", vec!["data-db-0", "wal-db-0"]),
+    ] {
+        let report = crashing(with_wal(), &format!("cannot write {path}: No space left on device"));
+        assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| &finding.about.name)), full);
+    }
+}
+
+#[test]
+fn no_advice_deletes_a_pod_that_holds_a_terminating_claim() {
+    let deletes_pod = |report: &StatusReport| commands(report).contains(&"delete pod/db-0".to_owned());
+    let wedged = with_wal().without(Pod, "db-0").pod("db-0", &["data-db-0".into()]);
+    let wedged = wedged.edit(Pod, "db-0", json!({"metadata": {"labels": {"app": "db"}}}));
+    assert!(deletes_pod(&status(&wedged)));
+    assert!(!deletes_pod(&status(&deleted(wedged, "data-db-0"))));
+
+    let advice = |world: World| {
+        let cluster = world.cluster();
+        cluster.pods["db-0"].back_off_advice(&cluster).suggestions.len()
+    };
+    assert_eq!([advice(with_wal()), advice(deleted(with_wal(), "wal-db-0"))], [1, 0]);
+}
+
+#[test]
+fn a_terminating_claim_always_gets_a_command_that_keeps_its_data() {
+    const RETAIN: &str = r#"patch pv/pv-data-db-0 -p {"spec":{"persistentVolumeReclaimPolicy":"Retain"}}"#;
+    const OWN_VOLUME: &str = "volume recover pvc/data-db-0 --volume=pv-data-db-0";
+    let world = deleted(World::db(1), "data-db-0");
+    let with_pod = |patch| world.clone().edit(Pod, "db-0", patch);
+    let finalizer = json!({"metadata": {"finalizers": ["backup.example/x"]}});
+    let with_finalizer = world.clone().edit(Claim, "data-db-0", finalizer);
+    let stopping = with_pod(json!({"metadata": {"deletionTimestamp": at(2)}}));
+    for (world, expected) in [
+        (with_pod(json!({"metadata": {"ownerReferences": null}})), vec!["volume recover pvc/data-db-0"]),
+        (with_finalizer.clone(), vec![RETAIN]),
+        (with_finalizer.without(Pod, "db-0"), vec![RETAIN]),
+        (with_pod(json!({"status": {"phase": "Succeeded"}})), vec![OWN_VOLUME]),
+        (stopping.clone(), vec![OWN_VOLUME]),
+        // A scale-down deletes the claim on purpose.
+        (stopping.edit_set(json!({"spec": {"replicas": 0}})), vec![]),
+    ] {
+        assert_eq!(commands(&status(&world)), expected);
+    }
+}
+
+#[test]
+fn an_operation_at_a_safe_point_does_not_hide_a_terminating_claim() {
+    let report = status(&resizing(deleted(World::db(1), "data-db-0")));
+    assert_eq!(report.findings[1].concern, Concern::ClaimDeleting);
+}
+
+#[test]
+fn a_lost_claim_can_return_to_its_own_volume_that_names_no_claim() {
+    let world = World::db(1).edit(Claim, "data-db-0", json!({"status": {"phase": "Lost"}}));
+    let free = json!({"spec": {"claimRef": null}, "status": {"phase": "Available"}});
+    let report = status(&world.edit(Kind::PersistentVolume, "pv-data-db-0", free));
+    assert_eq!(commands(&report), ["volume recover pvc/data-db-0"]);
+}
+
+#[test]
+fn a_volume_that_recover_has_retained_is_named_after_its_claim_and_pod_have_gone() {
+    for phase in ["Released", "Failed"] {
+        let world = World::default().claim("uploads", "1Gi").without(Claim, "uploads");
+        let retained = json!({
+            "metadata": {"annotations": {marks::POLICY: "Delete"}},
+            "spec": {"persistentVolumeReclaimPolicy": "Retain"},
+            "status": {"phase": phase},
+        });
+        let report = status(&world.edit(Kind::PersistentVolume, "pv-uploads", retained));
+        assert_eq!(commands(&report), ["volume recover pvc/uploads --volume=pv-uploads"]);
+    }
+}
+
+#[test]
+fn a_filter_keeps_the_problem_of_a_set_that_has_no_claim_yet() {
+    let message =
+        "create Pod db-0 in StatefulSet db failed error: failed to create PVC data-db-0: exceeded quota";
+    let world = World::db(1).without(Pod, "db-0").without(Claim, "data-db-0");
+    let mut report = status(&world.warning("db", "FailedCreate", message));
+    report.keep_only(|_| false);
+    assert_eq!(commands(&report), ["describe resourcequotas"]);
+}
+
+#[test]
+fn a_pod_whose_ephemeral_claim_is_refused_gets_the_refusal() {
+    let world = pending(World::db(1), "waiting for ephemeral volume controller").without(Claim, "data-db-0");
+    let report = status(&world.warning("db-0", "FailedBinding", "ephemeral volume data: exceeded quota"));
+    let message = &report.findings[0].note.message;
+    assert!(message.contains("exceeded quota") && !message.contains("recover"), "{message}");
+}
+
+#[test]
+fn the_size_of_a_static_share_is_not_compared_with_its_filesystem() {
+    let share = json!({"spec": {"csi": null, "nfs": {"path": "/"}}});
+    let world = World::db(1).edit(Kind::PersistentVolume, "pv-data-db-0", share);
+    let report =
+        measured(&world, json!({"capacityBytes": 3 * GI, "usedBytes": GI, "availableBytes": 2 * GI}));
+    assert_eq!(cures(&report), []);
+}

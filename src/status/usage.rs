@@ -10,6 +10,7 @@ use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::size::{Size, roughly};
 use crate::k8s::space::Space;
+use crate::k8s::storage::{Volume, without_resizer};
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
@@ -36,7 +37,7 @@ pub(crate) fn examine(input: &StatusInput, cluster: &ClusterState, rows: &mut Ro
         };
         let found = row
             .usage
-            .and_then(|space| measured(row, claim, space))
+            .and_then(|space| measured(row, claim, input.cluster_wide.volume_of(claim), space))
             .or_else(|| crashing(input, cluster, row, claim));
         let Some((concern, note)) = found else { continue };
         match concern {
@@ -54,24 +55,39 @@ pub(crate) fn examine(input: &StatusInput, cluster: &ClusterState, rows: &mut Ro
     findings
 }
 
-fn measured(row: &StatusRow, claim: &Claim, space: Space) -> Option<(Concern, Note)> {
+fn measured(
+    row: &StatusRow,
+    claim: &Claim,
+    volume: Option<&Volume>,
+    space: Space,
+) -> Option<(Concern, Note)> {
     let name = Target::claim(&row.name);
     // A kubelet's figures can be two minutes old, and then describe the disk before its last expansion.
-    if space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown) {
+    let is_older = match space.is_scraped && claim.allocated.is_some() {
+        true => space.is_older_than_growth(claim),
+        false => space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown),
+    };
+    if is_older {
         return None;
     }
-    // A filesystem keeps some of its disk for itself, and a small one keeps a large part.
-    let least = (claim.capacity.bytes() / 100 * 85).saturating_sub(Size::MI.bytes() * 128);
+    // The size of a hand-made NFS or local volume, or of a shared directory, is only what someone has typed.
+    let is_size_real = (volume.is_some() || claim.provisioner().is_some())
+        && without_resizer(volume, claim.provisioner()).is_none();
     let (concern, message) = match () {
-        () if row.expansion == ExpansionState::Complete && space.capacity_bytes < least => (
-            Concern::FilesystemTooSmall,
-            format!(
-                "{name} shows {}, but its filesystem has only {}. Kubernetes grows a filesystem only as \
+        () if row.expansion == ExpansionState::Complete
+            && is_size_real
+            && space.is_far_smaller_than(claim) =>
+        {
+            (
+                Concern::FilesystemTooSmall,
+                format!(
+                    "{name} shows {}, but its filesystem has only {}. Kubernetes grows a filesystem only as \
                  part of an expansion",
-                claim.capacity,
-                roughly(Size::from_bytes(space.capacity_bytes))
-            ),
-        ),
+                    claim.capacity,
+                    roughly(Size::from_bytes(space.capacity_bytes))
+                ),
+            )
+        }
         () if space.is_full => (Concern::DiskFull, format!("{name} is full")),
         () if space.is_out_of_inodes => (
             Concern::OutOfInodes,
@@ -115,6 +131,9 @@ fn crashing(
     let log = input.logs.get(&pod.meta.uid);
     let mut lines = crash.message.iter().chain(log.into_iter().flatten()).flat_map(|text| text.lines().rev());
     let evidence = lines.find(|line| mentions(line, NO_SPACE));
+    if evidence.and_then(|line| crash.claim_named_in(line)).is_some_and(|other| other != row.name) {
+        return None;
+    }
     let (name, pod_name) = (Target::claim(&row.name), Target::new(Kind::Pod, pod.name()));
     let logs = Command::kubectl("logs")
         .arg(&pod_name)
@@ -125,7 +144,7 @@ fn crashing(
         && row.expansion == ExpansionState::Complete;
     let message = match (evidence, log) {
         (None, None) => return None,
-        _ if has_grown_since => return Some((Concern::PodCrashing, pod.back_off_advice())),
+        _ if has_grown_since => return Some((Concern::PodCrashing, pod.back_off_advice(cluster))),
         (Some(line), _) => format!(
             "{name} seems to be full, because {pod_name} keeps crashing with: {}",
             line.trim().chars().take(200).collect::<String>()

@@ -6,14 +6,15 @@ use super::input::NamespaceInput;
 use super::report::{Concern, Finding, Rows};
 use crate::k8s::binding::Phase;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim::retain_command;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Parked;
-use crate::k8s::reconnect::{last_claim, obstacle};
+use crate::k8s::reconnect::{self, last_claim, obstacle};
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::target::Target;
 use crate::ops::reconnect::pod_in_the_way;
-use crate::text::note::{Command, Note};
+use crate::text::note::Note;
 
 /// `released` holds the volumes that were released from this namespace, other than the parked ones.
 pub(crate) fn examine(
@@ -26,7 +27,9 @@ pub(crate) fn examine(
     let earlier = released.iter().filter_map(|volume| {
         let claim = last_claim(volume)?;
         let set = cluster.sets.values().find(|set| set.slot_of(&claim).is_some());
-        let is_needed = cluster.users(&claim).next().is_some() && part.chosen.is_none();
+        // `recover` keeps the earlier policy on a volume that it has retained for a deleted claim.
+        let is_needed = (cluster.users(&claim).next().is_some() || volume.original_policy().is_some())
+            && part.chosen.is_none();
         let is_shown = rows.contains_key(&claim)
             || is_needed
             || set.is_some_and(|set| part.covers(&Target::set(set.name())));
@@ -44,9 +47,7 @@ pub(crate) fn examine(
              With the policy Retain, the disk is kept after that",
             volume.meta.name, row.name
         ));
-        let retain = Command::kubectl("patch")
-            .arg(format!("pv/{}", volume.meta.name))
-            .args(["-p", r#"{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}"#]);
+        let retain = retain_command(&volume.meta.name);
         (volume.policy != ReclaimPolicy::Retain).then(|| {
             Finding::about_claim(Concern::VolumeDeleting, row, note.suggest("To keep the disk", retain))
         })
@@ -62,11 +63,11 @@ fn earlier_volume(cluster: &ClusterState, volume: &Volume, claim: String) -> Fin
         "which no longer exists"
     };
     let note = Note::new(format!(
-        "{about} ({}) is Released. It was the volume of pvc/{claim}, {now}, and may hold its data",
-        volume.size
+        "{about} ({}) is {:?}. It was the volume of pvc/{claim}, {now}, and may hold its data",
+        volume.size,
+        volume.phase()
     ));
-    let recover =
-        Command::plugin("recover").arg(Target::claim(&claim)).arg(format!("--volume={}", volume.meta.name));
+    let recover = reconnect::command(&claim, &volume.meta.name);
     let recover = recover.args(pod_in_the_way(cluster, &claim, volume).map(|_| "--allow-restart"));
     Finding {
         concern: Concern::ReleasedVolume,
@@ -79,11 +80,9 @@ fn earlier_volume(cluster: &ClusterState, volume: &Volume, claim: String) -> Fin
 
 pub(crate) fn released_by_namespace(cluster_wide: &ClusterState) -> BTreeMap<String, Vec<&Volume>> {
     let mut released = BTreeMap::<_, Vec<_>>::new();
-    for volume in cluster_wide
-        .volumes
-        .values()
-        .filter(|volume| volume.phase() == Phase::Released && Parked::on(volume).is_none())
-    {
+    for volume in cluster_wide.volumes.values().filter(|volume| {
+        matches!(volume.phase(), Phase::Released | Phase::Failed) && Parked::on(volume).is_none()
+    }) {
         released
             .entry(volume.raw.text("/spec/claimRef/namespace").unwrap_or_default())
             .or_default()

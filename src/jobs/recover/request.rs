@@ -1,5 +1,7 @@
 //! Defines what a recovery is asked to do in one namespace.
 
+use std::collections::BTreeSet;
+
 use super::planner;
 use super::planner::case::RecoverRequest;
 use crate::client::error::ApiError;
@@ -29,7 +31,9 @@ impl Request for RecoverWorkloads {
             planning.api.within(&cluster.namespace),
             unfinished.map(|claim| claim.meta.name.clone()).collect(),
         );
-        inventory::add_volumes(&api, inventory, &names).await?;
+        let reconnected = self.0.iter().flat_map(|request| planner::reconnect::wanted(cluster, request));
+        let with_volumes = reconnected.map(|(claim, _)| claim).chain(BTreeSet::clone(&names)).collect();
+        inventory::add_volumes(&api, inventory, &with_volumes).await?;
         for request in &self.0 {
             if let Sizes::OfVolume(name) = &request.size_request.sizes {
                 inventory::add_volume(&api, inventory, name).await?;

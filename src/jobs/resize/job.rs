@@ -10,7 +10,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Evidence;
 use crate::k8s::placement_facts::UsageTraces;
-use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::sizes;
@@ -76,6 +75,6 @@ impl Job for Resize {
             .flat_map(|claim| cluster.users(&claim.name));
         let crashing: BTreeMap<_, _> =
             users.filter(|pod| pod.crash.is_some()).map(|pod| (pod.name(), pod)).collect();
-        outcome.advice.extend(crashing.into_values().map(Pod::back_off_advice));
+        outcome.advice.extend(crashing.into_values().map(|pod| pod.back_off_advice(cluster)));
     }
 }

@@ -221,7 +221,8 @@ fn give_up(view: &RelocationView, claims: &[&Claim]) -> Next {
         names => format!("The original volume of {} is parked", listing(names)),
     };
     view.fail(format!(
-        "None of the nodes that were tried could take pod/{}: {}. {originals}",
+        "None of the nodes that were tried could take pod/{}: {}. {originals}. Another try helps only once a \
+         node can provision these claims, for example because it has more room",
         relocation.pod,
         state.refusals.join("; ")
     ))

@@ -40,8 +40,7 @@ fn a_node_that_keeps_refusing_gives_way_to_the_next_and_then_it_stops() {
     assert_eq!(exhaust(&mut journal), "pvc/wal-db-0: to be provisioned on node-c");
     let end = exhaust(&mut journal);
     assert!(
-        end.starts_with("fail: None of the nodes")
-            && end.ends_with("The pod has all of its original volumes"),
+        end.starts_with("fail: None of the nodes") && end.contains("The pod has all of its original volumes"),
         "{end}"
     );
 }

@@ -1,5 +1,6 @@
 //! Putting a claim back on a volume. `status/cures.rs` has the plain cases.
 
+use lab::{Lab, eventually};
 use serde_json::json;
 
 use crate::support::*;
@@ -78,4 +79,30 @@ fn a_volume_that_is_in_use_or_foreign_or_out_of_reach_is_refused() {
     });
     let far = ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name()}, "spec": spec}));
     refused(name(&far), "does not fit pod/db-0");
+}
+
+#[test]
+fn a_pod_that_the_user_must_stop_loses_none_of_its_deleted_claims() {
+    for (hint, workload) in [
+        ("by-hand-pod", bare_pod("app", mounting(&["a", "b"]))),
+        ("by-hand-deployment", deployment(mounting(&["a", "b"]))),
+    ] {
+        let ns = Lab::shared().namespace(hint);
+        ns.create(claim("a", "standard"));
+        ns.create(claim("b", "standard"));
+        ns.create(workload);
+        eventually("the pod runs", || ns.list("pods").iter().any(|pod| pod["status"]["phase"] == "Running"));
+        let own = ["a", "b"].map(|claim| (claim, volume_of(&ns, claim)));
+        own.iter().for_each(|(claim, _)| ns.delete("pvc", claim));
+
+        let refusal =
+            volume(&ns, "recover pvc/a --allow-restart -y").exits(3).says("Do not stop any pod yet");
+        paste_all(&ns, &volume(&ns, &format!("{} -y", refusal.suggestion("recover"))).exits(4));
+
+        for (claim, volume) in &own {
+            assert_eq!(uid(&volume_of(&ns, claim)), uid(volume));
+            assert!(ns.get("pvc", claim)["metadata"]["deletionTimestamp"].is_null());
+        }
+        assert_tidy(&ns);
+    }
 }

@@ -31,6 +31,8 @@ fn a_lost_claim() {
 fn a_replica_that_restarted_on_an_empty_volume() {
     let ns = running("emptied", db(1, "standard").writing_data());
     let data = ns.pod("db-0").data("/data");
+    // Plain `status` looks for an earlier volume only if a claim is whole seconds younger than its set.
+    std::thread::sleep(std::time::Duration::from_secs(2));
     let (own, empty) = (lose_volume(&ns), volume_of(&ns, "data-db-0"));
     cure(&ns, "", "releasedVolume");
     ns.await_ready("db");
@@ -163,4 +165,25 @@ fn a_fleet_is_filtered_by_class_and_node_and_totalled() {
     );
     assert_eq!(volume(&ns, &format!("status --node {node} -o name")).exits(0).stdout.lines().count(), 2);
     volume(&ns, "status --node elsewhere").exits(0).says("No claims found");
+}
+
+#[test]
+fn two_claims_that_were_deleted_under_one_pod() {
+    let ns = running("deleted-twice", db(1, "standard").template("wal", "1Gi", "standard"));
+    let own = ["data-db-0", "wal-db-0"].map(|claim| (claim, volume_of(&ns, claim)));
+    own.iter().for_each(|(claim, _)| ns.delete("pvc", claim));
+    cure(&ns, "", "claimDeleting");
+    own.iter().for_each(|(claim, volume)| assert_on_volume(&ns, claim, volume));
+    assert_tidy(&ns);
+}
+
+#[test]
+fn a_pod_that_skips_the_scheduler_and_so_gets_no_volume() {
+    let ns = Lab::shared().namespace("node-name");
+    ns.create(claim("data", "standard"));
+    let mut pod = bare_pod("app", mounting(&["data"]));
+    pod["spec"]["nodeName"] = json!("node-b");
+    ns.create(pod);
+    assert!(cure(&ns, "", "podStuck").contains("spec.nodeName"));
+    ns.pod("app").await_running();
 }

@@ -16,6 +16,7 @@ use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, TemplateRou
 use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim;
 use crate::k8s::expansion::state::{ExpansionState, PATIENCE};
 use crate::k8s::expansion::{CANNOT_SHRINK, LEFTOVER_STAGE, diagnose, is_typo};
 use crate::k8s::json::Json;
@@ -79,7 +80,8 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
     for claim in request.claims(cluster) {
         let wanted = goal.as_ref().and_then(|goal| goal.claim(claim.name()));
         plan.rows.push(row(cluster, claim, wanted));
-        plan.warnings.extend(advice(cluster, workload, claim));
+        plan.warnings
+            .extend(deleted_claim::lingering(cluster, claim).or_else(|| advice(cluster, workload, claim)));
         let stuck =
             cluster.users(claim.name()).filter_map(|pod| Some((pod, pending::diagnose(cluster, pod)?)));
         for (pod, stuck) in stuck.filter(|(_, stuck)| {
@@ -237,6 +239,7 @@ fn row(cluster: &ClusterState, claim: &Claim, wanted: Option<&ClaimGoal>) -> Row
     let note = match wanted.map(|wanted| wanted.action) {
         Some(Action::Rebind { .. }) => "re-created on the same volume".into(),
         Some(_) => format!("lowered from {}, with no downtime", claim.charge()),
+        None if claim.meta.terminating => "being deleted".into(),
         None if expansion.state == ExpansionState::Complete => "healthy".into(),
         None => format!("requests {}; {}", claim.request, expansion.state_in_words()),
     };

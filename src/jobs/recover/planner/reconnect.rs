@@ -1,8 +1,6 @@
 //! Plans to put claims back on their volumes.
 
-use std::collections::BTreeSet;
-
-use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::case::RecoverRequest;
 use crate::jobs::recover::job::Recover;
@@ -10,15 +8,16 @@ use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName};
 use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::parked::Parked;
-use crate::k8s::reconnect::{is_reconnected, last_claim, obstacle, volume_to_return_to};
+use crate::k8s::reconnect::{self, is_reconnected, last_claim, obstacle, volume_to_return_to};
 use crate::k8s::restart::pod_to_stop;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::Target;
-use crate::ops::reconnect::pod_in_the_way;
+use crate::ops::reconnect::{keeps_owner, pod_in_the_way};
 use crate::plan::job::Job;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row, Work};
@@ -32,7 +31,18 @@ pub(crate) fn wanted(cluster: &ClusterState, request: &RecoverRequest) -> Vec<(S
             open.map(|claim| (claim.clone(), volume.clone())).collect()
         }
         _ => {
-            let claims = request.claims(cluster).into_iter();
+            // A pod loses all of its Terminating claims when it stops, so they are put back together.
+            let chosen = request.claims(cluster);
+            let pods =
+                chosen.iter().filter(|claim| claim.meta.terminating).flat_map(|it| cluster.users(it.name()));
+            let siblings = pods
+                .flat_map(|pod| deleted_claim::of_pod(cluster, pod))
+                .filter(|claim| cluster.workload_of(claim) == request.workload);
+            let siblings: BTreeMap<_, _> = siblings
+                .filter(|claim| chosen.iter().all(|other| other.name() != claim.name()))
+                .map(|claim| (claim.name(), claim))
+                .collect();
+            let claims = chosen.iter().copied().chain(siblings.into_values());
             claims
                 .filter_map(|claim| {
                     Some((claim.meta.name.clone(), volume_to_return_to(cluster, claim)?.clone()))
@@ -68,6 +78,7 @@ pub(crate) fn plan(
             continue;
         };
         plan.findings.push(explain(name, claim, volume));
+        plan.warnings.extend(claim.into_iter().flat_map(|claim| side_effects(cluster, claim, volume)));
         if let Some(note) = refusal(cluster, name, claim, volume) {
             plan.block(Reason::CannotRebind, note);
         }
@@ -110,7 +121,7 @@ pub(crate) fn plan(
                 .iter_mut()
                 .for_each(|row| (row.new_size, row.note) = (None, "its volume is set to Retain".into()));
             plan.facts.push(format!(
-                "No pod restarts. Putting the claim back stops {}, so that part needs --allow-restart.",
+                "No pod restarts. The claim can be put back only while {} is stopped, and the result says how.",
                 listing(stopped)
             ));
         }
@@ -150,9 +161,36 @@ fn explain(name: &str, claim: Option<&Claim>, volume: &Volume) -> String {
     }
 }
 
+/// Returns what the claim loses besides what the plan's table shows.
+fn side_effects(cluster: &ClusterState, claim: &Claim, volume: &Volume) -> impl Iterator<Item = Note> {
+    let name = claim.name();
+    let deleted =
+        cluster.volume_of(claim).filter(|own| own.meta.terminating && own.meta.name != volume.meta.name);
+    let deleted = deleted.map(|own| {
+        format!(
+            "pv/{} has been deleted, so it cannot be parked, and disappears when pvc/{name} leaves it. Its \
+             disk{} is kept, with the data",
+            own.meta.name,
+            own.handle().map(|handle| format!(" {handle}")).unwrap_or_default()
+        )
+    });
+    let dropped = claim.meta.owners.iter().filter(|owner| !keeps_owner(cluster, claim, &owner.uid));
+    let dropped = listing(dropped.map(|owner| format!("{}/{}", owner.kind.to_lowercase(), owner.name)));
+    let dropped = (!dropped.is_empty()).then(|| {
+        format!(
+            "pvc/{name} is created again without its owner {dropped}, because a deleted owner would have the \
+             new claim deleted too"
+        )
+    });
+    deleted.into_iter().chain(dropped).map(Note::new)
+}
+
 fn missing_volume(cluster: &ClusterState, claim: &str, volume: &str) -> Note {
     Note::new(match cluster.unreadable.contains(&Kind::PersistentVolume) {
-        true => format!("Binding pvc/{claim} edits pv/{volume}, which you may not read"),
+        true => format!(
+            "Binding pvc/{claim} edits pv/{volume}, which you may not read. Ask a cluster administrator to \
+             run this command, and stop no pod until then"
+        ),
         false => format!(
             "pv/{volume} does not exist. If its disk still does, create a PersistentVolume of that name for \
              it, with the policy Retain"
@@ -174,17 +212,10 @@ fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
         let (template, _) = set.slot_of(name)?;
         set.raw_template(&template.name)
     });
-    if let Some(spec) = claim.map(|claim| &claim.raw).or(template).map(|it| it.at("/spec")) {
-        let is_block = |spec: &Value| spec["volumeMode"] == "Block";
-        let has_modes = spec
-            .items("/accessModes")
-            .iter()
-            .all(|mode| volume.raw.items("/spec/accessModes").contains(mode));
-        if is_block(spec) != is_block(volume.raw.at("/spec")) || !has_modes {
-            return Some(Note::new(format!(
-                "pv/{pv} does not have the volume mode and the access modes that pvc/{name} asks for"
-            )));
-        }
+    if claim.map(|claim| &claim.raw).or(template).is_some_and(|it| !volume.has_modes_of(it.at("/spec"))) {
+        return Some(Note::new(format!(
+            "pv/{pv} does not have the volume mode and the access modes that pvc/{name} asks for"
+        )));
     }
     let claim = claim?;
     let is_elsewhere = claim.volume.as_ref().is_some_and(|own| own != pv);
@@ -197,8 +228,20 @@ fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
             Command::plugin("recover").arg(Target::claim(name)).arg("--allow-restart"),
         ));
     }
-    let pod = claim.meta.owners.iter().find(|owner| owner.kind == "Pod");
-    let ephemeral =
-        pod.map(|pod| format!("pvc/{name} belongs to pod/{}, and is deleted with that pod", pod.name));
-    claim.foreign_finalizer().or(ephemeral).filter(|_| claim.meta.terminating || is_elsewhere).map(Note::new)
+    // Such a claim is kept as it is, and Kubernetes would grow the volume to its request, which is final.
+    let is_waiting = !is_elsewhere && claim.volume.is_some() && !claim.bound && !claim.is_lost();
+    if is_waiting && !claim.meta.terminating && claim.request > volume.size {
+        let note = Note::new(format!(
+            "pvc/{name} requests {}, and pv/{pv} has only {}. The claim has never had a volume, so it holds no data",
+            claim.request, volume.size
+        ));
+        let delete = Command::kubectl("delete").arg(Target::claim(name));
+        return Some(
+            note.suggest("To delete the claim", delete)
+                .suggest("Then, to create it with the volume's size", reconnect::command(name, pv)),
+        );
+    }
+    deleted_claim::why_not_recreatable(claim)
+        .filter(|_| claim.meta.terminating || is_elsewhere)
+        .map(Note::new)
 }

@@ -194,3 +194,57 @@ fn what_needs_patience_or_another_command_is_explained_and_left_alone() {
         );
     }
 }
+
+fn deleted(world: World, claim: &str) -> World {
+    world.edit(
+        Kind::PersistentVolumeClaim,
+        claim,
+        json!({"metadata": {"deletionTimestamp": "2026-01-02T03:04:05Z"}}),
+    )
+}
+
+fn planned_for_claim(world: &World, sizes: Sizes) -> Plan {
+    let size_request = SizeRequest { scope: Scope::Claims([CLAIM.into()].into()), sizes, claims_only: false };
+    plan(jobs::of, &world.inventory(), &RecoverRequest { size_request, ..request("") })
+}
+
+#[test]
+fn all_terminating_claims_of_a_pod_are_put_back_together() {
+    let world = World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")]);
+    let plan = planned_for_claim(&deleted(deleted(world, CLAIM), "wal-db-0"), Sizes::Template);
+    assert_eq!(reasons(&plan), []);
+    assert_eq!(plan.goal().unwrap().reconnected_claims(), [CLAIM, "wal-db-0"]);
+}
+
+#[test]
+fn a_terminating_claim_that_no_running_pod_holds_is_not_called_healthy() {
+    let world = deleted(World::db(1), CLAIM).edit(Kind::Pod, "db-0", json!({"status": {"phase": "Failed"}}));
+    let shown = shown(&planned(&world, ""));
+    assert!(shown.contains("--volume=pv-data-db-0") && !shown.contains("healthy"), "{shown}");
+}
+
+#[test]
+fn the_plan_says_what_a_claim_loses_on_another_volume() {
+    let released =
+        json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}, "status": {"phase": "Released"}});
+    let world = World::db(1).claim("old", "10Gi").without(Kind::PersistentVolumeClaim, "old");
+    let world = world.edit(Kind::PersistentVolume, "pv-old", released);
+    let on_old = |world: &World| shown(&planned_for_claim(world, Sizes::OfVolume("pv-old".into())));
+
+    let gone = json!({"metadata": {"deletionTimestamp": "2026-01-02T03:04:05Z"}});
+    assert!(
+        on_old(&world.clone().edit(Kind::PersistentVolume, "pv-data-db-0", gone))
+            .contains("cannot be parked")
+    );
+    let waiting = json!({"spec": {"volumeName": "pv-old"}, "status": {"phase": "Pending"}});
+    let larger = world.edit(Kind::PersistentVolumeClaim, CLAIM, waiting).requested(CLAIM, "30Gi");
+    assert!(on_old(&larger).contains("requests 30Gi, and pv/pv-old has only 10Gi"));
+
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "app", "uid": "uid-app"});
+    let owned = World::db(1).edit(
+        Kind::PersistentVolumeClaim,
+        CLAIM,
+        json!({"metadata": {"ownerReferences": [owner]}}),
+    );
+    assert!(shown(&planned(&deleted(owned, CLAIM), "")).contains("without its owner configmap/app"));
+}
