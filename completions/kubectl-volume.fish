@@ -224,7 +224,7 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s A -l all-namespaces -d 'Take the volumes that were parked from any namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s y -l yes -d 'Run the plan without asking'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l allow -d 'What the annotation kubectl-volume.io/allow may permit' -r -f -a "recover\t''
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l allow -d 'What workloads may ask for, with the annotations kubectl-volume.io/allow and autogrow' -r -f -a "recover\t''
 rollback\t''
 restart\t''
 large\t''

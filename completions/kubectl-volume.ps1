@@ -281,7 +281,7 @@ Register-ArgumentCompleter -Native -CommandName 'kubectl-volume' -ScriptBlock {
             break
         }
         'kubectl-volume;watch' {
-            [CompletionResult]::new('--allow', '--allow', [CompletionResultType]::ParameterName, 'What the annotation kubectl-volume.io/allow may permit')
+            [CompletionResult]::new('--allow', '--allow', [CompletionResultType]::ParameterName, 'What workloads may ask for, with the annotations kubectl-volume.io/allow and autogrow')
             [CompletionResult]::new('--image', '--image', [CompletionResultType]::ParameterName, 'The container image for --print-manifests')
             [CompletionResult]::new('--home', '--home', [CompletionResultType]::ParameterName, 'The namespace in which watch mode stores its unfinished operations [default: kubectl-volume with -A, or else kubectl-volume-NAMESPACE]')
             [CompletionResult]::new('--grace', '--grace', [CompletionResultType]::ParameterName, 'How long to wait before a stuck pod is rolled back, or a waiting claim is reported')

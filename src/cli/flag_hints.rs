@@ -9,7 +9,7 @@ use crate::text::note::full_listing;
 /// `words` are the arguments after the program's name.
 pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
     let flag = match (error.kind(), error.get(ContextKind::InvalidArg)) {
-        (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) => flag.strip_prefix("--"),
+        (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) => flag.strip_prefix('-'),
         _ => None,
     };
     let Some(flag) = flag.map(str::to_owned) else { return error };
@@ -18,7 +18,13 @@ pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
     let mut command = words.iter().find_map(|word| cli.find_subcommand(word)).unwrap_or(&cli).clone();
     error.remove(ContextKind::SuggestedArg);
     error.remove(ContextKind::Suggested);
-    if let Some(hint) = hint(&cli, &command, &flag) {
+    let hint = match flag.strip_prefix('-') {
+        Some(long) => hint(&cli, &command, long),
+        None => flag.starts_with(|c: char| c.is_ascii_digit()).then(|| {
+            "a size cannot be negative. To shrink, give the new size, as in: kubectl volume migrate sts/db 20Gi".into()
+        }),
+    };
+    if let Some(hint) = hint {
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![hint.into()]));
     }
     // clap puts its guess in the usage line too.
@@ -34,6 +40,14 @@ fn hint(cli: &Command, command: &Command, flag: &str) -> Option<String> {
     let name = command.get_name();
     let did_you_mean = |known: &str| format!("did you mean --{known}?");
     let synonyms: &[&str] = match flag {
+        "to" if name == "migrate" => {
+            return Some("did you mean --to-node or --class? A size needs no flag".into());
+        }
+        "all" if name == "prune" => {
+            return Some("without names, prune finds the parked volumes in the namespace".into());
+        }
+        "snapshot-class" => return Some("write the class as in --snapshot=CLASS".into()),
+        "autogrow" if name == "watch" => return Some("did you mean --allow autogrow?".into()),
         "to" | "size" | "to-size" | "new-size" | "storage" | "capacity"
             if matches!(name, "resize" | "migrate") =>
         {
@@ -45,13 +59,16 @@ fn hint(cli: &Command, command: &Command, flag: &str) -> Option<String> {
         "to" | "node" => &["to-node"],
         "pv" => &["volume"],
         "file" => &["filename"],
-        "restart" => &["allow-restart"],
+        "restart" | "allow" => &["allow-restart"],
+        "max-size" | "limit" => &["max"],
+        "if-full" | "threshold" => &["if-used"],
+        "used" => &["usage"],
         "all" => &["all-namespaces"],
         _ => &[],
     };
     let typo = || {
         let near = flags(command).map(|known| (strsim::damerau_levenshtein(known, flag), known));
-        near.filter(|(distance, _)| *distance <= flag.len() / 4 + 1 && flag.len() > 2)
+        near.filter(|(distance, _)| *distance <= flag.len().div_ceil(4) && flag.len() > 3)
             .min()
             .map(|(_, known)| known)
     };
@@ -88,6 +105,11 @@ mod tests {
             ("resize sts/db 2Gi --dryrun", "did you mean --dry-run?"),
             ("resize sts/db 2Gi --allow-restarts", "did you mean --allow-restart?"),
             ("resize sts/db 2Gi --claims", "did you mean --claims-only?"),
+            ("migrate sts/db --to fast", "--to-node or --class"),
+            ("resize sts/db 2Gi --allow restart", "did you mean --allow-restart?"),
+            ("resize sts/db --max-size 2Gi", "did you mean --max?"),
+            ("resize sts/db -5Gi", "cannot be negative"),
+            ("prune --all", "in the namespace"),
             ("status --problem", "did you mean --problems?"),
             ("resize sts/db 2Gi --force", "A blocked plan says which flag it needs"),
             ("resize sts/db --class fast", "--class is a flag of status and migrate, not of resize"),
@@ -99,7 +121,9 @@ mod tests {
 
     #[test]
     fn a_flag_like_no_other_gets_no_guess() {
-        let message = message("prune --sooner");
-        assert!(message.contains("'--sooner'") && !message.contains("tip"), "{message}");
+        for line in ["prune --sooner", "resize db --keep", "resize db --ask", "status -w"] {
+            let message = message(line);
+            assert!(message.contains("unexpected argument") && !message.contains("tip"), "{message}");
+        }
     }
 }

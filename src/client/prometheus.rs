@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use http::header::CONTENT_TYPE;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -137,7 +137,7 @@ async fn ask(
     // A list of names is too long for a URL.
     let request =
         http::Request::post("/api/v1/query").header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let text = client.request_text(request.body(query.into_bytes())?).await?;
+    let text = client.request_text(request.body(query.into_bytes())?).await.map_err(in_words)?;
     let answer: Answer =
         serde_json::from_str(&text).context("its answer is not that of a Prometheus query")?;
     Ok(answer.data.result.into_iter().filter_map(|Sample { metric, value: (now, value) }| {
@@ -147,4 +147,12 @@ async fn ask(
             value.parse::<f64>().ok().filter(|value| value.is_finite())?,
         ))
     }))
+}
+
+/// kube's own text repeats itself, and has the whole body, which from a proxy is a page of HTML.
+fn in_words(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("it answered with the HTTP status {}", status.code),
+        other => anyhow!("{}", anyhow::Error::from(other).root_cause()),
+    }
 }

@@ -177,7 +177,9 @@ fn not_found(inventory: &Inventory, target: &Target) -> Failure {
         strsim::damerau_levenshtein(&other.name, &target.name) <= typos
     };
     let near: Vec<_> = sets.chain(claims).chain(pods).filter(is_near).collect();
-    let hint = if near.is_empty() {
+    let hint = if near.is_empty() && ["client", "server"].contains(&target.name.as_str()) {
+        format!("; did you mean --dry-run={}?", target.name)
+    } else if near.is_empty() {
         String::new()
     } else {
         format!("; did you mean {}?", listing(near).replace(" and ", " or "))

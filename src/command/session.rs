@@ -203,10 +203,16 @@ impl Session {
             Stream::Stdout.print(&format!("\nPlan ID: {plan_id}\n"));
         }
         if let Some(approved) = other_id {
-            let message = format!(
-                "the plan has the ID {plan_id}, not the approved {approved}; nothing was changed. Review \
-                 it, and approve the new ID"
-            );
+            let message = match plans.iter().any(Plan::has_work) {
+                _ if is_blocked => "the plan is blocked; nothing was changed".into(),
+                false => format!(
+                    "there is nothing to do, so the approved plan {approved} may have run already; nothing was changed"
+                ),
+                true => format!(
+                    "the plan has the ID {plan_id}, not the approved {approved}; nothing was changed. Review \
+                     it, and approve the new ID"
+                ),
+            };
             return Err(Failure::new(Exit::Refused, message));
         }
         // The user must see the plan before the prompt, even if stdout went to a file.

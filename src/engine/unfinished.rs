@@ -62,6 +62,15 @@ pub(crate) fn state_of<'a>(
 impl ReplaceableJournal<'_> {
     pub(crate) fn announce(&self, plan: &mut Plan) {
         plan.record = Some(self.record.observed.clone());
+        if self.journal.goal.snapshots.is_some() {
+            let note = Note::new(
+                "The unfinished operation was started with --snapshot. This plan does not use those \
+                 snapshots, and takes new ones only if you give --snapshot again",
+            );
+            plan.warnings.push(
+                note.suggest("To go on with the first snapshots instead", self.journal.resume_command()),
+            );
+        }
         match self.is_same {
             true => plan.facts.insert(0, format!("This continues the {}.", self.journal.describe())),
             false => plan.warnings.push(Note::new(format!(

@@ -31,6 +31,9 @@ pub(crate) struct Destination {
     pub access_modes: Vec<String>,
     /// `None` means beside the old volume.
     pub node: Option<String>,
+    /// The claim's VolumeAttributesClass belongs to its old driver.
+    #[serde(default)]
+    pub drops_attributes_class: bool,
 }
 
 /// The copy of one pod's claims. The pod stop that goes with it holds the way back to each old volume.
@@ -52,6 +55,9 @@ impl Destination {
             "/metadata/annotations",
             &["volume.beta.kubernetes.io/storage-class", MIGRATED_TO],
         );
+        if self.drops_attributes_class {
+            json::remove(claim, "/spec", &["volumeAttributesClassName"]);
+        }
         json::put(claim, &["spec", "storageClassName"], json!(self.class));
         json::put(claim, &["spec", "accessModes"], json!(self.access_modes));
         json::put(claim, &["spec", "resources"], json!({"requests": {"storage": size}}));

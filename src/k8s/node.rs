@@ -33,6 +33,16 @@ impl Node {
         }
     }
 
+    /// Whether the node is within a StorageClass's allowed topologies.
+    pub(crate) fn is_allowed_by(&self, class: &Value) -> bool {
+        let holds = |rule: &Value| {
+            let own = rule["key"].as_str().and_then(|key| self.meta.label(key));
+            own.is_some_and(|own| rule.items("/values").iter().any(|value| value == own))
+        };
+        let terms = class.items("/allowedTopologies");
+        terms.is_empty() || terms.iter().any(|term| term.items("/matchLabelExpressions").iter().all(holds))
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.meta.name
     }

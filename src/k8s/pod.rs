@@ -189,3 +189,8 @@ impl Pod {
         live && self.claims.iter().any(|used| used.claim == claim && used.mounted && !used.read_only)
     }
 }
+
+/// Returns the Deployment whose pod template names the claim.
+pub(crate) fn deployment_using<'a>(deployments: &'a [Value], claim: &str) -> Option<&'a Value> {
+    deployments.iter().find(|deployment| Pod::of(deployment.at("/spec/template")).names(claim))
+}

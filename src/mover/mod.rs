@@ -18,6 +18,7 @@ mod script_tests;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::objects::tolerations;
 pub(crate) use copy::{PUBLIC_IMAGE, Pass, VolumeCopy, is_mover, may_write};
 pub(crate) use identity::non_root_workload;
 pub(crate) use progress::CopyProgress;

@@ -22,6 +22,14 @@ const PORT: u16 = 8730;
 /// The listings and rsync together take a few hundred bytes for each file.
 pub(super) const MEMORY_LIMIT: &str = "1Gi";
 
+/// Returns a mover's tolerations. A node that is being emptied is usually cordoned, so the sender of a volume
+/// that goes to a chosen node may start there all the same.
+pub(crate) fn tolerations(workload: &Value, sends_away: bool) -> Vec<Value> {
+    let cordon =
+        json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"});
+    workload.items("/tolerations").iter().cloned().chain(sends_away.then_some(cordon)).collect()
+}
+
 impl VolumeCopy {
     /// Returns every object that the copy would create, with placeholders for the secret and the address.
     pub(crate) fn objects(&self, cluster: &ClusterState) -> Vec<(Kind, Value)> {
@@ -176,10 +184,15 @@ impl VolumeCopy {
             "containers": [container],
             "volumes": volumes,
         });
-        for key in ["serviceAccountName", "imagePullSecrets", "tolerations", "hostUsers"] {
+        for key in ["serviceAccountName", "imagePullSecrets", "hostUsers"] {
             if let Some(value) = self.workload.get(key) {
                 spec[key] = value.clone();
             }
+        }
+        if let rules @ [_, ..] =
+            &tolerations(&self.workload, role == Role::Sender && self.target_node.is_some())[..]
+        {
+            spec["tolerations"] = json!(rules);
         }
         self.place(&mut spec, role);
         spec

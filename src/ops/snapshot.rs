@@ -9,6 +9,7 @@ use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
+use crate::k8s::snapshot::Snapshot;
 use crate::plan::next::{Direction, Next};
 use crate::plan::outcome::Outcome;
 use crate::plan::step::Step;
@@ -81,17 +82,30 @@ pub(crate) fn await_deletable<'a>(claims: impl IntoIterator<Item = &'a Claim>) -
 /// Names the snapshots, and says how to restore and to delete them.
 pub(crate) fn report(outcome: &mut Outcome, cluster: &ClusterState, journal: &Journal) {
     let claims = journal.goal.snapshots.iter().flat_map(|goal| &goal.claims);
-    let taken = claims
-        .map(|claim| (claim.clone(), name_of(journal, claim)))
-        .filter(|(_, name)| cluster.snapshots.get(name).is_some_and(|it| !it.meta.terminating));
-    outcome.snapshots = taken.collect();
-    let Some(first) = outcome.snapshots.values().next() else { return };
-    let names = full_listing(outcome.snapshots.values().map(|name| format!("volumesnapshot/{name}")));
-    outcome.facts.push(format!("Taken before any claim was changed or any pod was stopped: {names}."));
-    let note = Note::new(format!(
-        "The snapshots are kept until you delete them. To restore one, create a claim with dataSource: \
-         {{apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: {first}}}"
-    ));
+    let existing = claims.filter_map(|claim| {
+        Some((claim, cluster.snapshots.get(&name_of(journal, claim)).filter(|it| !it.meta.terminating)?))
+    });
+    let (ready, unready): (Vec<_>, Vec<_>) = existing.partition(|(_, snapshot)| snapshot.is_ready);
+    let names = |all: &[(&String, &Snapshot)]| {
+        full_listing(all.iter().map(|(_, it)| format!("volumesnapshot/{}", it.meta.name)))
+    };
+    let mut note = Note::new("The snapshots are kept until you delete them");
+    if let Some((_, first)) = ready.first() {
+        outcome
+            .facts
+            .push(format!("Taken before any claim was changed or any pod was stopped: {}.", names(&ready)));
+        note.message += &format!(
+            ". To restore one, create a claim with dataSource: {{apiGroup: snapshot.storage.k8s.io, kind: \
+             VolumeSnapshot, name: {}}}",
+            first.meta.name
+        );
+    } else if unready.is_empty() {
+        return;
+    }
+    outcome
+        .facts
+        .extend((!unready.is_empty()).then(|| format!("Not ready, so not usable yet: {}.", names(&unready))));
+    outcome.snapshots = ready.iter().map(|(claim, it)| ((*claim).clone(), it.meta.name.clone())).collect();
     outcome.advice.push(note.suggest(
         "To delete the snapshots, once your application works",
         Command::kubectl("delete").arg("volumesnapshots").arg(format!(

@@ -7,7 +7,9 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::space::Usages;
+use crate::k8s::space::{Space, Usages};
+use crate::k8s::target::Target;
+use crate::text::note::{Command, Note};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct GrowthRule {
@@ -17,13 +19,15 @@ pub(crate) struct GrowthRule {
     pub max: Option<Size>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum UsageVerdict {
     /// No claim is known to be full, or an expansion is not over.
     NotNeeded,
     /// The text says which claim is how full.
     To(Size, String),
     AtMax(String),
+    /// A claim is full, and growing would not help until a person has acted.
+    Stuck(Note),
 }
 
 impl GrowthRule {
@@ -38,26 +42,38 @@ impl GrowthRule {
         usages: &Usages,
     ) -> UsageVerdict {
         let is_expanding = |claim: &&Claim| claim.bound && !diagnose(cluster, claim).state.is_at_rest();
-        let percent = |claim: &Claim| {
+        let full = claims.iter().filter_map(|claim| {
             let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
-            (!space.is_older_than_growth(claim) && claim.request <= claim.capacity)
-                .then(|| space.fullest_percent())
-        };
-        let full = claims
-            .iter()
-            .filter_map(|claim| Some((percent(claim).filter(|percent| *percent >= self.at)?, *claim)));
-        let fullest = full.max_by_key(|(percent, claim)| (claim.capacity, *percent));
-        let Some((percent, claim)) = fullest.filter(|_| !claims.iter().any(is_expanding)) else {
+            (space.fullest_percent() >= self.at && !self.may_be_old(space, claim)).then_some((space, *claim))
+        });
+        let Some((space, claim)) =
+            full.max_by_key(|(space, claim)| (claim.capacity, space.fullest_percent()))
+        else {
             return UsageVerdict::NotNeeded;
         };
+        let why = match space.percent >= self.at {
+            true => format!("pvc/{} is {}% full", claim.name(), space.percent),
+            false => format!("pvc/{} has used {}% of its inodes", claim.name(), space.fullest_percent()),
+        };
+        if let Some(failed) = claims.iter().find(|claim| diagnose(cluster, claim).is_failure()) {
+            let failed = Target::claim(failed.name());
+            let note =
+                Note::new(format!("{why}, but nothing grows, because the expansion of {failed} has failed"));
+            return UsageVerdict::Stuck(note.suggest("To recover", Command::plugin("recover").arg(failed)));
+        } else if claims.iter().any(is_expanding) || claim.request > claim.capacity {
+            return UsageVerdict::NotNeeded;
+        } else if space.is_far_smaller_than(claim) {
+            return UsageVerdict::Stuck(Note::new(format!(
+                "{why}, but it does not grow, because its filesystem is reported as far smaller than the \
+                 claim's {}. Either that figure is old, or the last expansion did not reach the filesystem",
+                claim.capacity
+            )));
+        }
         // A replica that is behind the others only catches up, so a run that was cut short does not add a
         // second step.
         let largest = claims.iter().map(|claim| claim.request).fold(floor, Size::max);
         let wanted = if claim.capacity < largest { largest } else { self.by.resolve(claim.capacity) };
-        let (to, why) = (
-            self.max.map_or(wanted, |max| wanted.min(max)),
-            format!("pvc/{} is {percent}% full", claim.name()),
-        );
+        let to = self.max.map_or(wanted, |max| wanted.min(max));
         match (to > claim.capacity, self.max) {
             (true, Some(max)) if max < floor => UsageVerdict::AtMax(format!(
                 "{why}, but its template's size of {floor} is above the maximum of {max}"
@@ -68,6 +84,14 @@ impl GrowthRule {
             }
             (false, _) => UsageVerdict::NotNeeded,
         }
+    }
+
+    /// A small step leaves no clear gap between the old filesystem and the claim. So, just after a growth, a
+    /// filesystem that is a whole step below the claim counts as the old one.
+    fn may_be_old(&self, space: &Space, claim: &Claim) -> bool {
+        let is_one_step_below = self.by.resolve(Size::from_bytes(space.capacity_bytes)) <= claim.capacity;
+        space.is_older_than_growth(claim)
+            || (space.is_scraped && space.is_soon_after_growth(claim) && is_one_step_below)
     }
 }
 
@@ -98,7 +122,6 @@ mod tests {
     use super::*;
     use crate::fixtures::World;
     use crate::k8s::kind::Kind;
-    use crate::k8s::space::Space;
 
     /// Judges both claims of `db`, when `data-db-0` was measured with a filesystem of `filesystem` Gi.
     fn judge(world: &World, percent: u64, filesystem: u64, at: &str) -> UsageVerdict {
@@ -161,6 +184,30 @@ mod tests {
             "an old figure with a new time"
         );
         assert_eq!(size(judge(&grown("15Gi"), 99, 15, "03:01:00")), Some(Size::gi(20)));
+    }
+
+    #[test]
+    fn the_filesystem_from_before_a_growth_never_causes_another() {
+        assert!(matches!(judge(&grown("15Gi"), 99, 10, "04:00:00"), UsageVerdict::Stuck(_)));
+
+        let rule = GrowthRule { at: 80, by: SizeSpec::More(Size::GI), max: None };
+        let cluster = grown("61Gi").cluster();
+        let after_a_small_step = |filesystem: u64| {
+            let measured_at = "2026-01-02T03:00:03Z".parse().ok();
+            let capacity_bytes = Size::gi(filesystem).bytes() - Size::MI.bytes() * 200;
+            let space =
+                Space { percent: 85, capacity_bytes, measured_at, is_scraped: true, ..Space::default() };
+            let usages = [(("shop".into(), "data-db-0".into()), space)].into();
+            size(rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages))
+        };
+        assert_eq!([60, 61].map(after_a_small_step), [None, Some(Size::gi(62))]);
+    }
+
+    #[test]
+    fn a_full_claim_is_named_while_a_failed_expansion_keeps_its_set_from_growing() {
+        let verdict = judge(&World::db(2).rejected("data-db-1", "1000Gi"), 99, 10, "04:00:00");
+        let UsageVerdict::Stuck(note) = verdict else { panic!("{verdict:?}") };
+        assert_eq!(note.suggestions[0].command.words, ["volume", "recover", "pvc/data-db-1"]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! Nothing is remembered. The largest request among a template's claims is the size that the others follow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::desired_sizes::{TemplateSizes, terms};
@@ -30,27 +30,34 @@ pub(crate) struct Autogrow {
     pub is_at_max: bool,
 }
 
+/// By the template that a rule names. The rule without a name is for the other templates.
+type Rules = BTreeMap<Option<String>, GrowthRule>;
+
 impl Autogrow {
     pub(crate) fn of(view: &WorkloadView, settings: &Settings) -> Self {
         let (mut it, cluster) = (Self::default(), &view.inventory.cluster);
-        if let Some(set) = view.set() {
-            for (name, rule) in it.rules(&set.meta, Some(set), settings) {
-                for template in
-                    set.templates.iter().filter(|template| name.iter().all(|name| *name == template.name))
-                {
-                    let members =
-                        cluster.members(set).into_iter().filter(|member| member.template == template);
-                    let claims: Vec<_> =
-                        members.map(|member| member.claim).filter(|claim| !claim.meta.terminating).collect();
-                    let size = it.size(view, &rule, &claims, template.size);
-                    it.templates.insert(template.name.clone(), size);
-                }
-            }
-        }
+        let mut own_limits = BTreeMap::new();
         for claim in view.claims() {
             for (_, rule) in it.rules(&claim.meta, None, settings) {
                 let size = it.size(view, &rule, &[claim], Size::ZERO);
                 it.claims.insert(claim.meta.name.clone(), size);
+                own_limits.extend(rule.max.map(|max| (claim.name(), max)));
+            }
+        }
+        if let Some(set) = view.set() {
+            let rules = it.rules(&set.meta, Some(set), settings);
+            for template in &set.templates {
+                let Some(rule) = rules.get(&Some(template.name.clone())).or(rules.get(&None)) else {
+                    continue;
+                };
+                let members = cluster.members(set).into_iter().filter(|member| member.template == template);
+                let claims: Vec<_> =
+                    members.map(|member| member.claim).filter(|claim| !claim.meta.terminating).collect();
+                // The claims grow together, so one claim's limit holds for all of them.
+                let limits = claims.iter().filter_map(|claim| own_limits.get(claim.name()).copied());
+                let rule = GrowthRule { max: limits.chain(rule.max).min(), ..*rule };
+                let size = it.size(view, &rule, &claims, template.size);
+                it.templates.insert(template.name.clone(), size);
             }
         }
         if view.pods().any(|pod| pod.meta.annotation(marks::AUTOGROW).is_some()) {
@@ -62,21 +69,16 @@ impl Autogrow {
         it
     }
 
-    fn rules(
-        &mut self,
-        meta: &Meta,
-        set: Option<&Set>,
-        settings: &Settings,
-    ) -> Vec<(Option<String>, GrowthRule)> {
-        let Some(text) = meta.annotation(marks::AUTOGROW) else { return Vec::new() };
-        match text.split(';').filter(|rule| !rule.trim().is_empty()).map(|rule| parse(rule, set)).collect() {
+    fn rules(&mut self, meta: &Meta, set: Option<&Set>, settings: &Settings) -> Rules {
+        let Some(text) = meta.annotation(marks::AUTOGROW) else { return Rules::new() };
+        match parse_all(text, set) {
             Ok(_) if !settings.allowed.contains(&Allowance::Autogrow) => {
                 self.ignore(WatchReason::NotPermitted, "watch mode's --allow does not list autogrow")
             }
             Ok(rules) => return rules,
-            Err::<_, String>(why) => self.ignore(WatchReason::BadAnnotation, &why),
+            Err(why) => self.ignore(WatchReason::BadAnnotation, &why),
         }
-        Vec::new()
+        Rules::new()
     }
 
     fn ignore(&mut self, reason: WatchReason, why: &str) {
@@ -92,6 +94,10 @@ impl Autogrow {
             UsageVerdict::To(size, _) => {
                 self.is_due = true;
                 size.max(present)
+            }
+            UsageVerdict::Stuck(note) => {
+                self.problems.push(Problem::new(WatchReason::NeedsPerson, present, note));
+                present
             }
             UsageVerdict::AtMax(why) => {
                 self.is_at_max = true;
@@ -114,16 +120,29 @@ pub(crate) fn pause_after_reading(interval: Duration, reading_took: Duration) ->
     interval.saturating_sub(reading_took.saturating_mul(2) + PLANNING).max(interval / 2)
 }
 
+fn parse_all(text: &str, set: Option<&Set>) -> Result<Rules, String> {
+    let mut rules = Rules::new();
+    for rule in text.split(';').filter(|rule| !rule.trim().is_empty()) {
+        let (template, rule) = parse(rule, set)?;
+        if rules.insert(template, rule).is_some() {
+            return Err("two of its rules are for the same claims".into());
+        }
+    }
+    Ok(rules)
+}
+
 /// Reads `at=80%,by=25%,max=500Gi`, and the template that the rule names.
 fn parse(rule: &str, set: Option<&Set>) -> Result<(Option<String>, GrowthRule), String> {
     let (mut template, mut parsed) = (None, GrowthRule { at: 80, by: SizeSpec::MorePercent(25), max: None });
+    let mut keys = BTreeSet::new();
     for term in terms(rule) {
         match term.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+            Some((key, _)) if !keys.insert(key) => return Err(format!("{key}= is given twice")),
             Some(("at", value)) => parsed.at = percentage(value)?,
             Some(("by", value)) => {
                 parsed.by = format!("+{}", value.trim_start_matches('+'))
                     .parse::<SizeSpec>()
-                    .map_err(|error| error.to_string())?
+                    .map_err(|_| format!("{term:?} is not a step such as by=25% or by=10Gi"))?
             }
             Some(("max", value)) => parsed.max = Some(absolute(value)?),
             Some(("template", name)) if set.is_some_and(|set| set.template(name).is_some()) => {
@@ -163,8 +182,11 @@ mod tests {
             ("max=5GB", "5Gi"),
             ("template=wal,max=1Gi", "no template"),
             ("80%", "is not at="),
+            ("by=25,max=1Gi", "such as by=25%"),
+            ("max=5Gi,max=50Gi", "given twice"),
+            ("max=5Gi;max=50Gi", "for the same claims"),
         ] {
-            assert!(read(rule).unwrap_err().contains(mistake), "{rule}");
+            assert!(parse_all(rule, cluster.sets.get("db")).unwrap_err().contains(mistake), "{rule}");
         }
     }
 }

@@ -17,7 +17,8 @@ use crate::watch;
 
 /// Do the same jobs unattended, for workloads that ask by annotation
 ///
-/// kubectl-volume.io/size on a StatefulSet keeps its claims at least that large.
+/// kubectl-volume.io/size on a StatefulSet keeps its claims at least that large, and
+/// kubectl-volume.io/autogrow grows them as they fill.
 /// kubectl-volume.io/allow on a StatefulSet or a pod consents to more, within --allow. Every other
 /// problem is only reported, as an event.
 #[derive(clap::Args)]
@@ -36,7 +37,7 @@ pub(crate) struct WatchArgs {
     /// Watch every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// What the annotation kubectl-volume.io/allow may permit
+    /// What workloads may ask for, with the annotations kubectl-volume.io/allow and autogrow
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     allow: Vec<Allowance>,
     /// Serve the webhook that accepts a new size in volumeClaimTemplates

@@ -113,7 +113,7 @@ impl Controller<'_> {
             if let Some(what) = reading.not_read.as_ref().filter(|_| reading.not_read != last_failure) {
                 warn!("Cannot read the {}", clean(what));
             }
-            let concerned = self.shared.cache.borrow_mut().note_usages(&reading.usages);
+            let concerned = self.shared.cache.borrow_mut().note_usages(&reading);
             // The send fails only when the process is stopping, which closes the queue.
             concerned
                 .into_iter()

@@ -78,6 +78,9 @@ fn check_claims(plan: &mut Plan, input: &CheckInput) {
         {
             gitops::refuse_unpaused(plan, input, tool, &what);
         }
+        if claims.iter().all(|r| input.goal.copies(r.claim.name()) && r.claim.request == size) {
+            continue;
+        }
         plan.remind(Note::new(format!(
             "{deployer} deploys {what}. Set {size} in its source, or the next deployment tries to put the \
              old size back"

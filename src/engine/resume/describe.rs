@@ -9,6 +9,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
 use crate::k8s::json::Json;
 use crate::k8s::marks;
+use crate::k8s::reconnect::is_reconnected;
 use crate::k8s::set::Set;
 use crate::ops::recreate_set::planning;
 use crate::plan::job::Intent;
@@ -16,14 +17,21 @@ use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row};
 use crate::text::note::{Note, counted, full_listing};
 
-pub(crate) fn row(cluster: &ClusterState, wanted: &ClaimGoal, intent: Intent) -> Row {
+pub(crate) fn row(cluster: &ClusterState, journal: &Journal, wanted: &ClaimGoal, intent: Intent) -> Row {
     let claim = cluster.claims.get(&wanted.name);
-    let is_requested = claim.is_some_and(|claim| claim.request == wanted.change.to);
+    let volume = wanted.volume.as_deref().unwrap_or_default();
+    let is_requested = match wanted.action {
+        Action::Reconnect => is_reconnected(cluster, &wanted.name, volume),
+        Action::Copy => journal.progress.parked.values().any(|claim| *claim == wanted.name),
+        _ => claim.is_some_and(|claim| claim.request == wanted.change.to),
+    };
+    let is_given_up = !is_requested && intent == Intent::Abort;
     let note = match claim {
-        _ if wanted.action == Action::Reconnect => {
-            &format!("bound to pv/{}", wanted.volume.as_deref().unwrap_or_default())
-        }
-        _ if wanted.action == Action::Copy => "copied to a new volume",
+        _ if wanted.action == Action::Reconnect && is_given_up && journal.is_at_safe_point() => "left alone",
+        _ if wanted.action == Action::Reconnect => &format!("bound to pv/{volume}"),
+        _ if wanted.action == Action::Copy && is_requested => "has been copied to its new volume",
+        _ if wanted.action == Action::Copy && is_given_up => "stays on its old volume",
+        _ if wanted.action == Action::Copy => "to be copied",
         _ if wanted.action == Action::Keep => "left alone",
         Some(claim) if is_requested => diagnose(cluster, claim).state.in_words(),
         Some(_) if matches!(wanted.action, Action::Rebind { .. }) => "re-created on the same volume",
@@ -33,7 +41,7 @@ pub(crate) fn row(cluster: &ClusterState, wanted: &ClaimGoal, intent: Intent) ->
     let changes = wanted.action != Action::Keep && (is_requested || intent == Intent::Finish);
     Row {
         claim: wanted.name.clone(),
-        pod: cluster.users(&wanted.name).next().map(|pod| pod.meta.name.clone()),
+        pod: cluster.users(&wanted.name).find(|pod| pod.mover.is_none()).map(|pod| pod.meta.name.clone()),
         capacity: claim.filter(|claim| claim.bound).map(|claim| claim.capacity),
         new_size: changes.then_some(wanted.change.to),
         note: note.into(),

@@ -50,7 +50,8 @@ pub(crate) fn plan(
     let verb = if intent == Intent::Finish { "finish" } else { "abort" };
     plan.title = format!("{verb} the {}", journal.describe());
     plan.record = Some(record.observed.clone());
-    plan.rows = journal.goal.claims.iter().map(|claim| describe::row(cluster, claim, intent)).collect();
+    plan.rows =
+        journal.goal.claims.iter().map(|claim| describe::row(cluster, &journal, claim, intent)).collect();
 
     journal.goal.allow_restart |= request.allow_restart && journal.goal.active_claims().next().is_some();
     let job = jobs(journal.goal.job);

@@ -58,12 +58,16 @@ pub(crate) struct MigrateArgs {
 
 impl MigrateArgs {
     pub(crate) fn request(&self) -> Result<(&Self, Selection, Sizes), UsageError> {
-        let (targets, sizes) = words::targets_and_sizes(&self.words)?;
         let usage = |message: &str| Err(UsageError(message.into()));
+        if self.words.iter().any(|word| word.contains(['+', '%'])) {
+            return usage("give migrate the size itself, such as 20Gi, so that running it twice copies once");
+        }
+        let (targets, sizes) = words::targets_and_sizes(&self.words)?;
         if targets.is_empty() && self.selector_args.selector.is_none() && self.from_node.is_none() {
             return usage("say what to move, as in: kubectl volume migrate sts/db 20Gi");
-        } else if self.words.iter().any(|word| word.contains('+')) {
-            return usage("give migrate the size itself, such as 20Gi, so that running it twice copies once");
+        } else if matches!(&sizes, Sizes::ByTemplate(sizes) if !self.template.is_empty() && sizes.keys().any(|name| !self.template.contains(name)))
+        {
+            return usage("a size is given for a template that --template leaves out");
         } else if self.to_node.is_some() && self.to_node == self.from_node {
             return usage("--to-node and --from-node name the same node");
         }
@@ -103,6 +107,7 @@ pub(crate) async fn propose(
                 by_name,
                 allow_restart,
                 placement: PlacementFacts::default(),
+                deployments: Vec::new(),
             },
         )
     };

@@ -1,28 +1,31 @@
 //! Decides which claims need a new volume, and what that volume is like.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use super::request::{MigrateOptions, MigrateWorkloads};
+use super::request::MigrateWorkloads;
 use crate::journal::copy::Destination;
-use crate::journal::size_request::{Scope, SizeRequest, Sizes};
+use crate::journal::size_request::Sizes;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::fit;
 use crate::k8s::json::Json;
-use crate::k8s::meta::selects;
-use crate::k8s::node::Node;
-use crate::k8s::pod::Pod;
 use crate::k8s::set::Template;
-use crate::k8s::size::{Size, roughly};
-use crate::text::note::{Note, listing};
+use crate::k8s::size::Size;
 
 pub(crate) struct Move<'a> {
     pub claim: &'a Claim,
     pub size: Size,
     pub destination: Destination,
+}
+
+const ATTRIBUTES_CLASS: &str = "/spec/volumeAttributesClassName";
+
+/// Whether the class belongs to another driver, for which a VolumeAttributesClass of `driver` means nothing.
+pub(crate) fn is_other_driver(cluster: &ClusterState, driver: Option<&str>, class: Option<&String>) -> bool {
+    driver.zip(provisioner_of(cluster, class)).is_some_and(|(old, new)| old != new)
+}
+
+pub(crate) fn provisioner_of<'a>(cluster: &'a ClusterState, class: Option<&String>) -> Option<&'a str> {
+    Some(&cluster.classes.as_ref()?.get(class?)?.provisioner)
 }
 
 impl MigrateWorkloads {
@@ -54,13 +57,11 @@ impl MigrateWorkloads {
             .filter(|_| self.sizes == Sizes::Template && options.class.is_none() && !options.moves_node());
         let raw_template = follows.zip(set).and_then(|(template, set)| set.raw_template(&template.name));
         let own_modes = claim.raw.texts("/spec/accessModes");
+        let class = options.class.clone().or_else(|| follows?.class.clone()).or_else(|| claim.class.clone());
         let destination = Destination {
-            class: options
-                .class
-                .clone()
-                .or_else(|| follows?.class.clone())
-                .or_else(|| claim.class.clone())
-                .unwrap_or_default(),
+            drops_attributes_class: claim.raw.text(ATTRIBUTES_CLASS).is_some()
+                && is_other_driver(cluster, cluster.driver_of(claim), class.as_ref()),
+            class: class.unwrap_or_default(),
             access_modes: raw_template
                 .map_or_else(|| own_modes.clone(), |raw| raw.texts("/spec/accessModes")),
             node: None,
@@ -86,95 +87,5 @@ impl MigrateWorkloads {
             size,
             destination,
         })
-    }
-
-    /// Returns the node that the pod and its new volumes go to, or why there is none.
-    pub(crate) fn node_for(
-        &self,
-        cluster: &ClusterState,
-        moved: &Move,
-        moves: &[Move],
-    ) -> Result<String, Note> {
-        let Move { claim, destination, size } = moved;
-        let pod = cluster.users(claim.name()).find(|pod| !pod.ended);
-        let raw = pod.and_then(|pod| self.raw_pod(pod));
-        let template = cluster.set_of(claim).map(|set| set.raw.at("/spec/template"));
-        let others: Vec<Value> =
-            self.placement.pods.iter().filter(|other| Some(*other) != raw).cloned().collect();
-        let stays = |other: &&Claim| moves.iter().all(|moved| moved.claim.name() != other.name());
-        let staying: Vec<_> = pod.into_iter().flat_map(|pod| cluster.claims_of(pod)).filter(stays).collect();
-        let provisioner = cluster
-            .classes
-            .as_ref()
-            .and_then(|classes| classes.get(&destination.class))
-            .map(|class| &class.provisioner);
-        let has_driver = |drivers: &BTreeSet<String>| provisioner.is_some_and(|name| drivers.contains(name));
-        let free = |node: &Node| {
-            let published = self.placement.capacities.iter().flatten();
-            published
-                .filter(|room| {
-                    room["storageClassName"] == destination.class
-                        && selects(room.at("/nodeTopology"), &node.meta.labels)
-                })
-                .filter_map(|room| room.size("/capacity"))
-                .max()
-        };
-        let objection = |node: &Node| {
-            let pinning = staying
-                .iter()
-                .find(|other| cluster.volume_of(other).is_some_and(|volume| !node.reaches(volume)));
-            let lacks_driver = self.placement.drivers.values().any(has_driver)
-                && !self.placement.drivers.get(node.name()).is_some_and(has_driver);
-            fit::objection(&cluster.nodes, &others, raw.or(template).unwrap_or(&Value::Null), node)
-                .or_else(|| {
-                    pinning.map(|other| {
-                        format!("cannot reach the volume of pvc/{}, which the pod needs too", other.name())
-                    })
-                })
-                .or_else(|| {
-                    lacks_driver.then(|| format!("does not run the driver of class {}", destination.class))
-                })
-                .or_else(|| {
-                    free(node)
-                        .filter(|free| free < size)
-                        .map(|free| format!("has only {} free", roughly(free)))
-                })
-        };
-        let is_candidate = |node: &&Node| match &self.options.to_node {
-            Some(chosen) => node.name() == chosen,
-            None => self.options.from_node.as_deref() != Some(node.name()),
-        };
-        let (fitting, unfit): (Vec<_>, Vec<_>) =
-            cluster.nodes.values().filter(is_candidate).partition(|node| objection(node).is_none());
-        let pods_on =
-            |node: &Node| others.iter().filter(|other| other.at("/spec/nodeName") == node.name()).count();
-        fitting
-            .into_iter()
-            .min_by_key(|node| (Reverse(free(node)), pods_on(node)))
-            .map(|node| node.name().to_owned())
-            .ok_or_else(|| {
-                let reasons =
-                    unfit.iter().filter_map(|node| Some(format!("{} {}", node.name(), objection(node)?)));
-                let why = if unfit.is_empty() { "there is no other node".into() } else { listing(reasons) };
-                let note = Note::new(format!("pvc/{} has no node to go to: {why}", claim.name()));
-                match pod.filter(|_| why.contains("needs too")) {
-                    Some(pod) => {
-                        let whole = SizeRequest {
-                            scope: Scope::Claims(pod.claims.iter().map(|used| used.claim.clone()).collect()),
-                            ..SizeRequest::default()
-                        };
-                        let options = MigrateOptions { templates: Vec::new(), ..self.options.clone() };
-                        let command = options
-                            .command(&cluster.workload_of(claim), &whole)
-                            .args(self.image.iter().map(|image| format!("--image={image}")));
-                        note.suggest("To move all the volumes of that pod", command)
-                    }
-                    None => note,
-                }
-            })
-    }
-
-    pub(crate) fn raw_pod(&self, pod: &Pod) -> Option<&Value> {
-        self.placement.pods.iter().find(|raw| *raw.at("/metadata/uid") == *pod.meta.uid)
     }
 }

@@ -4,6 +4,10 @@
 pub(crate) mod command;
 pub(crate) mod destination;
 pub(crate) mod job;
+mod nodes;
 pub(crate) mod planner;
 pub(crate) mod refusals;
 pub(crate) mod request;
+
+#[cfg(test)]
+mod tests;

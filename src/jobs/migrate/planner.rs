@@ -1,16 +1,18 @@
 //! Plans a migration.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
-use super::destination::Move;
-use super::job::are_of_one_pod;
+use super::destination::{Move, is_other_driver, provisioner_of};
 use super::request::{MigrateOptions, MigrateWorkloads};
 use crate::client::error::ApiError;
-use crate::client::placement;
+use crate::client::{movers, placement};
 use crate::engine::prepare::{Planning, Request};
 use crate::engine::resume::{self, ResumeRequest};
 use crate::engine::unfinished::{self, UnfinishedState};
-use crate::journal::copy::{CopyGoal, workload_spec};
+use crate::journal::Journal;
+use crate::journal::copy::{CopyGoal, temporary_name, workload_spec};
 use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, TemplateRoute};
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
@@ -18,14 +20,13 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::{SetEdit, comparable, comparable_templates};
-use crate::k8s::target::Workload;
+use crate::k8s::target::{Target, Workload};
 use crate::mover::PUBLIC_IMAGE;
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
-use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row, UsageError, Work};
-use crate::text::note::listing;
+use crate::text::note::{Note, listing};
 
 impl Request for MigrateWorkloads {
     fn allow_restart(&mut self) {
@@ -34,6 +35,7 @@ impl Request for MigrateWorkloads {
 
     async fn gather(&mut self, planning: &Planning<'_>, inventory: &mut Inventory) -> Result<(), ApiError> {
         self.placement = placement::read(planning.api, &mut inventory.cluster).await?;
+        self.deployments = movers::deployments(&planning.api.within(&inventory.cluster.namespace)).await?;
         Ok(())
     }
 
@@ -68,8 +70,11 @@ impl MigrateWorkloads {
             SizeRequest { scope: scope.clone(), sizes: self.sizes.clone(), claims_only: false };
         let stored = inventory.record_of(workload).and_then(|record| record.journal.as_ref().ok());
         // With other flags it is another command, although its sizes may be the same.
-        let has_other_flags =
-            stored.is_some_and(|journal| journal.goal.job_fields.get::<MigrateOptions>() != self.options);
+        let has_other_flags = stored.is_some_and(|Journal { goal, .. }| {
+            let is_other_image =
+                goal.copy.as_ref().zip(self.image.as_ref()).is_some_and(|(it, image)| it.image != *image);
+            is_other_image || goal.job_fields.get::<MigrateOptions>() != self.options
+        });
         let compared = SizeRequest { claims_only: has_other_flags, ..size_request.clone() };
         let resume =
             ResumeRequest { allow_restart: self.allow_restart, ..ResumeRequest::finish(self.by_name) };
@@ -87,12 +92,13 @@ impl MigrateWorkloads {
         set.iter().filter(|_| self.by_name).try_for_each(|set| self.check_templates(set, scope))?;
         let mut claims: Vec<&Claim> =
             inventory.claims_in(workload, scope).iter().filter_map(|name| cluster.claims.get(name)).collect();
+        claims.retain(|claim| !is_temporary(inventory, claim));
         claims.sort_by_key(|claim| set.and_then(|set| set.slot_of(claim.name())).map(|(_, ordinal)| ordinal));
         let mut moves: Vec<Move> =
             claims.into_iter().filter_map(|claim| self.move_of(cluster, claim)).collect();
         let set_edit = set
             .filter(|_| *scope == Scope::WholeSet && self.options.from_node.is_none())
-            .and_then(|set| self.template_edit(set));
+            .and_then(|set| self.template_edit(cluster, set));
 
         let mut plan = Plan::new(workload, "nothing to do");
         if moves.is_empty() && set_edit.is_none() {
@@ -147,6 +153,12 @@ impl MigrateWorkloads {
                 set.name()
             )));
         }
+        if let Scope::Claims(claims) = scope
+            && !claims.iter().any(|claim| self.covers(set.slot_of(claim).map(|(template, _)| template)))
+        {
+            let claims = listing(claims.iter().map(Target::claim));
+            return Err(UsageError(format!("the command names other templates than that of {claims}")));
+        }
         let is_ambiguous = matches!(self.sizes, Sizes::One(_))
             && *scope == Scope::WholeSet
             && set.templates.len() > 1
@@ -161,7 +173,7 @@ impl MigrateWorkloads {
     }
 
     /// Returns `None` if the templates have the size and the class already.
-    fn template_edit(&self, set: &Set) -> Option<SetEdit> {
+    fn template_edit(&self, cluster: &ClusterState, set: &Set) -> Option<SetEdit> {
         let old = comparable_templates(set.raw.at("/spec"));
         let mut templates = old.clone();
         for (template, raw) in
@@ -173,25 +185,24 @@ impl MigrateWorkloads {
             if let Some(class) = &self.options.class {
                 json::remove(raw, "/metadata/annotations", &["volume.beta.kubernetes.io/storage-class"]);
                 json::put(raw, &["spec", "storageClassName"], json!(class));
+                let driver = || {
+                    cluster
+                        .members(set)
+                        .into_iter()
+                        .filter(|it| it.template == template)
+                        .find_map(|it| cluster.driver_of(it.claim))
+                };
+                if is_other_driver(
+                    cluster,
+                    provisioner_of(cluster, template.class.as_ref()).or_else(driver),
+                    Some(class),
+                ) {
+                    json::remove(raw, "/spec", &["volumeAttributesClassName"]);
+                }
             }
             *raw = comparable(raw);
         }
         (templates != old).then(|| SetEdit { templates, ..SetEdit::default() })
-    }
-
-    /// The claims of one pod go to one node.
-    fn choose_nodes(&self, plan: &mut Plan, cluster: &ClusterState, moves: &mut [Move]) {
-        for index in (0..moves.len()).filter(|_| self.options.moves_node()) {
-            let sibling =
-                moves[..index].iter().find(|other| are_of_one_pod(cluster, other.claim, moves[index].claim));
-            match sibling
-                .map(|other| Ok(other.destination.node.clone()))
-                .unwrap_or_else(|| self.node_for(cluster, &moves[index], moves).map(Some))
-            {
-                Ok(node) => moves[index].destination.node = node,
-                Err(note) => plan.block(Reason::NoNodeFits, note),
-            }
-        }
     }
 
     fn describe(&self, plan: &mut Plan, cluster: &ClusterState, goal: &Goal, moves: &[Move]) {
@@ -213,7 +224,13 @@ impl MigrateWorkloads {
                 new_size: Some(*size),
                 note,
             });
-            let workload = workload_spec(cluster, claim.name(), pod.and_then(|pod| self.raw_pod(pod)));
+            if destination.drops_attributes_class {
+                plan.warnings.push(Note::new(format!(
+                    "pvc/{} loses its VolumeAttributesClass, which belongs to the old driver",
+                    claim.name()
+                )));
+            }
+            let workload = workload_spec(cluster, claim.name(), Some(&self.pod_of(cluster, claim)));
             for fact in goal
                 .copy
                 .iter()
@@ -230,6 +247,15 @@ impl MigrateWorkloads {
                     .into(),
             );
         }
+        let users = moves.iter().flat_map(|moved| cluster.users(moved.claim.name()));
+        let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| format!("pod/{}", pod.name()));
+        if let unready @ [_, ..] = &Vec::from_iter(BTreeSet::from_iter(unready))[..] {
+            plan.warnings.push(Note::new(format!(
+                "The run does not wait for {} to become Ready, because a pod that is not Ready now may have \
+                 another fault. To check each replica yourself, migrate one pod at a time",
+                listing(unready)
+            )));
+        }
         plan.facts.extend(
             (!moves.is_empty())
                 .then(|| "The old volumes are kept, with their data, until you prune them.".into()),
@@ -238,4 +264,10 @@ impl MigrateWorkloads {
             planning::describe(plan, set, goal);
         }
     }
+}
+
+/// Whether the claim holds the copy of an unfinished migration.
+fn is_temporary(inventory: &Inventory, claim: &Claim) -> bool {
+    let mut journals = inventory.records.iter().filter_map(|record| record.journal.as_ref().ok());
+    journals.any(|it| it.goal.claims.iter().any(|old| temporary_name(&it.id, &old.name) == claim.name()))
 }

@@ -6,8 +6,10 @@ use super::destination::Move;
 use super::job::Migrate;
 use super::request::{MigrateOptions, MigrateWorkloads};
 use crate::journal::goal::Goal;
+use crate::journal::size_request::Sizes;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
+use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::json::Json;
 use crate::k8s::restart::{StopMethod, StoppedPod, pod_to_stop};
 use crate::k8s::storage::without_resizer;
@@ -19,8 +21,17 @@ use crate::text::note::Note;
 impl MigrateWorkloads {
     pub(crate) fn refuse(&self, plan: &mut Plan, cluster: &ClusterState, goal: &Goal, moves: &[Move]) {
         let workload = plan.workload.clone();
-        if !moves.is_empty() && moves.iter().all(|moved| can_grow_in_place(cluster, moved)) {
-            let mut resize = MigrateOptions::default().command(&workload, &goal.size_request);
+        if !moves.is_empty()
+            && !self.options.moves_node()
+            && moves.iter().all(|moved| can_grow_in_place(cluster, moved))
+        {
+            // `resize` has no --template, so the templates go with the size.
+            let (mut request, templates) = (goal.size_request.clone(), &self.options.templates);
+            if let (Sizes::One(size), [_, ..]) = (&request.sizes, &templates[..]) {
+                request.sizes =
+                    Sizes::ByTemplate(templates.iter().map(|name| (name.clone(), *size)).collect());
+            }
+            let mut resize = MigrateOptions::default().command(&workload, &request);
             resize.words[1] = "resize".into();
             return plan.block(
                 Reason::CanGrowInPlace,
@@ -58,17 +69,18 @@ impl MigrateWorkloads {
     }
 }
 
-/// A claim that has failed to grow, as on a node with no room, is no such case.
+/// A claim that has failed to grow, as on a node with no room or with no resizer, is no such case.
 fn can_grow_in_place(cluster: &ClusterState, Move { claim, size, destination }: &Move) -> bool {
     let class = cluster.classes.as_ref().and_then(|classes| classes.get(&destination.class));
+    let state = diagnose(cluster, claim).state;
     *size >= claim.request
         && *size > claim.capacity
         && claim.class.as_ref() == Some(&destination.class)
         && destination.access_modes == claim.raw.texts("/spec/accessModes")
-        && destination.node.is_none()
         && class.is_some_and(|class| class.expandable)
         && without_resizer(cluster.volume_of(claim), claim.provisioner()).is_none()
-        && !diagnose(cluster, claim).state.is_error()
+        && !state.is_error()
+        && state != ExpansionState::Unanswered
 }
 
 fn obstacle(

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::journal::job_fields::JobField;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
@@ -59,4 +60,6 @@ pub(crate) struct MigrateWorkloads {
     pub by_name: bool,
     pub allow_restart: bool,
     pub placement: PlacementFacts,
+    /// A Deployment that is scaled down has no pod to show who uses a claim, and where.
+    pub deployments: Vec<Value>,
 }

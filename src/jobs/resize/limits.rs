@@ -1,23 +1,30 @@
 //! Implements `--if-used` and `--max`, which turn the typed sizes into absolute ones for each workload.
 
 use std::collections::BTreeMap;
+use std::mem::{replace, take};
+
+use serde::{Deserialize, Serialize};
 
 use crate::client::usage::UsageReading;
 use crate::command::args::PrometheusArgs;
 use crate::command::exit::{Exit, Failure};
 use crate::command::session::Session;
-use crate::journal::goal::JobName;
-use crate::journal::size_request::{Scope, Sizes};
+use crate::journal::Journal;
+use crate::journal::goal::{Goal, JobName};
+use crate::journal::job_fields::JobField;
+use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::json::Json;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::{SizeSpec, absolute};
 use crate::k8s::target::Target;
-use crate::plan::Plan;
 use crate::plan::inventory::Inventory;
+use crate::plan::{Plan, UsageError};
 use crate::sizing::by_usage::{GrowthRule, UsageVerdict, nodes_of, percentage};
 use crate::sizing::request::ResizeWorkloads;
-use crate::sizing::sizes::ResizeRequest;
+use crate::sizing::sizes::{self, ResizeRequest};
 use crate::text::note::{Note, listing};
 
 #[derive(clap::Args, Clone)]
@@ -37,6 +44,14 @@ struct Group<'a> {
     template: Option<&'a Template>,
     claims: Vec<&'a Claim>,
     step: SizeSpec,
+}
+
+/// The sizes as they were typed. The journal's own are absolute, so this recognises the same command later.
+#[derive(Default, Serialize, Deserialize)]
+struct TypedSizes(Sizes);
+
+impl JobField for TypedSizes {
+    const KEY: &'static str = "typedSizes";
 }
 
 impl LimitArgs {
@@ -68,8 +83,29 @@ impl LimitArgs {
         if let Some(what) = reading.not_read.as_ref().filter(|_| reading.usages.is_empty()) {
             return Err(Failure::new(Exit::Failed, format!("cannot read the {what}")));
         }
+        let mut mounted = found
+            .iter()
+            .flat_map(|(inventory, all)| {
+                let groups = all.requests.iter().flat_map(|request| groups(inventory, request));
+                let claims = groups
+                    .flat_map(|group| group.claims)
+                    .filter(|claim| has_figures(&inventory.cluster, claim));
+                claims.map(|claim| (inventory.cluster.namespace.clone(), claim.meta.name.clone()))
+            })
+            .peekable();
+        let is_idle = found.iter().all(|(inventory, _)| inventory.records.is_empty());
+        if self.if_used.is_some()
+            && is_idle
+            && mounted.peek().is_some()
+            && !mounted.any(|key| reading.usages.contains_key(&key))
+        {
+            let message = "there is no recent figure for the used space of any of these claims. Check that the \
+                           kubelets report it and, with --prometheus, that this server scrapes them";
+            return Err(Failure::new(Exit::Failed, message));
+        }
         for (inventory, all) in found {
-            for mut request in std::mem::take(&mut all.requests) {
+            for mut request in take(&mut all.requests) {
+                self.check_templates(inventory, &request)?;
                 let mut plan = Plan::new(&request.workload, "nothing to do");
                 let sizes = self.sizes(&mut plan, inventory, &request, &reading);
                 all.remarks.extend(
@@ -77,12 +113,34 @@ impl LimitArgs {
                         .then(|| (request.workload.clone(), plan)),
                 );
                 if let Some(sizes) = sizes {
-                    request.size_request.sizes = sizes;
+                    let (typed, mut base) =
+                        (replace(&mut request.size_request.sizes, sizes), Goal::new(JobName::Resize));
+                    base.job_fields.update(|field| *field = TypedSizes(typed));
+                    all.bases.insert(request.workload.clone(), base);
                     all.requests.push(request);
                 }
             }
         }
         Ok(())
+    }
+
+    /// The sizes must name the templates as they would have to without these flags. With `--if-used`, one size
+    /// may stand for every template, because only the full ones grow.
+    fn check_templates(&self, inventory: &Inventory, request: &ResizeRequest) -> Result<(), UsageError> {
+        let (cluster, SizeRequest { scope, sizes: typed, .. }) = (&inventory.cluster, &request.size_request);
+        let set = cluster.set_for(&request.workload);
+        match (scope, set) {
+            _ if self.if_used.is_some() && matches!(typed, Sizes::One(_)) => Ok(()),
+            (Scope::WholeSet, Some(set)) => sizes::for_templates(set, request, None).map(drop),
+            (Scope::Claims(names), _) if request.by_name => {
+                names.iter().filter_map(|name| cluster.claims.get(name)).try_for_each(|claim| {
+                    let template =
+                        set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template);
+                    sizes::for_claim(claim, template, typed, None).map(drop)
+                })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns `None` if the workload is left alone, and says why in `plan`.
@@ -94,17 +152,21 @@ impl LimitArgs {
         reading: &UsageReading,
     ) -> Option<Sizes> {
         let cluster = &inventory.cluster;
-        // An earlier run that was cut short is finished first, although its volumes are no longer full.
-        let earlier = inventory
-            .record_of(&request.workload)
-            .and_then(|record| record.journal.as_ref().ok())
-            .map(|journal| &journal.goal);
-        if let Some(goal) = earlier.filter(|goal| {
-            goal.job == JobName::Resize && goal.size_request.scope == request.size_request.scope
-        }) {
-            let is_within_max =
-                self.max.is_none_or(|max| goal.active_claims().all(|claim| claim.change.to <= max));
-            return Some(if is_within_max { goal.size_request.sizes.clone() } else { Sizes::Template });
+        let earlier = inventory.record_of(&request.workload).and_then(|record| record.journal.as_ref().ok());
+        if let Some(journal @ Journal { goal, .. }) = earlier {
+            let is_same = goal.job == JobName::Resize
+                && goal.size_request.scope == request.size_request.scope
+                && goal.job_fields.get::<TypedSizes>().0 == request.size_request.sizes
+                && self.max.is_none_or(|max| goal.active_claims().all(|claim| claim.change.to <= max));
+            // A run of this command that was cut short is finished first, although its volumes are no longer
+            // full. Someone else may have stopped any other operation on purpose.
+            if is_same {
+                return Some(goal.size_request.sizes.clone());
+            } else if self.if_used.is_some() {
+                let note = Note::new(format!("Nothing grows while the {} is unfinished", journal.describe()));
+                plan.warnings.push(note.suggest("To finish that operation", journal.resume_command()));
+                return None;
+            }
         }
         let mut sizes = BTreeMap::new();
         for Group { template, claims, step } in groups(inventory, request) {
@@ -118,14 +180,14 @@ impl LimitArgs {
                 continue;
             };
             let is_unknown = |claim: &&&Claim| {
-                cluster.growing_pod(claim.name()).is_some()
+                has_figures(cluster, claim)
                     && !reading.usages.contains_key(&(cluster.namespace.clone(), claim.meta.name.clone()))
             };
             if let unknown @ [_, ..] =
                 &Vec::from_iter(claims.iter().filter(is_unknown).map(|claim| Target::claim(claim.name())))[..]
             {
                 plan.not_checked
-                    .push(format!("how full {} is (there is no recent figure)", listing(unknown)));
+                    .push(format!("the used space of {} (there is no recent figure)", listing(unknown)));
             }
             match (GrowthRule { at, by: step, max: self.max }).judge(cluster, &claims, floor, &reading.usages)
             {
@@ -133,6 +195,7 @@ impl LimitArgs {
                 UsageVerdict::AtMax(why) => {
                     plan.warnings.push(Note::new(format!("{why}. Raise --max, or free some space")))
                 }
+                UsageVerdict::Stuck(note) => plan.warnings.push(note),
                 UsageVerdict::To(size, why) => {
                     plan.findings.push(format!("{why}."));
                     sizes.insert(template, size);
@@ -162,6 +225,11 @@ impl LimitArgs {
         plan.findings.push(format!("--max limits the size to {max}, instead of {wanted}."));
         Some(max)
     }
+}
+
+/// A kubelet measures only the filesystems that are mounted.
+fn has_figures(cluster: &ClusterState, claim: &Claim) -> bool {
+    cluster.growing_pod(claim.name()).is_some() && claim.raw.at("/spec/volumeMode") != "Block"
 }
 
 fn groups<'a>(inventory: &'a Inventory, request: &ResizeRequest) -> Vec<Group<'a>> {

@@ -86,7 +86,8 @@ impl ClaimCopy<'_> {
                 .and_then(|claim| provisioning_error(cluster, claim))
             {
                 Some(error) => Next::fail(format!(
-                    "The new volume for pvc/{name} cannot be provisioned: {error}"
+                    "The new volume for pvc/{name} cannot be provisioned: {error}. Once that is fixed, or with \
+                     another --class or --to-node, run migrate again. It skips the claims that have moved"
                 ))
                 .after(PROVISIONING, self.mover.target.clone(), what),
                 None => Next::Wait(what),

@@ -8,10 +8,11 @@ use crate::journal::record::Record;
 use crate::journal::size_request::Sizes;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::Size;
-use crate::k8s::space::Usages;
+use crate::k8s::space::{Space, Usages};
 use crate::k8s::target::{Target, Workload};
 use crate::sizing::planner;
 use crate::sizing::sizes::ResizeRequest;
+use crate::watch::autogrow::Autogrow;
 
 use crate::watch::agenda::*;
 
@@ -329,4 +330,21 @@ fn the_template_of_a_set_that_terraform_deploys_is_left_to_terraform() {
         .len()
     };
     assert_eq!([grown("HashiCorp"), grown("kubectl-create")], [0, 1]);
+}
+
+#[test]
+fn the_limit_of_a_named_template_or_of_one_claim_holds_against_a_general_rule() {
+    let full = |claim: &str| {
+        let space = Space { percent: 90, capacity_bytes: Size::gi(10).bytes(), ..Space::default() };
+        ((NAMESPACE.to_owned(), claim.to_owned()), space)
+    };
+    let grown = |world: &World| {
+        let view = WorkloadView { usages: [full(CLAIM), full("wal-db-0")].into(), ..view(world, db()) };
+        Vec::from_iter(Autogrow::of(&view, &settings(&Allowance::ALL)).templates.into_values())
+    };
+    let world = World::default().set("db", 1, &[("data", "10Gi"), ("wal", "10Gi")]);
+    let world = world.edit_set(annotation(marks::AUTOGROW, "template=wal,max=11Gi;by=100%,max=50Gi"));
+    assert_eq!(grown(&world), [20, 11].map(Size::gi));
+    let own = annotation(marks::AUTOGROW, "max=12Gi");
+    assert_eq!(grown(&world.edit(Kind::PersistentVolumeClaim, CLAIM, own)), [12, 11].map(Size::gi));
 }

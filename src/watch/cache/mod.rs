@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::workload_view::WorkloadView;
+use crate::client::usage::UsageReading;
 use crate::journal::original::Original;
 use crate::journal::record::Record;
 use crate::k8s::claim::Claim;
@@ -166,16 +167,23 @@ impl Cache {
     }
 
     /// Keeps the figures that matter, and returns the workloads whose figures have changed.
-    pub(crate) fn note_usages(&mut self, read: &Usages) -> BTreeSet<Workload> {
+    pub(crate) fn note_usages(&mut self, reading: &UsageReading) -> BTreeSet<Workload> {
         let (mut kept, mut concerned) = (Usages::new(), BTreeSet::new());
         for (cluster, claim) in self.autogrown() {
             let key = (cluster.namespace.clone(), claim.meta.name.clone());
-            let gist = |space: &Space| (space.fullest_percent(), space.is_older_than_growth(claim));
-            concerned.extend(
-                (read.get(&key).map(gist) != self.usages.get(&key).map(gist))
-                    .then(|| cluster.workload_of(claim)),
-            );
-            kept.extend(read.get(&key).map(|space| (key, *space)));
+            let gist = |space: &Space| {
+                (
+                    space.fullest_percent(),
+                    space.capacity_bytes,
+                    space.is_older_than_growth(claim),
+                    space.is_soon_after_growth(claim),
+                )
+            };
+            let before = self.usages.get(&key);
+            // While the source is down, a volume that was full must not look healthy.
+            let now = reading.usages.get(&key).or(before.filter(|_| reading.not_read.is_some()));
+            concerned.extend((now.map(gist) != before.map(gist)).then(|| cluster.workload_of(claim)));
+            kept.extend(now.map(|space| (key, *space)));
         }
         self.usages = kept;
         concerned

@@ -55,3 +55,16 @@ fn what_is_kept_of_a_set_still_tells_what_deploys_it() {
         assert_eq!((kept.manager, kept.templates), (whole.manager, whole.templates), "{mark}");
     }
 }
+
+#[test]
+fn the_last_figures_are_kept_while_their_source_is_down() {
+    let annotation = json!({"metadata": {"annotations": {marks::AUTOGROW: "max=50Gi"}}});
+    let mut cache = cached(&World::db(1).edit_set(annotation));
+    let usages = [((NAMESPACE.into(), "data-db-0".into()), Space { percent: 99, ..Space::default() })].into();
+    cache.note_usages(&UsageReading { usages, not_read: None });
+    let mut figures_after = |not_read| {
+        cache.note_usages(&UsageReading { not_read, ..UsageReading::default() });
+        cache.view(&db()).usages.len()
+    };
+    assert_eq!([figures_after(Some("used space".into())), figures_after(None)], [1, 0]);
+}

@@ -1,6 +1,6 @@
 //! What is refused before anything is written, and where the refusals of other commands lead.
 
-use lab::{Lab, Namespace};
+use lab::{Lab, Namespace, eventually};
 use serde_json::json;
 
 use super::migrating;
@@ -62,4 +62,51 @@ fn a_block_volume_a_small_quota_and_a_node_that_does_not_fit_are_refused() {
         quota["status"]["used"]["requests.storage"] == "2Gi"
     });
     refused(&ns, &migrating(&ns, "db data=512Mi"), "a second claim beside the old one");
+}
+
+#[test]
+fn a_claim_with_an_unfinished_migration_is_not_left_behind_on_a_node() {
+    let ns = Lab::shared().namespace("left-behind");
+    ns.create(claim("a", "standard"));
+    ns.create(deployment(mounting(&["a"])));
+    eventually("the pod runs", || ns.list("pods").iter().any(|pod| pod["status"]["phase"] == "Running"));
+    let node = text(&ns.list("pods")[0], "/spec/nodeName").to_owned();
+    let line = migrating(&ns, &format!("--from-node {node}"));
+    killed_after(&ns, &line, |request| request.method == "POST" && request.path.ends_with("/pods"));
+
+    paste_all(&ns, &volume(&ns, &line).exits(3).says("pvc/a"));
+
+    eventually("the pod runs on the other node", || {
+        ns.list("pods")
+            .iter()
+            .any(|pod| pod["status"]["phase"] == "Running" && pod["spec"]["nodeName"] != node)
+    });
+}
+
+#[test]
+fn a_deployment_with_two_claims_leaves_its_node_by_the_commands_of_the_refusal() {
+    let ns = Lab::shared().namespace("two-claims");
+    ns.create(claim("a", "standard"));
+    ns.create(claim("b", "standard"));
+    ns.create(deployment(mounting(&["a", "b"])));
+    let running_node = || {
+        let pods = ns.list("pods");
+        let pod = pods.iter().find(|pod| pod["status"]["phase"] == "Running")?;
+        Some(text(pod, "/spec/nodeName").to_owned())
+    };
+    eventually("the pod runs", || running_node().is_some());
+    let node = running_node().unwrap();
+
+    let refusal = refused(&ns, &migrating(&ns, &format!("--from-node {node}")), "--replicas=0");
+
+    scale_deployment(&ns, 0);
+    eventually("the pod is gone", || ns.list("pods").is_empty());
+    volume(&ns, &format!("{} -y", refusal.suggestion("migrate"))).exits(0);
+    eventually("the movers are gone", || ns.list("pods").is_empty());
+    scale_deployment(&ns, 1);
+    eventually("the pod runs on the other node", || running_node().is_some_and(|now| now != node));
+}
+
+fn scale_deployment(ns: &Namespace, replicas: u32) {
+    ns.kubectl(&["scale", "deployment", "--all", &format!("--replicas={replicas}")]);
 }

@@ -63,6 +63,7 @@ fn a_replica_goes_to_another_node_and_every_volume_there_leaves_it_again() {
     assert_eq!([node(&ns), node(&neighbour)], ["node-b"; 2]);
     let data = neighbour.pod("db-0").data("/data");
 
+    ns.kubectl(&["cordon", "node-b"]);
     moves(&ns, "-A --from-node node-b");
 
     neighbour.pod("db-0").assert_data_copied(&data);

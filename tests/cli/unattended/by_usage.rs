@@ -33,13 +33,19 @@ fn a_full_set_grows_once_for_the_same_figures() {
         Figure::new("data-db-0", 1024, 50),
     ]);
     eventually("it has scraped", || percents(&ns, &prometheus) == [50.into(), Value::Null]);
-    volume(&ns, &line).exits(0).says("nothing to do").says("how full pvc/data-db-1 is");
+    volume(&ns, &line).exits(0).says("nothing to do").says("the used space of pvc/data-db-1");
 
     prometheus.report(&[Figure::new("data-db-0", 1024, 90)]);
     eventually("it has scraped again", || percents(&ns, &prometheus)[0] == 90);
     volume(&ns, &line).exits(0).says("pvc/data-db-0 is 90% full");
     volume(&ns, &line).exits(0).says("nothing to do");
     assert_resized(&ns, "db", "2Gi");
+
+    let (whole, elsewhere) = (&prometheus.url, format!("{}/wrong", prometheus.url));
+    volume(&ns, &line.replace(whole, &elsewhere)).exits(1).says("it answered with the HTTP status 404)");
+    prometheus.report(&[]);
+    eventually("the figures are gone", || percents(&ns, &prometheus)[0].is_null());
+    volume(&ns, &line).exits(1).says("there is no recent figure");
 
     drop(prometheus);
     volume(&ns, &line).exits(1).says("cannot be read");
@@ -51,6 +57,8 @@ fn the_plan_says_what_the_maximum_did_to_the_size() {
     volume(&ns, "resize db +300% --max 3Gi -y").exits(0).says("--max limits the size to 3Gi, instead of 4Gi");
     volume(&ns, "resize db +100% --max 2Gi -y").exits(0).says("3Gi already, which is above --max=2Gi");
     assert_resized(&ns, "db", "3Gi");
+
+    volume(&ns, "resize db wal=+1Gi --max 9Gi -y").exits(2).says("has no template");
 
     // A claim that is named grows from its own size, not from its template's.
     volume(&ns, "resize pvc/data-db-0 4Gi -y").exits(0);
@@ -105,4 +113,21 @@ fn a_template_that_is_deployed_keeps_its_size_so_that_the_next_deploy_passes() {
     eventually("both claims have grown", || capacities(&ns) == ["2Gi"; 2] && !has_journal(&ns));
     piped(&ns, "apply", &manifest).exits(0);
     assert_eq!(template(&ns, "db"), "1Gi");
+}
+
+#[test]
+fn only_its_own_unfinished_resize_is_finished_by_a_command_with_limits() {
+    let ns = running("limits-unfinished", db(1, "standard"));
+    let prometheus = Prometheus::start(&ns);
+    let by_usage = format!("resize db --if-used 80% +25% --prometheus {} -y", prometheus.url);
+    killed_after(&ns, "resize db 2Gi -y", patches_claim);
+    volume(&ns, &by_usage).exits(0).says("Nothing grows while the resize to 2Gi");
+    assert_eq!(template(&ns, "db"), "1Gi");
+
+    volume(&ns, "resize db 3Gi --max 9Gi -y").exits(0);
+    assert_resized(&ns, "db", "3Gi");
+
+    killed_after(&ns, "resize db +1Gi --max 9Gi -y", creates_set);
+    volume(&ns, "resize db +1Gi --max 9Gi -y").exits(0);
+    assert_resized(&ns, "db", "4Gi");
 }

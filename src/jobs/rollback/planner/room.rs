@@ -49,21 +49,12 @@ pub(crate) fn objection(
         if is_csi && !placement.drivers.get(node.name()).is_some_and(|drivers| drivers.contains(&driver)) {
             return Some(format!("does not run the driver {driver}"));
         }
-        if !is_allowed(class, node) {
+        if !node.is_allowed_by(class) {
             return Some(format!("is outside the allowed topologies of class {name}"));
         }
         let taken = promised.get(&(node.meta.name.clone(), name.to_owned())).copied().unwrap_or_default();
         shortage(placement, name, &claims, taken, node)
     })
-}
-
-fn is_allowed(class: &Value, node: &Node) -> bool {
-    let holds = |rule: &Value| {
-        let own = rule["key"].as_str().and_then(|key| node.meta.label(key));
-        own.is_some_and(|own| rule.items("/values").iter().any(|value| value == own))
-    };
-    let terms = class.items("/allowedTopologies");
-    terms.is_empty() || terms.iter().any(|term| term.items("/matchLabelExpressions").iter().all(holds))
 }
 
 fn shortage(
@@ -108,12 +99,7 @@ fn unmatched<'a>(
         let selector = claim.raw.at("/spec/selector");
         let fits = |volume: &&Volume| {
             volume.size >= claim.request
-                && volume.raw.at("/spec/volumeMode") == claim.raw.at("/spec/volumeMode")
-                && claim
-                    .raw
-                    .items("/spec/accessModes")
-                    .iter()
-                    .all(|mode| volume.raw.items("/spec/accessModes").contains(mode))
+                && volume.has_modes_of(claim.raw.at("/spec"))
                 && (selector.is_null() || selects(selector, &volume.meta.labels))
         };
         free.iter().position(fits).map(|index| free.remove(index)).is_none()

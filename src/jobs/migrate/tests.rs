@@ -1,0 +1,248 @@
+use serde_json::{Value, json};
+
+use super::request::{MigrateOptions, MigrateWorkloads};
+use crate::engine::prepare::Request;
+use crate::fixtures::{World, db, journal_of, reasons, shown};
+use crate::jobs;
+use crate::journal::size_request::{Scope, Sizes};
+use crate::k8s::json::Json;
+use crate::k8s::kind::Kind;
+use crate::k8s::placement_facts::PlacementFacts;
+use crate::k8s::storage::Class;
+use crate::k8s::target::{Target, Workload};
+use crate::plan::reason::Reason;
+use crate::plan::{Plan, UsageError, Work};
+
+const HOST: &str = "kubernetes.io/hostname";
+
+/// A command, and the cluster that it meets. Every volume is pinned to `node-a`.
+#[derive(Clone)]
+struct Case {
+    world: World,
+    deployments: Vec<Value>,
+    claims: Vec<&'static str>,
+    options: MigrateOptions,
+    sizes: Sizes,
+    image: &'static str,
+}
+
+fn pinned(world: World, claim: &str, node: &str) -> World {
+    let terms = json!([{"matchExpressions": [{"key": HOST, "operator": "In", "values": [node]}]}]);
+    let affinity = json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}});
+    world.edit(Kind::PersistentVolume, &format!("pv-{claim}"), affinity)
+}
+
+fn class(name: &str, provisioner: &str, mode: &str) -> Value {
+    json!({"metadata": {"name": name}, "provisioner": provisioner, "volumeBindingMode": mode, "allowVolumeExpansion": true})
+}
+
+impl Case {
+    fn of(mut world: World) -> Self {
+        for claim in world.cluster().claims.keys() {
+            world = pinned(world, claim, "node-a");
+        }
+        for name in ["node-a", "node-b"] {
+            let ready =
+                json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "9"}});
+            world =
+                world.with(Kind::Node, name, json!({"metadata": {"labels": {HOST: name}}, "status": ready}));
+        }
+        Self {
+            world,
+            deployments: vec![],
+            claims: vec![],
+            options: MigrateOptions::default(),
+            sizes: Sizes::Template,
+            image: "mover:1",
+        }
+    }
+
+    fn edit(self, change: impl FnOnce(World) -> World) -> Self {
+        Self { world: change(self.world), ..self }
+    }
+
+    fn moving_to(mut self, node: &str) -> Self {
+        self.options.to_node = Some(node.into());
+        self
+    }
+
+    fn with_class(mut self, class: &str) -> Self {
+        self.options.class = Some(class.into());
+        self
+    }
+
+    fn sized(self, size: &str) -> Self {
+        Self { sizes: Sizes::One(size.parse().unwrap()), ..self }
+    }
+
+    fn naming(self, claims: &[&'static str]) -> Self {
+        Self { claims: claims.into(), ..self }
+    }
+
+    fn try_plans(&self) -> Result<Vec<Plan>, UsageError> {
+        let mut far = class("far", "disk.test", "WaitForFirstConsumer");
+        far["allowedTopologies"] = json!([{"matchLabelExpressions": [{"key": HOST, "values": ["node-b"]}]}]);
+        let classes = [
+            class("standard", "disk.test", "WaitForFirstConsumer"),
+            class("eager", "other.test", "Immediate"),
+            far,
+        ];
+        let mut inventory = self.world.inventory();
+        inventory.cluster.classes = Some(Class::by_name(&classes));
+        let scope = |name: &&str| {
+            (inventory.workload_of(&Target::claim(*name)).unwrap(), Scope::Claims([(*name).into()].into()))
+        };
+        let workloads: Vec<(Workload, Scope)> = if self.claims.is_empty() {
+            vec![(db(), Scope::WholeSet)]
+        } else {
+            self.claims.iter().map(scope).collect()
+        };
+        let classes =
+            classes.into_iter().map(|class| (class.text("/metadata/name").unwrap(), class)).collect();
+        let request = MigrateWorkloads {
+            workloads: workloads.into_iter().collect(),
+            sizes: self.sizes.clone(),
+            options: self.options.clone(),
+            image: Some(self.image.into()),
+            by_name: true,
+            allow_restart: true,
+            placement: PlacementFacts {
+                classes,
+                pods: self.world.all(Kind::Pod),
+                ..PlacementFacts::default()
+            },
+            deployments: self.deployments.clone(),
+        };
+        request.plan(jobs::of, &inventory)
+    }
+
+    fn plan(&self) -> Plan {
+        self.try_plans().unwrap().remove(0)
+    }
+
+    #[track_caller]
+    fn says(&self, words: &str) {
+        let shown = shown(&self.plan());
+        assert!(shown.contains(words), "{shown}");
+    }
+
+    #[track_caller]
+    fn passes(&self) {
+        self.try_plans().unwrap().iter().for_each(|plan| assert_eq!(reasons(plan), [], "{}", shown(plan)));
+    }
+}
+
+fn with_wal() -> Case {
+    Case::of(World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")]))
+}
+
+fn scaled_down(world: World) -> World {
+    world.without(Kind::Pod, "db-0").without(Kind::Pod, "db-1").edit_set(json!({"spec": {"replicas": 0}}))
+}
+
+/// The claims `a` and `b` of the Deployment `web`.
+fn web(replicas: u64, mut spec: Value) -> Case {
+    let volume = |claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
+    spec["volumes"] = json!([volume("a"), volume("b")]);
+    let deployment =
+        json!({"metadata": {"name": "web"}, "spec": {"replicas": replicas, "template": {"spec": spec}}});
+    let mut world = World::default().claim("a", "1Gi").claim("b", "1Gi");
+    if replicas > 0 {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "rs", "controller": true});
+        world = world.pod("web-1-x", &["a".into(), "b".into()]).edit(
+            Kind::Pod,
+            "web-1-x",
+            json!({"metadata": {"ownerReferences": [owner]}}),
+        );
+    }
+    Case { deployments: vec![deployment], ..Case::of(world).naming(&["a", "b"]) }
+}
+
+#[test]
+fn a_scaled_down_replica_keeps_its_volumes_on_one_node() {
+    let case = with_wal().edit(scaled_down).moving_to("node-b");
+    case.passes();
+    case.naming(&["data-db-0"]).says("migrate pvc/data-db-0 pvc/wal-db-0 --to-node=node-b");
+}
+
+#[test]
+fn anti_affinity_counts_for_scaled_down_replicas_and_for_those_that_move_first() {
+    let rule = json!([{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}]);
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": rule}});
+    let template = json!({"metadata": {"labels": {"app": "db"}}, "spec": {"affinity": affinity}});
+    let world = scaled_down(World::db(2)).edit_set(json!({"spec": {"template": template}}));
+    let case = Case::of(world).moving_to("node-b");
+    case.says("anti-affinity with pod/db-0");
+    case.edit(|world| pinned(world, "data-db-1", "node-b")).says("anti-affinity with pod/db-1");
+}
+
+#[test]
+fn a_scaled_down_deployment_gives_its_node_selector_and_its_user() {
+    web(0, json!({"nodeSelector": {HOST: "node-a"}}))
+        .moving_to("node-b")
+        .says("does not match the pod's nodeSelector");
+    web(0, json!({"securityContext": {"runAsUser": 1000}})).sized("512Mi").says("runs as user 1000");
+}
+
+#[test]
+fn the_claims_of_a_deployment_leave_a_node_together_once_it_is_scaled_down() {
+    let running = web(1, json!({})).moving_to("node-b");
+    running.says("scale deployment/web --replicas=0");
+    running.says("migrate pvc/a pvc/b --to-node=node-b");
+    let stopped = web(0, json!({})).moving_to("node-b");
+    stopped.passes();
+    stopped.naming(&["a"]).says("cannot reach the volume of pvc/b");
+}
+
+#[test]
+fn a_volume_can_leave_a_cordoned_node_but_not_one_where_no_mover_may_start() {
+    let on_node = |spec: Value| {
+        Case::of(scaled_down(World::db(1)))
+            .edit(|world| world.edit(Kind::Node, "node-a", json!({"spec": spec})))
+    };
+    on_node(json!({"unschedulable": true})).moving_to("node-b").passes();
+    on_node(json!({"unschedulable": true})).sized("5Gi").says("uncordon node-a");
+    on_node(json!({"taints": [{"key": "retired", "effect": "NoSchedule"}]}))
+        .moving_to("node-b")
+        .says("node-a has the taint retired");
+}
+
+#[test]
+fn a_new_class_is_checked_against_the_pods_node_and_the_attributes_class() {
+    let gold = json!({"spec": {"volumeAttributesClassName": "gold"}});
+    let case = Case::of(World::db(1).edit(Kind::PersistentVolumeClaim, "data-db-0", gold));
+    case.clone().with_class("far").says("outside the allowed topologies");
+    let destination =
+        |case: Case| case.plan().goal().unwrap().copy.clone().unwrap().destinations["data-db-0"].clone();
+    let eager = destination(case.clone().with_class("eager"));
+    assert_eq!((eager.node.as_deref(), eager.drops_attributes_class), (Some("node-a"), true));
+    let smaller = destination(case.sized("5Gi"));
+    assert_eq!((smaller.node, smaller.drops_attributes_class), (None, false));
+}
+
+#[test]
+fn resize_is_offered_in_words_that_it_accepts_and_only_while_a_resizer_answers() {
+    let mut case = with_wal().sized("20Gi");
+    case.options.templates = vec!["data".into()];
+    assert_eq!(reasons(&case.plan()), [Reason::CanGrowInPlace]);
+    case.says("resize statefulset/db data=20Gi");
+    assert!(case.clone().naming(&["wal-db-0"]).try_plans().is_err());
+    case.edit(|world| world.requested("data-db-0", "20Gi")).passes();
+}
+
+#[test]
+fn a_pod_that_is_not_ready_is_not_waited_for_and_the_plan_says_so() {
+    let unready = World::db(2).edit(Kind::Pod, "db-1", json!({"status": {"conditions": []}}));
+    Case::of(unready).sized("5Gi").says("does not wait for pod/db-1");
+}
+
+#[test]
+fn another_image_replaces_the_unfinished_migration() {
+    let first = Case::of(World::db(1)).sized("5Gi");
+    let journal = journal_of(&first.plan());
+    let again = first.edit(|world| world.journal(&journal));
+    assert!(matches!(again.plan().work, Work::Resume(_)));
+    again.says("to be copied");
+    let plan = Case { image: "mover:2", ..again }.plan();
+    assert_eq!(plan.goal().unwrap().copy.as_ref().unwrap().image, "mover:2");
+}
