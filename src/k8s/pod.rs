@@ -5,15 +5,13 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::cluster_state::ClusterState;
-use super::deleted_claim;
 use super::json::Json;
 use super::kind::Kind;
 use super::marks;
 use super::meta::{Meta, is_stateful_set};
 use super::mover_status::MoverStatus;
 use super::target::Target;
-use crate::text::note::{Command, Note};
+use crate::text::note::Command;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pod {
@@ -158,21 +156,6 @@ impl Pod {
                 .args(["--type=json", "-p"])
                 .arg(patch),
         )
-    }
-
-    /// Returns what to tell the user once the disk of a crashing pod has grown.
-    pub(crate) fn back_off_advice(&self, cluster: &ClusterState) -> Note {
-        let note = Note::new(format!(
-            "pod/{} is still in back-off, so its next start can be up to 5 minutes away",
-            self.name()
-        ));
-        match self.meta.controller().filter(|_| deleted_claim::of_pod(cluster, self).next().is_none()) {
-            Some(_) => note.suggest(
-                "To restart the pod now",
-                Command::kubectl("delete").arg(Target::new(Kind::Pod, self.name())),
-            ),
-            None => note,
-        }
     }
 
     pub(crate) fn revision(&self) -> Option<&str> {

@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::cluster_state::ClusterState;
+use super::deleted_claim;
+use super::kind::Kind;
 use super::pod::Pod;
 use super::set::Set;
-use crate::text::note::listing;
+use super::target::Target;
+use crate::text::note::{Command, Note, listing};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -146,13 +149,23 @@ fn comes_back(cluster: &ClusterState, set: &Set, pod: &Pod, repaired: &[&str]) -
     Ok(())
 }
 
+/// Returns what to tell the user once the disk of a crashing pod has grown.
+pub(crate) fn back_off_advice(cluster: &ClusterState, pod: &Pod) -> Note {
+    let target = Target::new(Kind::Pod, pod.name());
+    let note =
+        Note::new(format!("{target} is still in back-off, so its next start can be up to 5 minutes away"));
+    match pod.meta.controller().is_some() && deleted_claim::of_pod(cluster, pod).next().is_none() {
+        true => note.suggest("To restart the pod now", Command::kubectl("delete").arg(target)),
+        false => note,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
     use crate::fixtures::World;
-    use crate::k8s::kind::Kind;
 
     fn answer(world: &World, claim: &str) -> String {
         pod_to_stop(&world.cluster(), claim, &[])

@@ -7,6 +7,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
+use crate::k8s::restart::back_off_advice;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::size::{Size, roughly};
 use crate::k8s::space::Space;
@@ -144,7 +145,7 @@ fn crashing(
         && row.expansion == ExpansionState::Complete;
     let message = match (evidence, log) {
         (None, None) => return None,
-        _ if has_grown_since => return Some((Concern::PodCrashing, pod.back_off_advice(cluster))),
+        _ if has_grown_since => return Some((Concern::PodCrashing, back_off_advice(cluster, pod))),
         (Some(line), _) => format!(
             "{name} seems to be full, because {pod_name} keeps crashing with: {}",
             line.trim().chars().take(200).collect::<String>()

@@ -10,6 +10,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Evidence;
 use crate::k8s::placement_facts::UsageTraces;
+use crate::k8s::restart::back_off_advice;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::sizes;
@@ -75,6 +76,6 @@ impl Job for Resize {
             .flat_map(|claim| cluster.users(&claim.name));
         let crashing: BTreeMap<_, _> =
             users.filter(|pod| pod.crash.is_some()).map(|pod| (pod.name(), pod)).collect();
-        outcome.advice.extend(crashing.into_values().map(|pod| pod.back_off_advice(cluster)));
+        outcome.advice.extend(crashing.into_values().map(|pod| back_off_advice(cluster, pod)));
     }
 }

@@ -25,6 +25,7 @@ fn a_full_set_grows_once_for_the_same_figures() {
     let ns = running("if-used", db(2, "standard"));
     let prometheus = Prometheus::start(&ns);
     let line = format!("resize db --if-used 80% +100% --max 3Gi --prometheus {} -y", prometheus.url);
+    volume(&ns, &line).exits(1).says("there is no recent figure");
     // The claim has moved, and its old node's series is still there. The other claim's only figure is too old.
     let moved = Figure { node: "node-b", age_seconds: 120, ..Figure::new("data-db-0", 1024, 99) };
     prometheus.report(&[
@@ -43,9 +44,6 @@ fn a_full_set_grows_once_for_the_same_figures() {
 
     let (whole, elsewhere) = (&prometheus.url, format!("{}/wrong", prometheus.url));
     volume(&ns, &line.replace(whole, &elsewhere)).exits(1).says("it answered with the HTTP status 404)");
-    prometheus.report(&[]);
-    eventually("the figures are gone", || percents(&ns, &prometheus)[0].is_null());
-    volume(&ns, &line).exits(1).says("there is no recent figure");
 
     drop(prometheus);
     volume(&ns, &line).exits(1).says("cannot be read");

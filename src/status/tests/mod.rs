@@ -1,3 +1,6 @@
+mod deleted_claims;
+mod full_disks;
+
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -15,7 +18,6 @@ use crate::k8s::marks;
 use crate::k8s::size::Size;
 use crate::k8s::space::Space;
 use crate::k8s::target::Target;
-use crate::render::page::Page;
 
 use crate::status::*;
 
@@ -109,14 +111,6 @@ fn a_larger_claim_is_only_a_notice() {
     assert_eq!((report.findings.len(), report.has_problems()), (1, false));
     report.keep_claims_with_findings();
     assert!(report.rows.is_empty());
-}
-
-#[test]
-fn lost_and_deleted_claims_are_problems() {
-    let world = World::db(2).edit(Claim, "data-db-0", json!({"status": {"phase": "Lost"}}));
-    let report = status(&world.edit(Claim, "data-db-1", json!({"metadata": {"deletionTimestamp": at(1)}})));
-    assert_eq!(states(&report), [ClaimHealth::Lost, ClaimHealth::Deleting]);
-    assert!(report.has_problems() && cures(&report)[1].1.starts_with("volume recover pvc/data-db-1"));
 }
 
 #[test]
@@ -232,111 +226,6 @@ fn sorting_keeps_sets_together_and_unknown_usage_last() {
 }
 
 #[test]
-fn what_a_kubelet_leaves_out_is_unknown() {
-    for (capacity, used, available, percent) in [
-        (1000, 451, 549, Some(46)),
-        (1000, 950, 0, Some(100)),
-        (1000, 100, 0, Some(10)),
-        (1000, 0, 1000, Some(0)),
-        (1000, 0, 0, None),
-        (0, 0, 0, None),
-    ] {
-        let mut volume = json!({"capacityBytes": capacity, "usedBytes": used, "availableBytes": available});
-        let scratch = volume.clone();
-        volume["pvcRef"] = json!({"namespace": "shop", "name": "data-db-0"});
-        let summary = json!({"pods": [{}, {"volume": [scratch, volume]}]});
-        let found: Vec<_> = Space::in_summary(&summary).map(|(_, space)| space.percent).collect();
-        assert_eq!(found, Vec::from_iter(percent), "{summary}");
-    }
-}
-
-#[test]
-fn the_table_with_usage_fits_80_columns() {
-    let report =
-        measured(&World::db(2).grown("data-db-1", "5Gi"), json!({"usedBytes": 9 * GI, "availableBytes": GI}));
-    let mut page = Page::default();
-    render::table(&mut page, &report, render::Columns { usage: true, wide: false });
-    assert!(page.text().contains("10Gi      [##### ]  90%  low space"), "{}", page.text());
-
-    let claim = "data-orders-postgresql-0";
-    let world = World::default().set("orders-postgresql", 1, &[("data", "100Gi")]).grown(claim, "50Gi");
-    let report =
-        status(&world.edit(Claim, claim, json!({"spec": {"storageClassName": "managed-csi-premium"}})));
-    for usage in [false, true] {
-        render::table(&mut page, &report, render::Columns { usage, wide: false });
-    }
-    assert!(page.text().lines().all(|line| line.len() <= 80), "{}", page.text());
-}
-
-const GI: u64 = 1 << 30;
-
-/// The report once a kubelet has given these figures for the 10Gi of `data-db-0`.
-fn measured(world: &World, mut volume: Value) -> StatusReport {
-    volume["pvcRef"] = json!({"namespace": "shop", "name": "data-db-0"});
-    volume["capacityBytes"] = json!(volume["capacityBytes"].as_u64().unwrap_or(10 * GI));
-    let usage = Space::in_summary(&json!({"pods": [{"volume": [volume]}]})).collect();
-    report(&StatusInput { usage, ..input(world) }, at(59))
-}
-
-#[test]
-fn a_kubelets_figures_tell_a_notice_from_a_problem() {
-    let grow = |size: &str| format!("volume resize statefulset/db data={size}");
-    for (figures, concern, is_problem, cure) in [
-        (
-            json!({"usedBytes": 98 * GI / 10, "availableBytes": GI / 5}),
-            Concern::LowSpace,
-            false,
-            grow("15Gi"),
-        ),
-        (json!({"usedBytes": 10 * GI, "availableBytes": 0}), Concern::DiskFull, true, grow("15Gi")),
-        (
-            json!({"usedBytes": 4 * GI, "availableBytes": 6 * GI, "inodes": 999, "inodesUsed": 999}),
-            Concern::OutOfInodes,
-            true,
-            grow("15Gi"),
-        ),
-        (
-            json!({"capacityBytes": 3 * GI, "usedBytes": GI, "availableBytes": 2 * GI}),
-            Concern::FilesystemTooSmall,
-            true,
-            grow("11Gi"),
-        ),
-    ] {
-        let report = measured(&World::db(1), figures);
-        assert_eq!((cures(&report), report.has_problems()), (vec![(concern, cure)], is_problem));
-    }
-}
-
-#[test]
-fn a_crashing_pod_is_judged_by_its_last_words() {
-    let crashing = |message: &str, reason: &str, log: Option<&str>| {
-        let ended = json!({"terminated": {"exitCode": 1, "reason": reason, "message": message}});
-        let container =
-            json!({"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended});
-        let world = World::db(2).edit(Pod, "db-1", json!({"status": {"containerStatuses": [container]}}));
-        let logs = [("uid-db-1".to_owned(), log.map(str::to_owned))].into();
-        let report = report(&StatusInput { logs, ..input(&world) }, at(59));
-        report.findings.first().map(|finding| (finding.concern, finding.note.message.clone()))
-    };
-    let is = |found: Option<(Concern, String)>, concern, words: &str| {
-        found.is_some_and(|it| it.0 == concern && it.1.contains(words))
-    };
-    assert!(is(
-        crashing("write: No space left on device", "Error", None),
-        Concern::DiskFull,
-        "seems to be full"
-    ));
-    assert!(is(
-        crashing("", "Error", Some("PANIC: No space left on device\nbye")),
-        Concern::DiskFull,
-        "PANIC"
-    ));
-    assert!(is(crashing("", "Error", None), Concern::DiskFull, "likely cause"));
-    assert!(is(crashing("", "Error", Some("wrong password")), Concern::PodCrashing, "Nothing shows"));
-    assert_eq!(crashing("", "OOMKilled", None), None);
-}
-
-#[test]
 fn a_scaled_down_replica_that_grows_at_its_next_mount_is_a_notice() {
     let world = World::db(2).without(Pod, "db-1").edit_set(json!({"spec": {"replicas": 1}}));
     let report = status(&world.expanding("data-db-1", "20Gi", "NodeResizePending"));
@@ -389,105 +278,14 @@ fn a_volume_that_does_not_attach_is_named_with_its_cure() {
     assert!(report.findings[0].note.message.contains("out-of-service"));
 }
 
-fn deleted(world: World, claim: &str) -> World {
-    world.edit(Claim, claim, json!({"metadata": {"deletionTimestamp": at(1)}}))
-}
-
 /// Returns every suggested command.
 fn commands(report: &StatusReport) -> Vec<String> {
     let suggestions = report.findings.iter().flat_map(|finding| &finding.note.suggestions);
     suggestions.map(|suggestion| suggestion.command.words.join(" ")).collect()
 }
 
-fn crashing(world: World, message: &str) -> StatusReport {
-    let ended = json!({"terminated": {"exitCode": 1, "message": message, "finishedAt": at(0)}});
-    let state =
-        json!({"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended});
-    let mounts = [("data-db-0", "/data"), ("wal-db-0", "/data/wal")];
-    let mounts = mounts.map(|(name, path)| json!({"name": name, "mountPath": path}));
-    let pod = json!({"spec": {"containers": [{"name": "db", "volumeMounts": mounts}]}, "status": {"containerStatuses": [state]}});
-    status(&world.edit(Pod, "db-0", pod))
-}
-
 fn with_wal() -> World {
     World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")])
-}
-
-#[test]
-fn a_crash_is_blamed_on_the_volume_whose_path_it_names() {
-    for (path, full) in [
-        ("/data/wal/1", vec!["wal-db-0"]),
-        ("/data/x", vec!["data-db-0"]),
-        ("x", vec!["data-db-0", "wal-db-0"]),
-    ] {
-        let report = crashing(with_wal(), &format!("cannot write {path}: No space left on device"));
-        assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| &finding.about.name)), full);
-    }
-}
-
-#[test]
-fn no_advice_deletes_a_pod_that_holds_a_terminating_claim() {
-    let deletes_pod = |report: &StatusReport| commands(report).contains(&"delete pod/db-0".to_owned());
-    let wedged = with_wal().without(Pod, "db-0").pod("db-0", &["data-db-0".into()]);
-    let wedged = wedged.edit(Pod, "db-0", json!({"metadata": {"labels": {"app": "db"}}}));
-    assert!(deletes_pod(&status(&wedged)));
-    assert!(!deletes_pod(&status(&deleted(wedged, "data-db-0"))));
-
-    let advice = |world: World| {
-        let cluster = world.cluster();
-        cluster.pods["db-0"].back_off_advice(&cluster).suggestions.len()
-    };
-    assert_eq!([advice(with_wal()), advice(deleted(with_wal(), "wal-db-0"))], [1, 0]);
-}
-
-#[test]
-fn a_terminating_claim_always_gets_a_command_that_keeps_its_data() {
-    const RETAIN: &str = r#"patch pv/pv-data-db-0 -p {"spec":{"persistentVolumeReclaimPolicy":"Retain"}}"#;
-    const OWN_VOLUME: &str = "volume recover pvc/data-db-0 --volume=pv-data-db-0";
-    let world = deleted(World::db(1), "data-db-0");
-    let with_pod = |patch| world.clone().edit(Pod, "db-0", patch);
-    let finalizer = json!({"metadata": {"finalizers": ["backup.example/x"]}});
-    let with_finalizer = world.clone().edit(Claim, "data-db-0", finalizer);
-    let stopping = with_pod(json!({"metadata": {"deletionTimestamp": at(2)}}));
-    for (world, expected) in [
-        (with_pod(json!({"metadata": {"ownerReferences": null}})), vec!["volume recover pvc/data-db-0"]),
-        (with_finalizer.clone(), vec![RETAIN]),
-        (with_finalizer.without(Pod, "db-0"), vec![RETAIN]),
-        (with_pod(json!({"status": {"phase": "Succeeded"}})), vec![OWN_VOLUME]),
-        (stopping.clone(), vec![OWN_VOLUME]),
-        // A scale-down deletes the claim on purpose.
-        (stopping.edit_set(json!({"spec": {"replicas": 0}})), vec![]),
-    ] {
-        assert_eq!(commands(&status(&world)), expected);
-    }
-}
-
-#[test]
-fn an_operation_at_a_safe_point_does_not_hide_a_terminating_claim() {
-    let report = status(&resizing(deleted(World::db(1), "data-db-0")));
-    assert_eq!(report.findings[1].concern, Concern::ClaimDeleting);
-}
-
-#[test]
-fn a_lost_claim_can_return_to_its_own_volume_that_names_no_claim() {
-    let world = World::db(1).edit(Claim, "data-db-0", json!({"status": {"phase": "Lost"}}));
-    let free = json!({"spec": {"claimRef": null}, "status": {"phase": "Available"}});
-    let report = status(&world.edit(Kind::PersistentVolume, "pv-data-db-0", free));
-    assert_eq!(commands(&report), ["volume recover pvc/data-db-0"]);
-}
-
-#[test]
-fn a_volume_that_recover_has_retained_is_named_after_its_claim_and_pod_have_gone() {
-    for phase in ["Released", "Failed"] {
-        let world = World::default().claim("uploads", "1Gi").without(Claim, "uploads");
-        let retained = json!({
-            "metadata": {"annotations": {marks::POLICY: "Delete"}},
-            "spec": {"persistentVolumeReclaimPolicy": "Retain"},
-            "status": {"phase": phase},
-        });
-        let report = status(&world.edit(Kind::PersistentVolume, "pv-uploads", retained));
-        assert_eq!(commands(&report), ["volume recover pvc/uploads --volume=pv-uploads"]);
-    }
 }
 
 #[test]
@@ -506,13 +304,4 @@ fn a_pod_whose_ephemeral_claim_is_refused_gets_the_refusal() {
     let report = status(&world.warning("db-0", "FailedBinding", "ephemeral volume data: exceeded quota"));
     let message = &report.findings[0].note.message;
     assert!(message.contains("exceeded quota") && !message.contains("recover"), "{message}");
-}
-
-#[test]
-fn the_size_of_a_static_share_is_not_compared_with_its_filesystem() {
-    let share = json!({"spec": {"csi": null, "nfs": {"path": "/"}}});
-    let world = World::db(1).edit(Kind::PersistentVolume, "pv-data-db-0", share);
-    let report =
-        measured(&world, json!({"capacityBytes": 3 * GI, "usedBytes": GI, "availableBytes": 2 * GI}));
-    assert_eq!(cures(&report), []);
 }

@@ -1,0 +1,140 @@
+//! Full disks, as the kubelets' figures and crashing pods show them.
+
+use super::*;
+use crate::render::page::Page;
+
+const GI: u64 = 1 << 30;
+
+/// The report once a kubelet has given these figures for the 10Gi of `data-db-0`.
+fn measured(world: &World, mut volume: Value) -> StatusReport {
+    volume["pvcRef"] = json!({"namespace": "shop", "name": "data-db-0"});
+    volume["capacityBytes"] = json!(volume["capacityBytes"].as_u64().unwrap_or(10 * GI));
+    let usage = Space::in_summary(&json!({"pods": [{"volume": [volume]}]})).collect();
+    report(&StatusInput { usage, ..input(world) }, at(59))
+}
+
+#[test]
+fn the_table_with_usage_fits_80_columns() {
+    let report =
+        measured(&World::db(2).grown("data-db-1", "5Gi"), json!({"usedBytes": 9 * GI, "availableBytes": GI}));
+    let mut page = Page::default();
+    render::table(&mut page, &report, render::Columns { usage: true, wide: false });
+    assert!(page.text().contains("10Gi      [##### ]  90%  low space"), "{}", page.text());
+
+    let claim = "data-orders-postgresql-0";
+    let world = World::default().set("orders-postgresql", 1, &[("data", "100Gi")]).grown(claim, "50Gi");
+    let report =
+        status(&world.edit(Claim, claim, json!({"spec": {"storageClassName": "managed-csi-premium"}})));
+    for usage in [false, true] {
+        render::table(&mut page, &report, render::Columns { usage, wide: false });
+    }
+    assert!(page.text().lines().all(|line| line.len() <= 80), "{}", page.text());
+}
+
+#[test]
+fn a_kubelets_figures_tell_a_notice_from_a_problem() {
+    let grow = |size: &str| format!("volume resize statefulset/db data={size}");
+    for (figures, concern, is_problem, cure) in [
+        (
+            json!({"usedBytes": 98 * GI / 10, "availableBytes": GI / 5}),
+            Concern::LowSpace,
+            false,
+            grow("15Gi"),
+        ),
+        (json!({"usedBytes": 10 * GI, "availableBytes": 0}), Concern::DiskFull, true, grow("15Gi")),
+        (
+            json!({"usedBytes": 4 * GI, "availableBytes": 6 * GI, "inodes": 999, "inodesUsed": 999}),
+            Concern::OutOfInodes,
+            true,
+            grow("15Gi"),
+        ),
+        (
+            json!({"capacityBytes": 3 * GI, "usedBytes": GI, "availableBytes": 2 * GI}),
+            Concern::FilesystemTooSmall,
+            true,
+            grow("11Gi"),
+        ),
+    ] {
+        let report = measured(&World::db(1), figures);
+        assert_eq!((cures(&report), report.has_problems()), (vec![(concern, cure)], is_problem));
+    }
+}
+
+#[test]
+fn what_a_kubelet_leaves_out_is_unknown() {
+    for (capacity, used, available, percent) in [
+        (1000, 451, 549, Some(46)),
+        (1000, 950, 0, Some(100)),
+        (1000, 100, 0, Some(10)),
+        (1000, 0, 1000, Some(0)),
+        (1000, 0, 0, None),
+        (0, 0, 0, None),
+    ] {
+        let mut volume = json!({"capacityBytes": capacity, "usedBytes": used, "availableBytes": available});
+        let scratch = volume.clone();
+        volume["pvcRef"] = json!({"namespace": "shop", "name": "data-db-0"});
+        let summary = json!({"pods": [{}, {"volume": [scratch, volume]}]});
+        let found: Vec<_> = Space::in_summary(&summary).map(|(_, space)| space.percent).collect();
+        assert_eq!(found, Vec::from_iter(percent), "{summary}");
+    }
+}
+
+#[test]
+fn the_size_of_a_static_share_is_not_compared_with_its_filesystem() {
+    let share = json!({"spec": {"csi": null, "nfs": {"path": "/"}}});
+    let world = World::db(1).edit(Kind::PersistentVolume, "pv-data-db-0", share);
+    let report =
+        measured(&world, json!({"capacityBytes": 3 * GI, "usedBytes": GI, "availableBytes": 2 * GI}));
+    assert_eq!(cures(&report), []);
+}
+
+#[test]
+fn a_crashing_pod_is_judged_by_its_last_words() {
+    let crashing = |message: &str, reason: &str, log: Option<&str>| {
+        let ended = json!({"terminated": {"exitCode": 1, "reason": reason, "message": message}});
+        let container =
+            json!({"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended});
+        let world = World::db(2).edit(Pod, "db-1", json!({"status": {"containerStatuses": [container]}}));
+        let logs = [("uid-db-1".to_owned(), log.map(str::to_owned))].into();
+        let report = report(&StatusInput { logs, ..input(&world) }, at(59));
+        report.findings.first().map(|finding| (finding.concern, finding.note.message.clone()))
+    };
+    let is = |found: Option<(Concern, String)>, concern, words: &str| {
+        found.is_some_and(|it| it.0 == concern && it.1.contains(words))
+    };
+    assert!(is(
+        crashing("write: No space left on device", "Error", None),
+        Concern::DiskFull,
+        "seems to be full"
+    ));
+    assert!(is(
+        crashing("", "Error", Some("PANIC: No space left on device\nbye")),
+        Concern::DiskFull,
+        "PANIC"
+    ));
+    assert!(is(crashing("", "Error", None), Concern::DiskFull, "likely cause"));
+    assert!(is(crashing("", "Error", Some("wrong password")), Concern::PodCrashing, "Nothing shows"));
+    assert_eq!(crashing("", "OOMKilled", None), None);
+}
+
+fn crashing(world: World, message: &str) -> StatusReport {
+    let ended = json!({"terminated": {"exitCode": 1, "message": message, "finishedAt": at(0)}});
+    let state =
+        json!({"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended});
+    let mounts = [("data-db-0", "/data"), ("wal-db-0", "/data/wal")];
+    let mounts = mounts.map(|(name, path)| json!({"name": name, "mountPath": path}));
+    let pod = json!({"spec": {"containers": [{"name": "db", "volumeMounts": mounts}]}, "status": {"containerStatuses": [state]}});
+    status(&world.edit(Pod, "db-0", pod))
+}
+
+#[test]
+fn a_crash_is_blamed_on_the_volume_whose_path_it_names() {
+    for (path, full) in [
+        ("/data/wal/1", vec!["wal-db-0"]),
+        ("/data/x", vec!["data-db-0"]),
+        ("x", vec!["data-db-0", "wal-db-0"]),
+    ] {
+        let report = crashing(with_wal(), &format!("cannot write {path}: No space left on device"));
+        assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| &finding.about.name)), full);
+    }
+}
