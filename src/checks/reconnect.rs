@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::input::CheckInput;
 use super::lookups::Lookup;
 use crate::journal::goal::Goal;
-use crate::k8s::deleted_claim::retain_command;
+use crate::k8s::deleted_claim::{retain_command, survives_scale_down};
 use crate::k8s::fit;
 use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
@@ -34,11 +34,16 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         match objections(input, pod, claim, volume) {
             Some(why) if why.is_empty() => {}
             Some(why) => {
-                let together = if pod.claims.len() > 1 {
-                    ". If the pod's other claims must go back too, scale its workload to 0, put each claim \
-                     back, and scale up again"
-                } else {
-                    ""
+                let together = match (pod.claims.len() > 1, survives_scale_down(cluster, pod)) {
+                    (false, _) => "",
+                    (true, true) => {
+                        ". If the pod's other claims must go back too, scale its workload to 0, put each \
+                         claim back, and scale up again"
+                    }
+                    (true, false) => {
+                        ". Several claims go back only while no pod runs. Do not scale to 0 yet, because \
+                         that would delete claims: one is Terminating, or the set has whenScaled: Delete"
+                    }
                 };
                 let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}{together}", pod.name()));
                 plan.block(Reason::NoNodeFits, note)

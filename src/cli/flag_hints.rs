@@ -4,6 +4,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command, CommandFactory, Error};
 
 use super::args::Cli;
+use crate::k8s::size::typed::SizeSpec;
 use crate::text::note::full_listing;
 
 /// `words` are the arguments after the program's name.
@@ -20,7 +21,7 @@ pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
     error.remove(ContextKind::Suggested);
     let hint = match flag.strip_prefix('-') {
         Some(long) => hint(&cli, &command, long),
-        None => flag.starts_with(|c: char| c.is_ascii_digit()).then(|| {
+        None => is_negative_size(command.get_name(), words).then(|| {
             "a size cannot be negative. To shrink, give the new size, as in: kubectl volume migrate sts/db 20Gi".into()
         }),
     };
@@ -30,6 +31,15 @@ pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
     // clap puts its guess in the usage line too.
     error.insert(ContextKind::Usage, ContextValue::StyledStr(command.render_usage()));
     error
+}
+
+/// A word such as `-5Gi` or `-20%`, which is not the value of a flag.
+fn is_negative_size(command: &str, words: &[String]) -> bool {
+    let is_size = |word: &str| {
+        word.strip_prefix('-').is_some_and(|size| format!("+{size}").parse::<SizeSpec>().is_ok())
+    };
+    matches!(command, "resize" | "migrate")
+        && words.windows(2).any(|pair| is_size(&pair[1]) && !pair[0].starts_with('-'))
 }
 
 fn flags(command: &Command) -> impl Iterator<Item = &str> {
@@ -46,7 +56,9 @@ fn hint(cli: &Command, command: &Command, flag: &str) -> Option<String> {
         "all" if name == "prune" => {
             return Some("without names, prune finds the parked volumes in the namespace".into());
         }
-        "snapshot-class" => return Some("write the class as in --snapshot=CLASS".into()),
+        "snapshot-class" if flags(command).any(|known| known == "snapshot") => {
+            return Some("write the class as in --snapshot=CLASS".into());
+        }
         "autogrow" if name == "watch" => return Some("did you mean --allow autogrow?".into()),
         "to" | "size" | "to-size" | "new-size" | "storage" | "capacity"
             if matches!(name, "resize" | "migrate") =>
@@ -121,7 +133,9 @@ mod tests {
 
     #[test]
     fn a_flag_like_no_other_gets_no_guess() {
-        for line in ["prune --sooner", "resize db --keep", "resize db --ask", "status -w"] {
+        for line in
+            ["prune --sooner", "resize db --keep", "resize db --ask", "status -w", "resize db --timeout -1s"]
+        {
             let message = message(line);
             assert!(message.contains("unexpected argument") && !message.contains("tip"), "{message}");
         }

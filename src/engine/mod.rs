@@ -6,6 +6,7 @@
 
 pub(crate) mod context;
 pub(crate) mod copy_meter;
+mod deleted_claims;
 pub(crate) mod dry_run_findings;
 pub(crate) mod execution;
 pub(crate) mod limits;
@@ -16,6 +17,7 @@ mod repeats;
 pub(crate) mod resume;
 mod run;
 mod send;
+mod snapshot_goal;
 mod step_result;
 pub(crate) mod trust;
 pub(crate) mod unfinished;

@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::dry_run_findings;
+use super::{deleted_claims, dry_run_findings, snapshot_goal};
 use crate::checks::preflight;
 use crate::client::api::Api;
 use crate::client::error::ApiError;
 use crate::client::lookups::with_lookups;
 use crate::client::{CONCURRENCY, dry_run, inventory};
-use crate::journal::goal::{Goal, SnapshotGoal};
+use crate::journal::goal::Goal;
 use crate::k8s::cluster_state::ClusterState;
 use crate::plan::consents::Consents;
 use crate::plan::dry_run_results::DryRunResults;
-use crate::plan::effect::Effect;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
@@ -65,34 +64,20 @@ impl Planning<'_> {
             inventory::add_journal_evidence(self.api, inventory).await?;
             let drafts = stream::iter(request.plan(self.jobs, inventory)?);
             let tried = drafts.map(|plan| self.dry_run(&inventory.cluster, plan)).buffered(CONCURRENCY / 4);
-            plans.extend(tried.try_collect::<Vec<_>>().await?);
-        }
-        for plan in &mut plans {
-            if let Work::Start(goal) = &mut plan.work {
-                goal.ignored_managers.clone_from(&self.consents.ignored_managers);
-                goal.allow_large = self.consents.allow_large;
-                let cluster = requests
-                    .iter()
-                    .map(|(inventory, _)| &inventory.cluster)
-                    .find(|cluster| cluster.namespace == plan.workload.namespace);
-                goal.snapshots =
-                    self.consents.snapshot_class.as_ref().zip(cluster).and_then(|(class, cluster)| {
-                        let claims = Effect::changed_volumes(
-                            &(self.jobs)(goal.job).effects(goal),
-                            cluster,
-                            &plan.workload,
-                        );
-                        (!claims.is_empty()).then(|| SnapshotGoal {
-                            class: Some(class.clone()).filter(|class| !class.is_empty()),
-                            claims,
-                        })
-                    });
+            for mut plan in tried.try_collect::<Vec<_>>().await? {
+                if let Work::Start(goal) = &mut plan.work {
+                    goal.ignored_managers.clone_from(&self.consents.ignored_managers);
+                    goal.allow_large = self.consents.allow_large;
+                }
+                snapshot_goal::add(self.jobs, &mut plan, inventory, self.consents.snapshot_class.as_ref());
+                plans.push(plan);
             }
         }
         let new =
             plans.iter_mut().filter(|plan| matches!(plan.work, Work::Start(_)) && (self.would_run)(plan));
         let clusters: Vec<_> = requests.iter().map(|(inventory, _)| &inventory.cluster).collect();
         self.check(&clusters, new.collect()).await?;
+        clusters.iter().for_each(|cluster| deleted_claims::warn(&mut plans, cluster));
         Ok(plans)
     }
 

@@ -48,29 +48,25 @@ pub(crate) fn state_of<'a>(
     if is_same {
         return decided(resume::plan(jobs, inventory, workload, record, resume));
     }
-    let mut plan = Plan::new(workload, "another operation is unfinished");
-    let note = Note::new(format!(
-        "The {} stopped midway, and must be finished or aborted first",
-        journal.describe()
-    ))
-    .suggest("To finish the operation", journal.resume_command())
-    .suggest("To give up instead, and only get the pods running", journal.resume_command().arg("--abort"));
+    decided(blocked_by(journal, "stopped midway, and must be finished or aborted first"))
+}
+
+/// Returns the plan of a command that must wait for the operation. `why` follows the operation's description.
+pub(crate) fn blocked_by(journal: &Journal, why: &str) -> Plan {
+    let mut plan = Plan::new(&journal.workload, "another operation is unfinished");
+    let note = Note::new(format!("The {} {why}", journal.describe()))
+        .suggest("To finish the operation", journal.resume_command())
+        .suggest(
+            "To give up instead, and only get the pods running",
+            journal.resume_command().arg("--abort"),
+        );
     plan.block(Reason::Unfinished, note);
-    decided(plan)
+    plan
 }
 
 impl ReplaceableJournal<'_> {
     pub(crate) fn announce(&self, plan: &mut Plan) {
         plan.record = Some(self.record.observed.clone());
-        if self.journal.goal.snapshots.is_some() {
-            let note = Note::new(
-                "The unfinished operation was started with --snapshot. This plan does not use those \
-                 snapshots, and takes new ones only if you give --snapshot again",
-            );
-            plan.warnings.push(
-                note.suggest("To go on with the first snapshots instead", self.journal.resume_command()),
-            );
-        }
         match self.is_same {
             true => plan.facts.insert(0, format!("This continues the {}.", self.journal.describe())),
             false => plan.warnings.push(Note::new(format!(

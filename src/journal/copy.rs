@@ -31,6 +31,9 @@ pub(crate) struct Destination {
     pub access_modes: Vec<String>,
     /// `None` means beside the old volume.
     pub node: Option<String>,
+    /// The class provisions nothing, so the new volume is one that exists already.
+    #[serde(default)]
+    pub is_static: bool,
     /// The claim's VolumeAttributesClass belongs to its old driver.
     #[serde(default)]
     pub drops_attributes_class: bool,
@@ -77,7 +80,12 @@ pub(crate) fn temporary_name(operation: &str, claim: &str) -> String {
 /// owners, so that no controller takes it for its own.
 pub(crate) fn temporary_claim(operation: &str, old: &Claim, destination: &Destination, size: Size) -> Value {
     let mut annotations = json!({marks::OPERATION: operation});
-    destination.node.iter().for_each(|node| annotations[SELECTED_NODE] = json!(node));
+    // The scheduler binds no existing volume to a claim that has a selected node.
+    destination
+        .node
+        .iter()
+        .filter(|_| !destination.is_static)
+        .for_each(|node| annotations[SELECTED_NODE] = json!(node));
     let mut claim = json!({"metadata": {"name": temporary_name(operation, old.name()), "annotations": annotations}, "spec": old.raw.at("/spec")});
     destination.write_to(&mut claim, size);
     claim

@@ -211,8 +211,19 @@ pub(crate) enum Action {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct SnapshotGoal {
     /// `None` means the driver's default class.
     pub class: Option<String>,
     pub claims: BTreeSet<String>,
+    /// The ID of the operation that began these snapshots, if a repeated command has replaced it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_operation: Option<String>,
+}
+
+impl SnapshotGoal {
+    /// Returns the ID that the snapshots have in their names and their label.
+    pub(crate) fn operation<'a>(&'a self, own: &'a str) -> &'a str {
+        self.first_operation.as_deref().unwrap_or(own)
+    }
 }

@@ -15,13 +15,28 @@ pub(crate) fn of_pod<'a>(cluster: &'a ClusterState, pod: &'a Pod) -> impl Iterat
     claims.filter(|claim| claim.meta.terminating)
 }
 
-/// Whether the user must stop the claim's pod: nothing would re-create the pod, or it has another Terminating
-/// claim, which a different operation must put back.
+/// Whether the user must stop the claim's pod: nothing would re-create the pod, other pods share the claim,
+/// or the pod has another Terminating claim, which a different operation must put back.
 pub(crate) fn needs_manual_stop(cluster: &ClusterState, claim: &Claim, pod: &Pod) -> bool {
     let is_recreated =
         pod.meta.controller().is_some_and(|owner| ["StatefulSet", "ReplicaSet"].contains(&&*owner.kind));
     let is_apart = |other: &Claim| cluster.workload_of(other) != cluster.workload_of(claim);
-    claim.meta.terminating && (!is_recreated || of_pod(cluster, pod).any(is_apart))
+    let is_shared = cluster.users(claim.name()).filter(|pod| !pod.ended).count() > 1;
+    claim.meta.terminating && (!is_recreated || is_shared || of_pod(cluster, pod).any(is_apart))
+}
+
+/// Whether the pod's workload can be scaled to 0 without losing a claim.
+pub(crate) fn survives_scale_down(cluster: &ClusterState, pod: &Pod) -> bool {
+    let mut sets = cluster.claims_of(pod).into_iter().filter_map(|claim| cluster.set_of(claim));
+    of_pod(cluster, pod).next().is_none() && !sets.any(Set::deletes_claims_when_scaled)
+}
+
+/// Returns a clause that says what the next pod finds once the claim has disappeared.
+pub(crate) fn outlook(cluster: &ClusterState, claim: &Claim) -> &'static str {
+    match cluster.set_of(claim) {
+        Some(_) => "the next pod would get an empty volume",
+        None => "the next pod would find no claim",
+    }
 }
 
 pub(crate) fn why_not_recreatable(claim: &Claim) -> Option<String> {
@@ -40,7 +55,7 @@ pub(crate) fn retain_command(volume: &str) -> Command {
 
 /// Describes a Terminating claim that no running pod uses, if a replica still needs the claim or its deletion
 /// cannot finish. Only the user knows whether the claim was deleted on purpose.
-pub(crate) fn lingering(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
+pub(crate) fn lingering(cluster: &ClusterState, claim: &Claim, is_retained: bool) -> Option<Note> {
     let name = claim.name();
     let is_lingering = claim.meta.terminating && volume_to_return_to(cluster, claim).is_none();
     let volume = claim.volume.as_ref().filter(|_| is_lingering)?;
@@ -57,13 +72,15 @@ pub(crate) fn lingering(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
         }
         None => return None,
     };
+    let fate = if is_retained { "is kept, because" } else { "is then erased, unless" };
     let note = Note::new(format!(
-        "pvc/{name} is Terminating, and disappears once {holder}. Its data is still on pv/{volume}, and is \
-         then erased unless that volume has the policy Retain"
+        "pvc/{name} is Terminating, and disappears once {holder}. Its data on pv/{volume} {fate} that volume \
+         has the policy Retain"
     ));
-    let keep = match why_not_recreatable(claim) {
-        Some(_) => retain_command(volume),
-        None => reconnect::command(name, volume),
-    };
-    Some(note.suggest("If you still need the data", keep))
+    let back = reconnect::command(name, volume);
+    Some(match why_not_recreatable(claim) {
+        Some(_) if is_retained => note.suggest("If you need the claim again, once it is gone", back),
+        Some(_) => note.suggest("If you still need the data", retain_command(volume)),
+        None => note.suggest("If you still need the data", back),
+    })
 }

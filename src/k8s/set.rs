@@ -90,7 +90,11 @@ impl Set {
 
     /// Whether scaling down or deleting the set deletes claims.
     pub(crate) fn deletes_claims(&self) -> bool {
-        self.retention()["whenDeleted"] == "Delete" || self.retention()["whenScaled"] == "Delete"
+        self.retention()["whenDeleted"] == "Delete" || self.deletes_claims_when_scaled()
+    }
+
+    pub(crate) fn deletes_claims_when_scaled(&self) -> bool {
+        self.retention()["whenScaled"] == "Delete"
     }
 
     pub(crate) fn is_observed(&self) -> bool {

@@ -42,6 +42,10 @@ impl Volume {
         }
     }
 
+    pub(crate) fn is_retained(&self) -> bool {
+        self.policy == ReclaimPolicy::Retain
+    }
+
     /// Whether the volume has the volume mode and the access modes that a claim's spec asks for.
     pub(crate) fn has_modes_of(&self, spec: &Value) -> bool {
         let is_block = |spec: &Value| spec["volumeMode"] == "Block";

@@ -5,6 +5,8 @@
 //!     ► mark the PV ► save the claim ► the second half of a rebind
 //! ```
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{displace, hold};
@@ -25,7 +27,7 @@ use crate::k8s::{marks, patches};
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Halt, Next};
 use crate::plan::step::{Edit, Step};
-use crate::text::note::{Command, Note};
+use crate::text::note::{Command, Note, listing};
 
 /// Returns `None` once every claim is bound to its volume.
 pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
@@ -76,20 +78,24 @@ fn how_to_go_on(
     volume: &Volume,
 ) -> Option<Note> {
     let (claim, pod) = cluster.claims.get(name).zip(pod_in_the_way(cluster, name, volume))?;
-    let target = Target::new(Kind::Pod, pod.name());
+    let pods: Vec<_> = cluster.users(name).filter(|pod| !pod.ended).collect();
+    let targets = || pods.iter().map(|pod| Target::new(Kind::Pod, pod.name()));
     let note = Note::new(format!(
-        "pv/{} is retained, so its data is safe. pvc/{name} can return to it only while {target} is stopped",
-        volume.meta.name
+        "pv/{} is retained, so its data is safe. pvc/{name} can return to it only after a stop of {}",
+        volume.meta.name,
+        listing(targets())
     ));
     if !needs_manual_stop(cluster, claim, pod) {
         let consenting =
             job.command(&Goal { allow_restart: true, ..journal.goal.clone() }, &journal.workload);
         return Some(note.suggest("To stop the pod and finish", consenting));
     }
-    let others =
-        deleted_claim::of_pod(cluster, pod).filter(|other| journal.goal.claim(other.name()).is_none());
-    let others: Vec<_> = others.filter_map(|other| Some((other.name(), other.volume.as_ref()?))).collect();
-    let note = others.iter().fold(note, |note, (other, volume)| {
+    let others = pods.iter().flat_map(|pod| deleted_claim::of_pod(cluster, pod));
+    let others = others.filter(|other| journal.goal.claim(other.name()).is_none());
+    let others: BTreeMap<_, _> = others
+        .filter_map(|other| Some((other.name(), (other.volume.as_ref()?, cluster.set_of(other).is_some()))))
+        .collect();
+    let note = others.iter().fold(note, |note, (other, (volume, _))| {
         let purpose = format!("First, because pvc/{other} is Terminating too, to keep its data safe");
         note.suggest(purpose, deleted_claim::retain_command(volume))
     });
@@ -97,12 +103,18 @@ fn how_to_go_on(
         Some(_) => "To stop the pod yourself",
         None => "To stop the pod yourself. Nothing creates it again, so keep its manifest",
     };
-    let note = note
-        .suggest(stop, Command::kubectl("delete").arg(target))
-        .suggest("Then, to put the claim back", journal.resume_command());
-    Some(others.iter().fold(note, |note, (other, volume)| {
-        note.suggest(format!("Then, to put pvc/{other} back"), reconnect::command(other, volume))
-    }))
+    // A StatefulSet creates its own claims again, empty. They go back first, while a missing claim still keeps
+    // the pod from starting.
+    let put_back = |note: Note, of_set: bool| {
+        others.iter().filter(|(_, (_, is_of_set))| *is_of_set == of_set).fold(
+            note,
+            |note, (other, (volume, _))| {
+                note.suggest(format!("Then, to put pvc/{other} back"), reconnect::command(other, volume))
+            },
+        )
+    };
+    let note = put_back(note.suggest(stop, Command::kubectl("delete").args(targets())), true);
+    Some(put_back(note.suggest(format!("Then, to put pvc/{name} back"), journal.resume_command()), false))
 }
 
 fn usable_volume<'a>(

@@ -19,8 +19,12 @@ use crate::text::note::{Command, Note, full_listing};
 /// The snapshot controller reports its own write conflicts as errors, and tries again within seconds.
 const ERROR_PATIENCE: Duration = Duration::from_secs(20);
 
+fn id_of(journal: &Journal) -> &str {
+    journal.goal.snapshots.as_ref().map_or(&journal.id, |goal| goal.operation(&journal.id))
+}
+
 fn name_of(journal: &Journal, claim: &str) -> String {
-    shortened(format!("{claim}-before-{}", journal.id), LONGEST_LABEL)
+    shortened(format!("{claim}-before-{}", id_of(journal)), LONGEST_LABEL)
 }
 
 /// Returns `None` once every snapshot is ready or, on the way to a safe point, once no failed one is left.
@@ -41,7 +45,9 @@ pub(crate) fn next_step(cluster: &ClusterState, journal: &Journal, direction: Di
     if direction == Direction::ToSafePoint {
         // A failing snapshot would keep its claim from ever being deleted.
         let failed = open.iter().filter_map(|(_, snapshot, _)| *snapshot).filter(|it| {
-            it.error.is_some() && !it.meta.terminating && it.meta.label(marks::SNAPSHOT) == Some(&journal.id)
+            it.error.is_some()
+                && !it.meta.terminating
+                && it.meta.label(marks::SNAPSHOT) == Some(id_of(journal))
         });
         return Next::all(failed.map(|snapshot| Step::Remove {
             kind: Kind::VolumeSnapshot,
@@ -54,7 +60,7 @@ pub(crate) fn next_step(cluster: &ClusterState, journal: &Journal, direction: Di
             json!({"volumeSnapshotClassName": goal.class, "source": {"persistentVolumeClaimName": claim}});
         Step::Create(vec![(
             Kind::VolumeSnapshot,
-            json!({"metadata": {"name": name, "labels": {marks::SNAPSHOT: journal.id}}, "spec": spec}),
+            json!({"metadata": {"name": name, "labels": {marks::SNAPSHOT: id_of(journal)}}, "spec": spec}),
         )])
     };
     let failure = open.iter().find_map(|(claim, snapshot, name)| {
@@ -111,7 +117,7 @@ pub(crate) fn report(outcome: &mut Outcome, cluster: &ClusterState, journal: &Jo
         Command::kubectl("delete").arg("volumesnapshots").arg(format!(
             "--selector={}={}",
             marks::SNAPSHOT,
-            journal.id
+            id_of(journal)
         )),
     ));
 }

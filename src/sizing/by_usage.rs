@@ -46,9 +46,11 @@ impl GrowthRule {
             let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
             (space.fullest_percent() >= self.at && !self.may_be_old(space, claim)).then_some((space, *claim))
         });
-        let Some((space, claim)) =
-            full.max_by_key(|(space, claim)| (claim.capacity, space.fullest_percent()))
-        else {
+        let missed_growth =
+            |space: &Space, claim: &Claim| claim.grown_at.is_some() && space.is_far_smaller_than(claim);
+        let Some((space, claim)) = full.max_by_key(|(space, claim)| {
+            (!missed_growth(space, claim), claim.capacity, space.fullest_percent())
+        }) else {
             return UsageVerdict::NotNeeded;
         };
         let why = match space.percent >= self.at {
@@ -62,24 +64,26 @@ impl GrowthRule {
             return UsageVerdict::Stuck(note.suggest("To recover", Command::plugin("recover").arg(failed)));
         } else if claims.iter().any(is_expanding) || claim.request > claim.capacity {
             return UsageVerdict::NotNeeded;
-        } else if space.is_far_smaller_than(claim) {
+        } else if missed_growth(space, claim) {
             return UsageVerdict::Stuck(Note::new(format!(
                 "{why}, but it does not grow, because its filesystem is reported as far smaller than the \
-                 claim's {}. Either that figure is old, or the last expansion did not reach the filesystem",
+                 claim's {}. Either that figure is old, or the last expansion did not reach the filesystem. \
+                 Check the filesystem, or resize the claim yourself",
                 claim.capacity
             )));
         }
         // A replica that is behind the others only catches up, so a run that was cut short does not add a
         // second step.
         let largest = claims.iter().map(|claim| claim.request).fold(floor, Size::max);
-        let wanted = if claim.capacity < largest { largest } else { self.by.resolve(claim.capacity) };
+        let size = real_size(space, claim);
+        let wanted = if size < largest { largest } else { self.by.resolve(size) };
         let to = self.max.map_or(wanted, |max| wanted.min(max));
-        match (to > claim.capacity, self.max) {
+        match (to > size, self.max) {
             (true, Some(max)) if max < floor => UsageVerdict::AtMax(format!(
                 "{why}, but its template's size of {floor} is above the maximum of {max}"
             )),
             (true, _) => UsageVerdict::To(to, why),
-            (false, Some(max)) if max <= claim.capacity => {
+            (false, Some(max)) if max <= size => {
                 UsageVerdict::AtMax(format!("{why}, and has reached the maximum of {max}"))
             }
             (false, _) => UsageVerdict::NotNeeded,
@@ -92,6 +96,17 @@ impl GrowthRule {
         let is_one_step_below = self.by.resolve(Size::from_bytes(space.capacity_bytes)) <= claim.capacity;
         space.is_older_than_growth(claim)
             || (space.is_scraped && space.is_soon_after_growth(claim) && is_one_step_below)
+    }
+}
+
+/// A driver may round a volume up while the claim goes on showing its request, and a step within that would
+/// change nothing. A much larger filesystem is a share, whose size says nothing about the claim.
+fn real_size(space: &Space, claim: &Claim) -> Size {
+    let filesystem = Size::from_bytes(space.capacity_bytes);
+    match filesystem > claim.capacity && filesystem < claim.capacity + Size::from_bytes(16 * Size::GI.bytes())
+    {
+        true => filesystem.round_up(Size::GI),
+        false => claim.capacity,
     }
 }
 
@@ -201,6 +216,15 @@ mod tests {
             size(rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages))
         };
         assert_eq!([60, 61].map(after_a_small_step), [None, Some(Size::gi(62))]);
+    }
+
+    #[test]
+    fn a_step_counts_from_what_the_driver_really_gave() {
+        assert_eq!(size(judge(&World::db(2), 99, 12, "04:00:00")), Some(Size::gi(18)));
+        assert!(matches!(judge(&World::db(2), 99, 24, "04:00:00"), UsageVerdict::AtMax(_)));
+        for filesystem in [7, 1000] {
+            assert_eq!(size(judge(&World::db(2), 99, filesystem, "04:00:00")), Some(Size::gi(15)));
+        }
     }
 
     #[test]

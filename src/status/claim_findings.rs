@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use super::report::{ClaimHealth, Concern, StatusRow};
+use super::report::{ClaimHealth, Concern, Finding, StatusRow};
 use crate::jobs::recover::planner::case::RecoverRequest;
 use crate::jobs::recover::planner::choice;
 use crate::journal::size_request::{Scope, SizeRequest};
@@ -18,7 +18,7 @@ use crate::k8s::json::Json;
 use crate::k8s::modification;
 use crate::k8s::reconnect::{obstacle, volume_to_return_to};
 use crate::k8s::set::Set;
-use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
 use crate::k8s::unbound::why_unbound;
 use crate::plan::migration;
@@ -57,7 +57,16 @@ pub(crate) fn binding_finding(
         }
         ClaimHealth::Deleting => {
             let note = deleted_in_use(cluster, claim, near.volume_of(claim));
-            Some((Concern::ClaimDeleting, note.or_else(|| deleted_claim::lingering(cluster, claim))?))
+            Some((
+                Concern::ClaimDeleting,
+                note.or_else(|| {
+                    deleted_claim::lingering(
+                        cluster,
+                        claim,
+                        near.volume_of(claim).is_some_and(Volume::is_retained),
+                    )
+                })?,
+            ))
         }
         // A pod that waits for the claim has the finding.
         ClaimHealth::Unbound if row.pods.is_empty() => {
@@ -73,27 +82,50 @@ fn deleted_in_use(cluster: &ClusterState, claim: &Claim, volume: Option<&Volume>
     const KEEP: &str = "To keep the data safe now, with no restart";
     let (name, target) = (volume_to_return_to(cluster, claim)?, Target::claim(claim.name()));
     let pods: Vec<_> = cluster.users(claim.name()).filter(|pod| !pod.ended).collect();
-    let is_retained = volume.is_some_and(|volume| volume.policy == ReclaimPolicy::Retain);
+    let is_retained = volume.is_some_and(Volume::is_retained);
     let mut note = Note::new(format!(
-        "{target} is Terminating, and its data is still there. Do not stop {} yourself: the next pod would \
-         get an empty volume{}",
+        "{target} is Terminating, and its data is still there. Do not stop {} yourself: {}{}",
         listing(pods.iter().map(|pod| format!("pod/{}", pod.name()))),
+        deleted_claim::outlook(cluster, claim),
         if is_retained { "" } else { ", and the data may be erased" }
     ));
     let recover = Command::plugin("recover").arg(&target);
     let refusal = volume.and_then(|volume| obstacle(cluster, claim.name(), volume));
     if let Some(why) = refusal.or_else(|| deleted_claim::why_not_recreatable(claim)) {
         note.message += &format!(". recover cannot put the claim back, because {why}");
-        return Some(if is_retained {
-            note
-        } else {
-            note.suggest(KEEP, deleted_claim::retain_command(name))
-        });
+        let note = if is_retained { note } else { note.suggest(KEEP, deleted_claim::retain_command(name)) };
+        if volume.is_some_and(|volume| volume.meta.terminating) {
+            let save = Command::kubectl("get").arg(format!("pv/{name}")).arg("--output=yaml");
+            let purpose = "To save the PV's manifest. Once the pod has stopped, create the PV again from it, and \
+                           run recover --volume";
+            return Some(note.suggest(purpose, save));
+        }
+        return Some(note);
     } else if pods.iter().any(|pod| deleted_claim::needs_manual_stop(cluster, claim, pod)) {
         return Some(note.suggest("To keep the data safe now, and to see how to go on", recover));
     }
     let note = if is_retained { note } else { note.suggest(KEEP, recover.clone()) };
     Some(note.suggest("To put the claim back on its volume", recover.arg("--allow-restart")))
+}
+
+/// The cures of some findings include stopping a pod, which must wait while that pod holds a Terminating claim.
+pub(super) fn forbid_pod_stops(cluster: &ClusterState, findings: &mut [Finding]) {
+    let may_stop_pod = |finding: &&mut Finding| {
+        matches!(finding.concern, Concern::ExpansionWaiting | Concern::PodStuck | Concern::VolumeNotMounted)
+    };
+    for Finding { claims, note, .. } in findings.iter_mut().filter(may_stop_pod) {
+        let mut pods = claims.iter().flat_map(|claim| cluster.users(claim)).filter(|pod| pod.node.is_some());
+        if let Some((pod, claim)) =
+            pods.find_map(|pod| Some((pod, deleted_claim::of_pod(cluster, pod).next()?)))
+        {
+            note.message = format!(
+                "{}. Do not stop pod/{} yet, because pvc/{} is Terminating, and would disappear with it",
+                note.message.trim_end_matches('.'),
+                pod.name(),
+                claim.name()
+            );
+        }
+    }
 }
 
 pub(crate) fn expansion_finding(

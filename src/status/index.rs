@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::journal::Journal;
 use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
@@ -19,7 +20,7 @@ pub(crate) struct Index<'a> {
     events: HashMap<&'a str, Vec<&'a String>>,
     /// The workloads that have an unfinished operation, and the claims that those operations change.
     busy: HashSet<Target>,
-    /// The claims of the operations that are not at a safe point.
+    /// The claims that an operation may have deleted just now, to create them again.
     midway: HashSet<&'a str>,
     /// The volumes that an unbound claim could bind.
     available: Vec<&'a Volume>,
@@ -47,10 +48,10 @@ impl<'a> Index<'a> {
         for record in &inventory.records {
             let claims = record.journal.iter().flat_map(|journal| &journal.goal.claims);
             index.busy.extend(claims.map(|claim| Target::claim(&claim.name)).chain([record.target()]));
-            let midway = record.journal.iter().filter(|journal| !journal.is_at_safe_point());
-            index
-                .midway
-                .extend(midway.flat_map(|journal| &journal.goal.claims).map(|claim| claim.name.as_str()));
+            if let Ok(Journal { progress, .. }) = &record.journal {
+                index.midway.extend(progress.pod_stop.iter().flat_map(|pod_stop| pod_stop.claims()));
+                index.midway.extend(progress.releasing.iter().map(|release| release.mark.claim.as_str()));
+            }
         }
         index
     }

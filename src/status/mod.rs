@@ -34,6 +34,7 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         let own = released.get(&cluster.namespace).map(Vec::as_slice).unwrap_or_default();
         findings.extend(volumes::examine(part, &input.cluster_wide, own, &rows));
         findings.extend(pods::examine(part, &index, &mut rows, now));
+        claim_findings::forbid_pod_stops(cluster, &mut findings);
         findings.extend(operations::unfinished(part, &rows, &input.locks, now));
         let own = parked.get(&part.inventory.cluster.namespace).into_iter().flatten();
         findings.extend(own.filter_map(|(volume, mark)| operations::parked(part, &rows, volume, mark, now)));

@@ -13,7 +13,7 @@ use crate::journal::record::unusable;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
-use crate::k8s::parked::Parked;
+use crate::k8s::parked::{Parked, ParkedBy};
 use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
 use crate::text::note::{Command, Note, age};
@@ -114,7 +114,9 @@ pub(crate) fn parked(
         mark.claim
     ))
     .suggest("To delete the volume and its data for ever", Command::plugin("prune").arg(&volume.meta.name));
-    note.suggestions.push(mark.parked_by.way_back(&volume.meta.name, &mark.claim));
+    // Pasted in order, the commands must not delete data before they put it back.
+    let position = usize::from(mark.parked_by == ParkedBy::Rollback);
+    note.suggestions.insert(position, mark.parked_by.way_back(&volume.meta.name, &mark.claim));
     Some(Finding {
         concern: Concern::ParkedVolume,
         namespace: mark.namespace.clone(),

@@ -7,6 +7,7 @@ use super::input::NamespaceInput;
 use super::mounts;
 use super::report::{ClaimHealth, Concern, Finding, Rows};
 use crate::k8s::claim::SELECTED_NODE;
+use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::is_stateful_set;
@@ -134,6 +135,18 @@ fn stuck(pod: &Pod, target: &Target, index: &Index, now: Timestamp) -> Option<No
     // The controller that creates an ephemeral volume's claim reports a refusal on the pod.
     let refusals = index.events_about(&pod.meta.uid).filter(|event| event.reason == "FailedBinding");
     let refusal = refusals.max_by_key(|event| event.last).filter(|_| near.claims.len() < pod.claims.len());
+    // Until that controller has created the claim, the scheduler reports it as missing.
+    let is_new =
+        pod.meta.created.is_some_and(|created| now.duration_since(created) < SignedDuration::from_secs(15));
+    if is_new
+        && refusal.is_none()
+        && mentions(
+            pod.unschedulable.as_deref().unwrap_or_default(),
+            &["ephemeral volume", "error getting PVC"],
+        )
+    {
+        return None;
+    }
     let note = match refusal {
         Some(event) => Note::new(format!("{target} cannot get its {}", event.message)),
         None => Note::new(format!("{target} {}", stuck.words)),

@@ -64,7 +64,7 @@ fn measured(
 ) -> Option<(Concern, Note)> {
     let name = Target::claim(&row.name);
     // A kubelet's figures can be two minutes old, and then describe the disk before its last expansion.
-    let is_older = match space.is_scraped && claim.allocated.is_some() {
+    let is_older = match space.is_scraped {
         true => space.is_older_than_growth(claim),
         false => space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown),
     };

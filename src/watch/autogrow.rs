@@ -102,7 +102,7 @@ impl Autogrow {
             UsageVerdict::AtMax(why) => {
                 self.is_at_max = true;
                 let note = Note::new(format!(
-                    "{why}. Raise max in the annotation {}, or free some space",
+                    "{why}. Raise max in the annotation {}, on the StatefulSet and on any claim that has it, or free some space",
                     marks::AUTOGROW
                 ));
                 self.problems.push(Problem::new(WatchReason::AutogrowAtMax, present, note));

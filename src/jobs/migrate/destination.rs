@@ -10,6 +10,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
+use crate::k8s::storage::NO_PROVISIONER;
 
 pub(crate) struct Move<'a> {
     pub claim: &'a Claim,
@@ -61,6 +62,7 @@ impl MigrateWorkloads {
         let destination = Destination {
             drops_attributes_class: claim.raw.text(ATTRIBUTES_CLASS).is_some()
                 && is_other_driver(cluster, cluster.driver_of(claim), class.as_ref()),
+            is_static: provisioner_of(cluster, class.as_ref()) == Some(NO_PROVISIONER),
             class: class.unwrap_or_default(),
             access_modes: raw_template
                 .map_or_else(|| own_modes.clone(), |raw| raw.texts("/spec/accessModes")),

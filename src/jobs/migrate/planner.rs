@@ -10,7 +10,7 @@ use crate::client::error::ApiError;
 use crate::client::{movers, placement};
 use crate::engine::prepare::{Planning, Request};
 use crate::engine::resume::{self, ResumeRequest};
-use crate::engine::unfinished::{self, UnfinishedState};
+use crate::engine::unfinished::{self, ReplaceableJournal, UnfinishedState};
 use crate::journal::Journal;
 use crate::journal::copy::{CopyGoal, temporary_name, workload_spec};
 use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, TemplateRoute};
@@ -22,9 +22,11 @@ use crate::k8s::set::Set;
 use crate::k8s::set_edit::{SetEdit, comparable, comparable_templates};
 use crate::k8s::target::{Target, Workload};
 use crate::mover::PUBLIC_IMAGE;
+use crate::ops::hold;
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
+use crate::plan::next::Next;
 use crate::plan::{Plan, Row, UsageError, Work};
 use crate::text::note::{Note, listing};
 
@@ -88,6 +90,14 @@ impl MigrateWorkloads {
                 UnfinishedState::Replaceable(earlier) => Some(earlier),
                 UnfinishedState::Decided(plan) => return Ok(*plan),
             };
+        if let Some(earlier) = earlier.as_ref().map(|earlier| earlier.journal)
+            && let Some(Next::Wait(what)) = hold::await_return(cluster, earlier)
+        {
+            return Ok(unfinished::blocked_by(
+                earlier,
+                &format!("still waits for {what}, so no other pod is stopped"),
+            ));
+        }
         let set = cluster.set_for(workload);
         set.iter().filter(|_| self.by_name).try_for_each(|set| self.check_templates(set, scope))?;
         let mut claims: Vec<&Claim> =
@@ -101,7 +111,14 @@ impl MigrateWorkloads {
             .and_then(|set| self.template_edit(cluster, set));
 
         let mut plan = Plan::new(workload, "nothing to do");
+        let has_migration = stored.is_some_and(|journal| journal.goal.job == JobName::Migrate);
         if moves.is_empty() && set_edit.is_none() {
+            plan.warnings.extend(earlier.filter(|_| self.by_name || has_migration).map(
+                |ReplaceableJournal { journal, .. }| {
+                    Note::new(format!("The {} is unfinished", journal.describe()))
+                        .suggest("To finish that operation", journal.resume_command())
+                },
+            ));
             return Ok(plan);
         }
         self.choose_nodes(&mut plan, cluster, &mut moves);

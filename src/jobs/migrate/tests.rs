@@ -8,6 +8,7 @@ use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::placement_facts::PlacementFacts;
+use crate::k8s::restart::pod_to_stop;
 use crate::k8s::storage::Class;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::reason::Reason;
@@ -245,4 +246,51 @@ fn another_image_replaces_the_unfinished_migration() {
     again.says("to be copied");
     let plan = Case { image: "mover:2", ..again }.plan();
     assert_eq!(plan.goal().unwrap().copy.as_ref().unwrap().image, "mover:2");
+}
+
+#[test]
+fn no_other_command_stops_a_replica_while_the_last_one_is_still_down() {
+    let first = Case::of(World::db(2)).sized("5Gi");
+    let mut journal = journal_of(&first.plan());
+    journal.progress.returning = pod_to_stop(&first.world.cluster(), "data-db-0", &[]).unwrap();
+    let again = Case { image: "mover:2", ..first }.edit(|world| world.journal(&journal));
+    assert_eq!(reasons(&again.plan()), [Reason::Unfinished]);
+}
+
+#[test]
+fn a_scaled_down_replica_gets_one_node_for_the_volumes_of_a_new_class() {
+    let free = json!({"spec": {"nodeAffinity": null}});
+    let case = with_wal().edit(scaled_down).with_class("far").edit(|world| {
+        ["pv-data-db-0", "pv-wal-db-0"]
+            .iter()
+            .fold(world, |world, name| world.edit(Kind::PersistentVolume, name, free.clone()))
+    });
+    let destinations = case.plan().goal().unwrap().copy.clone().unwrap().destinations;
+    assert_eq!(Vec::from_iter(destinations.values().map(|it| it.node.as_deref())), [Some("node-b"); 2]);
+    let only_on_a = json!({"spec": {"template": {"spec": {"nodeSelector": {HOST: "node-a"}}}}});
+    assert_eq!(reasons(&case.edit(|world| world.edit_set(only_on_a)).plan())[0], Reason::NoNodeFits);
+}
+
+#[test]
+fn a_constraint_that_only_the_scheduler_can_judge_needs_a_chosen_node() {
+    let rule =
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST}]}});
+    let mut case = Case::of(World::db(1).edit(Kind::Pod, "db-0", json!({"spec": {"affinity": rule}})));
+    case.options.from_node = Some("node-a".into());
+    assert_eq!(reasons(&case.plan()), [Reason::NeedsNode]);
+    let chosen = case.moving_to("node-b");
+    chosen.passes();
+    chosen.says("If that rules out node-b");
+}
+
+#[test]
+fn a_set_is_told_to_scale_down_only_if_that_keeps_its_claims() {
+    let volumes = ["data-db-0", "shared"]
+        .map(|claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}));
+    let world =
+        World::db(1).claim("shared", "1Gi").edit(Kind::Pod, "db-0", json!({"spec": {"volumes": volumes}}));
+    let case = Case::of(world).moving_to("node-b");
+    case.says("scale statefulset/db --replicas=0");
+    let deletes = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}});
+    case.edit(|world| world.edit_set(deletes)).says("Do not scale to 0 yet");
 }

@@ -21,6 +21,7 @@ use crate::k8s::size::Size;
 use crate::k8s::size::typed::{SizeSpec, absolute};
 use crate::k8s::target::Target;
 use crate::plan::inventory::Inventory;
+use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError};
 use crate::sizing::by_usage::{GrowthRule, UsageVerdict, nodes_of, percentage};
 use crate::sizing::request::ResizeWorkloads;
@@ -93,7 +94,9 @@ impl LimitArgs {
                 claims.map(|claim| (inventory.cluster.namespace.clone(), claim.meta.name.clone()))
             })
             .peekable();
-        let is_idle = found.iter().all(|(inventory, _)| inventory.records.is_empty());
+        let is_idle = found.iter().all(|(inventory, all)| {
+            all.requests.iter().all(|it| inventory.record_of(&it.workload).is_none())
+        });
         if self.if_used.is_some()
             && is_idle
             && mounted.peek().is_some()
@@ -164,7 +167,12 @@ impl LimitArgs {
                 return Some(goal.size_request.sizes.clone());
             } else if self.if_used.is_some() {
                 let note = Note::new(format!("Nothing grows while the {} is unfinished", journal.describe()));
-                plan.warnings.push(note.suggest("To finish that operation", journal.resume_command()));
+                report_stuck(
+                    plan,
+                    request,
+                    Reason::Unfinished,
+                    note.suggest("To finish that operation", journal.resume_command()),
+                );
                 return None;
             }
         }
@@ -176,7 +184,9 @@ impl LimitArgs {
                     Some(template) => template.size,
                     None => claims.iter().map(|claim| claim.request).max().unwrap_or_default(),
                 };
-                sizes.extend(self.within_max(plan, now, step.resolve(now)).map(|size| (template, size)));
+                sizes.extend(
+                    self.within_max(plan, template, now, step.resolve(now)).map(|size| (template, size)),
+                );
                 continue;
             };
             let is_unknown = |claim: &&&Claim| {
@@ -195,7 +205,7 @@ impl LimitArgs {
                 UsageVerdict::AtMax(why) => {
                     plan.warnings.push(Note::new(format!("{why}. Raise --max, or free some space")))
                 }
-                UsageVerdict::Stuck(note) => plan.warnings.push(note),
+                UsageVerdict::Stuck(note) => report_stuck(plan, request, Reason::ExpansionFailed, note),
                 UsageVerdict::To(size, why) => {
                     plan.findings.push(format!("{why}."));
                     sizes.insert(template, size);
@@ -214,16 +224,30 @@ impl LimitArgs {
     }
 
     /// Returns `None` if the present size is beyond `--max` already.
-    fn within_max(&self, plan: &mut Plan, now: Size, wanted: Size) -> Option<Size> {
+    fn within_max(
+        &self,
+        plan: &mut Plan,
+        template: Option<&Template>,
+        now: Size,
+        wanted: Size,
+    ) -> Option<Size> {
         let Some(max) = self.max.filter(|max| *max < wanted) else { return Some(wanted) };
-        if max < now {
-            let why =
-                format!("The size is {now} already, which is above --max={max}. To grow more, raise --max");
-            plan.warnings.push(Note::new(why));
-            return None;
+        let size = template.map_or("the size".into(), |template| format!("the size of {:?}", template.name));
+        match max <= now {
+            true => plan.warnings.push(Note::new(format!(
+                "Nothing grows beyond --max={max}, and {size} is {now} already. To grow more, raise --max"
+            ))),
+            false => plan.findings.push(format!("--max limits {size} to {max}, instead of {wanted}.")),
         }
-        plan.findings.push(format!("--max limits the size to {max}, instead of {wanted}."));
-        Some(max)
+        (max >= now).then_some(max)
+    }
+}
+
+/// A blocker would stop every workload of a CronJob's `-A` or `-l`, so only a named workload gets one.
+fn report_stuck(plan: &mut Plan, request: &ResizeRequest, reason: Reason, note: Note) {
+    match request.by_name {
+        true => plan.block(reason, note),
+        false => plan.warnings.push(note),
     }
 }
 

@@ -79,3 +79,21 @@ fn a_volume_that_recover_has_retained_is_named_after_its_claim_and_pod_have_gone
         assert_eq!(commands(&report), ["volume recover pvc/uploads --volume=pv-uploads"]);
     }
 }
+
+#[test]
+fn a_cure_that_stops_a_pod_waits_for_the_pods_terminating_claim() {
+    let world = with_wal().expanding("data-db-0", "20Gi", "ControllerResizeInProgress");
+    let world = world.failing("data-db-0", "ControllerResizeError", "FailedPrecondition", "in use");
+    let report = status(&deleted(world, "wal-db-0"));
+    assert_eq!(report.findings[1].concern, Concern::ExpansionWaiting);
+    assert!(report.findings[1].note.message.contains("Do not stop pod/db-0 yet"));
+}
+
+#[test]
+fn a_retained_volume_is_not_to_be_retained_again() {
+    let finalizer = json!({"metadata": {"finalizers": ["backup.example/x"]}});
+    let world = deleted(World::db(1), "data-db-0").without(Pod, "db-0").edit(Claim, "data-db-0", finalizer);
+    let retained = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+    let report = status(&world.edit(Kind::PersistentVolume, "pv-data-db-0", retained));
+    assert_eq!(commands(&report), ["volume recover pvc/data-db-0 --volume=pv-data-db-0"]);
+}

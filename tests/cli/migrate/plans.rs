@@ -110,3 +110,33 @@ fn a_deployment_with_two_claims_leaves_its_node_by_the_commands_of_the_refusal()
 fn scale_deployment(ns: &Namespace, replicas: u32) {
     ns.kubectl(&["scale", "deployment", "--all", &format!("--replicas={replicas}")]);
 }
+
+#[test]
+fn a_volume_moves_to_a_static_volume_on_another_node() {
+    let ns = running("static-node", db(1, "standard").prefer_node("node-a"));
+    ns.create(json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": ns.name()},
+        "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer",
+    }));
+    let node = if ns.get("pod", "db-0")["spec"]["nodeName"] == "node-a" { "node-b" } else { "node-a" };
+    let line = migrating(&ns, &format!("pvc/data-db-0 --class {} --to-node {node}", ns.name()));
+    refused(&ns, &line, "has no available volume");
+
+    // The lab makes disks only for claims, so the static volume borrows the empty disk of another claim.
+    let mut spare = claim("spare", "standard");
+    spare["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": node});
+    ns.create(spare);
+    ns.wait_for("pvc", "spare", "is Bound", |claim| claim["status"]["phase"] == "Bound");
+    let disk = &volume_of(&ns, "spare")["spec"];
+    let spec = json!({
+        "storageClassName": ns.name(), "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
+        "csi": disk["csi"], "nodeAffinity": disk["nodeAffinity"],
+    });
+    ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name()}, "spec": spec}));
+    ns.wait_for("pv", ns.name(), "is Available", |volume| volume["status"]["phase"] == "Available");
+
+    volume(&ns, &format!("{line} --timeout 60s")).exits(0);
+
+    assert_eq!(name(&volume_of(&ns, "data-db-0")), ns.name());
+    assert_eq!(ns.get("pod", "db-0")["spec"]["nodeName"], node);
+}

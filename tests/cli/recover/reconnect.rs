@@ -83,15 +83,18 @@ fn a_volume_that_is_in_use_or_foreign_or_out_of_reach_is_refused() {
 
 #[test]
 fn a_pod_that_the_user_must_stop_loses_none_of_its_deleted_claims() {
-    for (hint, workload) in [
-        ("by-hand-pod", bare_pod("app", mounting(&["a", "b"]))),
-        ("by-hand-deployment", deployment(mounting(&["a", "b"]))),
-    ] {
+    let mut shared = deployment(mounting(&["a", "b"]));
+    shared["spec"]["replicas"] = json!(2);
+    for (hint, workload) in
+        [("by-hand-pod", bare_pod("app", mounting(&["a", "b"]))), ("by-hand-deployment", shared)]
+    {
         let ns = Lab::shared().namespace(hint);
         ns.create(claim("a", "standard"));
         ns.create(claim("b", "standard"));
-        ns.create(workload);
-        eventually("the pod runs", || ns.list("pods").iter().any(|pod| pod["status"]["phase"] == "Running"));
+        let replicas = ns.create(workload)["spec"]["replicas"].as_u64().unwrap_or(1) as usize;
+        eventually("the pod runs", || {
+            ns.list("pods").iter().filter(|pod| pod["status"]["phase"] == "Running").count() == replicas
+        });
         let own = ["a", "b"].map(|claim| (claim, volume_of(&ns, claim)));
         own.iter().for_each(|(claim, _)| ns.delete("pvc", claim));
 

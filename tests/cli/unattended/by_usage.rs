@@ -52,8 +52,8 @@ fn a_full_set_grows_once_for_the_same_figures() {
 #[test]
 fn the_plan_says_what_the_maximum_did_to_the_size() {
     let ns = running("max", db(1, "standard"));
-    volume(&ns, "resize db +300% --max 3Gi -y").exits(0).says("--max limits the size to 3Gi, instead of 4Gi");
-    volume(&ns, "resize db +100% --max 2Gi -y").exits(0).says("3Gi already, which is above --max=2Gi");
+    volume(&ns, "resize db +300% --max 3Gi -y").exits(0).says("to 3Gi, instead of 4Gi");
+    volume(&ns, "resize db +100% --max 2Gi -y").exits(0).says("is 3Gi already");
     assert_resized(&ns, "db", "3Gi");
 
     volume(&ns, "resize db wal=+1Gi --max 9Gi -y").exits(2).says("has no template");
@@ -119,7 +119,7 @@ fn only_its_own_unfinished_resize_is_finished_by_a_command_with_limits() {
     let prometheus = Prometheus::start(&ns);
     let by_usage = format!("resize db --if-used 80% +25% --prometheus {} -y", prometheus.url);
     killed_after(&ns, "resize db 2Gi -y", patches_claim);
-    volume(&ns, &by_usage).exits(0).says("Nothing grows while the resize to 2Gi");
+    volume(&ns, &by_usage).exits(3).says("Nothing grows while the resize to 2Gi");
     assert_eq!(template(&ns, "db"), "1Gi");
 
     volume(&ns, "resize db 3Gi --max 9Gi -y").exits(0);

@@ -79,9 +79,13 @@ fn every_snapshot_is_ready_before_a_claim_is_touched_and_is_kept() {
 fn a_snapshot_that_cannot_be_taken_leaves_the_claim_unchanged() {
     let ns = with_snapshots("snapshot-fails", 1);
     volume(&ns, "resize db 2Gi --snapshot=nope -y").exits(3).says("no VolumeSnapshotClass nope");
-    let slow = volume(&ns, "resize db 2Gi --snapshot=cloud-slow --timeout 1s -y").exits(4);
+    let slow = ns.snapshot_class(Driver::Cloud, &[("readySeconds", "600")]);
+    let line = format!("resize db 2Gi --snapshot={slow} --timeout 5s -y");
+    let slow = volume(&ns, &line).exits(4);
     assert!(!slow.says("Not ready, so not usable yet").stdout.contains("Taken"));
     volume(&ns, "resize db 2Gi --dry-run").exits(0).says("was started with --snapshot");
+    volume(&ns, &line).exits(4);
+    assert_eq!(ns.list("volumesnapshots").len(), 1, "the same command waits for the same snapshot");
     let failing = ns.snapshot_class(Driver::Cloud, &[("failures", "always")]);
     volume(&ns, &format!("resize db 2Gi --snapshot={failing} -y")).exits(1).says("no claim was changed");
     assert_eq!(request(&ns, "data-db-0"), "1Gi");

@@ -25,6 +25,7 @@ use crate::k8s::pending;
 use crate::k8s::restart::pod_to_stop;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
+use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
@@ -80,8 +81,14 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
     for claim in request.claims(cluster) {
         let wanted = goal.as_ref().and_then(|goal| goal.claim(claim.name()));
         plan.rows.push(row(cluster, claim, wanted));
-        plan.warnings
-            .extend(deleted_claim::lingering(cluster, claim).or_else(|| advice(cluster, workload, claim)));
+        plan.warnings.extend(
+            deleted_claim::lingering(
+                cluster,
+                claim,
+                cluster.volume_of(claim).is_some_and(Volume::is_retained),
+            )
+            .or_else(|| advice(cluster, workload, claim)),
+        );
         let stuck =
             cluster.users(claim.name()).filter_map(|pod| Some((pod, pending::diagnose(cluster, pod)?)));
         for (pod, stuck) in stuck.filter(|(_, stuck)| {

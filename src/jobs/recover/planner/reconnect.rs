@@ -1,6 +1,6 @@
 //! Plans to put claims back on their volumes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::case::RecoverRequest;
 use crate::jobs::recover::job::Recover;
@@ -25,31 +25,27 @@ use crate::text::note::{Command, Note, counted, listing};
 
 /// Returns each claim that needs this, with its volume's name.
 pub(crate) fn wanted(cluster: &ClusterState, request: &RecoverRequest) -> Vec<(String, String)> {
-    match (&request.size_request.sizes, &request.size_request.scope) {
+    let own_volume =
+        |claim: &Claim| Some((claim.meta.name.clone(), volume_to_return_to(cluster, claim)?.clone()));
+    let mut wanted: Vec<_> = match (&request.size_request.sizes, &request.size_request.scope) {
         (Sizes::OfVolume(volume), Scope::Claims(names)) => {
             let open = names.iter().filter(|claim| !is_reconnected(cluster, claim, volume));
             open.map(|claim| (claim.clone(), volume.clone())).collect()
         }
-        _ => {
-            // A pod loses all of its Terminating claims when it stops, so they are put back together.
-            let chosen = request.claims(cluster);
-            let pods =
-                chosen.iter().filter(|claim| claim.meta.terminating).flat_map(|it| cluster.users(it.name()));
-            let siblings = pods
-                .flat_map(|pod| deleted_claim::of_pod(cluster, pod))
-                .filter(|claim| cluster.workload_of(claim) == request.workload);
-            let siblings: BTreeMap<_, _> = siblings
-                .filter(|claim| chosen.iter().all(|other| other.name() != claim.name()))
-                .map(|claim| (claim.name(), claim))
-                .collect();
-            let claims = chosen.iter().copied().chain(siblings.into_values());
-            claims
-                .filter_map(|claim| {
-                    Some((claim.meta.name.clone(), volume_to_return_to(cluster, claim)?.clone()))
-                })
-                .collect()
-        }
-    }
+        _ => request.claims(cluster).into_iter().filter_map(own_volume).collect(),
+    };
+    // A pod loses all of its Terminating claims when it stops, so they are put back together.
+    let deleted =
+        wanted.iter().filter(|(name, _)| cluster.claims.get(name).is_some_and(|it| it.meta.terminating));
+    let siblings: BTreeSet<_> = deleted
+        .flat_map(|(name, _)| cluster.users(name))
+        .flat_map(|pod| deleted_claim::of_pod(cluster, pod))
+        .filter(|claim| cluster.workload_of(claim) == request.workload)
+        .filter(|claim| wanted.iter().all(|(name, _)| name != claim.name()))
+        .filter_map(own_volume)
+        .collect();
+    wanted.extend(siblings);
+    wanted
 }
 
 pub(crate) fn plan(
@@ -77,7 +73,7 @@ pub(crate) fn plan(
             plan.block(Reason::CannotRebind, missing_volume(cluster, name, volume_name));
             continue;
         };
-        plan.findings.push(explain(name, claim, volume));
+        plan.findings.push(explain(cluster, name, claim, volume));
         plan.warnings.extend(claim.into_iter().flat_map(|claim| side_effects(cluster, claim, volume)));
         if let Some(note) = refusal(cluster, name, claim, volume) {
             plan.block(Reason::CannotRebind, note);
@@ -134,14 +130,14 @@ pub(crate) fn plan(
     plan.work = Work::Start(Box::new(goal));
 }
 
-fn explain(name: &str, claim: Option<&Claim>, volume: &Volume) -> String {
+fn explain(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &Volume) -> String {
     let pv = &volume.meta.name;
     let own = claim.and_then(|claim| claim.volume.as_ref());
     match claim {
         Some(claim) if own == Some(pv) && claim.meta.terminating => {
             format!(
-                "pvc/{name} is Terminating, and disappears when its pod stops. The next pod would get an \
-                 empty volume in place of pv/{pv}."
+                "pvc/{name} is Terminating, and disappears with its pod. Its data is on pv/{pv}, but {}.",
+                deleted_claim::outlook(cluster, claim)
             )
         }
         Some(claim) if own == Some(pv) && claim.is_lost() => {

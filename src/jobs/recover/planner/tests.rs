@@ -211,9 +211,12 @@ fn planned_for_claim(world: &World, sizes: Sizes) -> Plan {
 #[test]
 fn all_terminating_claims_of_a_pod_are_put_back_together() {
     let world = World::default().set("db", 1, &[("data", "10Gi"), ("wal", "1Gi")]);
-    let plan = planned_for_claim(&deleted(deleted(world, CLAIM), "wal-db-0"), Sizes::Template);
-    assert_eq!(reasons(&plan), []);
-    assert_eq!(plan.goal().unwrap().reconnected_claims(), [CLAIM, "wal-db-0"]);
+    let world = deleted(deleted(world, CLAIM), "wal-db-0");
+    for sizes in [Sizes::Template, Sizes::OfVolume("pv-data-db-0".into())] {
+        let plan = planned_for_claim(&world, sizes);
+        assert_eq!(reasons(&plan), []);
+        assert_eq!(plan.goal().unwrap().reconnected_claims(), [CLAIM, "wal-db-0"]);
+    }
 }
 
 #[test]

@@ -1,0 +1,37 @@
+//! Decides which snapshots a new plan takes, whatever its job is.
+
+use crate::journal::goal::SnapshotGoal;
+use crate::plan::effect::Effect;
+use crate::plan::inventory::Inventory;
+use crate::plan::job::Jobs;
+use crate::plan::{Plan, Work};
+use crate::text::note::Note;
+
+/// `class` is the value of `--snapshot`, which is empty for the default class.
+pub(super) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Option<&String>) {
+    let Work::Start(goal) = &mut plan.work else { return };
+    goal.snapshots = class.map(|class| SnapshotGoal {
+        class: Some(class.clone()).filter(|class| !class.is_empty()),
+        claims: Effect::changed_volumes(&jobs(goal.job).effects(goal), &inventory.cluster, &plan.workload),
+        first_operation: None,
+    });
+    let earlier = inventory.record_of(&plan.workload).and_then(|record| record.journal.as_ref().ok());
+    if let Some((journal, first)) = earlier.and_then(|it| Some((it, it.goal.snapshots.as_ref()?))) {
+        let is_same = journal.goal.job == goal.job && journal.goal.size_request == goal.size_request;
+        match goal.snapshots.as_mut().filter(|own| is_same && own.class == first.class) {
+            // New snapshots would come after the first changes, and slow ones would never be ready in time.
+            Some(own) => {
+                own.claims.extend(first.claims.iter().cloned());
+                own.first_operation = Some(first.operation(&journal.id).to_owned());
+            }
+            None => {
+                let note = Note::new(
+                    "The unfinished operation was started with --snapshot, and this plan does not use its snapshots",
+                );
+                plan.warnings
+                    .push(note.suggest("To go on with those snapshots instead", journal.resume_command()));
+            }
+        }
+    }
+    goal.snapshots.take_if(|snapshots| snapshots.claims.is_empty());
+}

@@ -1,0 +1,250 @@
+//! Judges the nodes for one pod and its new volume.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::destination::Move;
+use super::request::MigrateWorkloads;
+use crate::k8s::binding::Phase;
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::deleted_claim::survives_scale_down;
+use crate::k8s::fit;
+use crate::k8s::json::Json;
+use crate::k8s::kind::Kind;
+use crate::k8s::meta::selects;
+use crate::k8s::node::Node;
+use crate::k8s::pod::{Pod, deployment_using};
+use crate::k8s::size::{Size, roughly};
+use crate::k8s::storage::Volume;
+use crate::k8s::target::Target;
+use crate::mover::tolerations;
+use crate::plan::Plan;
+use crate::plan::reason::Reason;
+use crate::text::note::{Command, Note, listing};
+
+/// One pod that needs a node for its new volumes.
+pub(super) struct Search<'a> {
+    pub request: &'a MigrateWorkloads,
+    pub cluster: &'a ClusterState,
+    pub moved: &'a Move<'a>,
+    /// It is null for a claim that no workload uses.
+    pub pod: &'a Value,
+    pub others: &'a [Value],
+    /// The pod's claims that keep their volumes.
+    pub staying: Vec<&'a Claim>,
+}
+
+pub(super) fn in_reach<'a>(cluster: &'a ClusterState, claim: &Claim) -> Vec<&'a Node> {
+    let volume = cluster.volume_of(claim);
+    cluster.nodes.values().filter(|node| volume.is_some_and(|volume| node.reaches(volume))).collect()
+}
+
+impl Search<'_> {
+    /// Returns the nodes on which the old volume is mounted, or could be.
+    fn source_nodes(&self) -> Vec<&Node> {
+        let own = self.pod.text("/spec/nodeName").and_then(|name| self.cluster.nodes.get(&name));
+        own.map_or_else(|| in_reach(self.cluster, self.moved.claim), |node| vec![node])
+    }
+
+    fn class(&self) -> &Value {
+        self.request.placement.classes.get(&self.moved.destination.class).unwrap_or(&Value::Null)
+    }
+
+    fn free(&self, node: &Node) -> Option<Size> {
+        let published = self.request.placement.capacities.iter().flatten();
+        published
+            .filter(|room| room["storageClassName"] == self.moved.destination.class)
+            .filter(|room| selects(room.at("/nodeTopology"), &node.meta.labels))
+            .filter_map(|room| room.size("/capacity"))
+            .max()
+    }
+
+    /// Returns why the node cannot have the pod and its new volume, leaving the pod's other volumes aside.
+    fn objection(&self, node: &Node) -> Option<String> {
+        let (drivers, class) = (&self.request.placement.drivers, &self.moved.destination.class);
+        let provisioner = self.class().text("/provisioner");
+        let has_driver =
+            |drivers: &BTreeSet<String>| provisioner.as_ref().is_some_and(|it| drivers.contains(it));
+        let lacks_driver =
+            drivers.values().any(has_driver) && !drivers.get(node.name()).is_some_and(has_driver);
+        let too_little = self.free(node).filter(|free| *free < self.moved.size);
+        fit::objection(&self.cluster.nodes, self.others, self.pod, node)
+            .or_else(|| lacks_driver.then(|| format!("does not run the driver of class {class}")))
+            .or_else(|| {
+                (!node.is_allowed_by(self.class()))
+                    .then(|| format!("is outside the allowed topologies of class {class}"))
+            })
+            .or_else(|| {
+                self.lacks_static_volume(node)
+                    .then(|| format!("has no available volume of class {class} that fits"))
+            })
+            .or_else(|| too_little.map(|free| format!("has only {} free", roughly(free))))
+    }
+
+    fn lacks_static_volume(&self, node: &Node) -> bool {
+        let Move { claim, size, destination } = self.moved;
+        let fits = |volume: &Volume| {
+            volume.phase() == Phase::Available
+                && *volume.raw.at("/spec/storageClassName") == destination.class
+                && volume.size >= *size
+                && volume.has_modes_of(claim.raw.at("/spec"))
+                && node.reaches(volume)
+        };
+        destination.is_static && !self.cluster.volumes.values().any(fits)
+    }
+
+    /// Says what could still keep the pod from starting on the node that it has not run on.
+    pub(super) fn add_doubts(&self, plan: &mut Plan, node: &str, moves: &[Move]) {
+        let (options, pod) = (&self.request.options, Pod::of(self.pod));
+        if let Some(constraint) = fit::unjudged(self.pod) {
+            let what = format!(
+                "The pod of pvc/{} has {constraint}, which only its scheduler can judge",
+                self.moved.claim.name()
+            );
+            match options.from_node.is_some() && options.to_node.is_none() {
+                true => plan.block(
+                    Reason::NeedsNode,
+                    Note::new(format!(
+                        "{what}. Choose a node with --to-node. {node} passes every other check"
+                    )),
+                ),
+                false => plan
+                    .warnings
+                    .push(Note::new(format!("{what}. If that rules out {node}, the pod stays Pending"))),
+            }
+        }
+        let is_elsewhere = |claim: &&Claim| {
+            moves
+                .iter()
+                .map(|moved| moved.claim)
+                .chain(self.staying.iter().copied())
+                .all(|it| it.name() != claim.name())
+        };
+        if let Some(other) = self.cluster.claims_of(&pod).into_iter().find(is_elsewhere) {
+            plan.warnings.push(Note::new(format!(
+                "pvc/{} moves in an operation of its own. If only one of them succeeds, run this command \
+                 again before you scale up, or the pod cannot start",
+                other.name()
+            )));
+        }
+    }
+
+    fn out_of_reach(&self, node: &Node) -> Option<String> {
+        let is_far = |claim: &&&Claim| self.cluster.volume_of(claim).is_some_and(|pv| !node.reaches(pv));
+        let claim = self.staying.iter().find(is_far)?;
+        Some(format!("cannot reach the volume of pvc/{}, which the pod needs too", claim.name()))
+    }
+
+    /// Without `--to-node` or `--from-node`, the new volume is made on the node of the running pod. A node must
+    /// still be chosen for a class that binds at once, and for a new class while no pod runs.
+    pub(super) fn present_node(&self) -> Result<Option<String>, Note> {
+        let (Move { claim, destination, .. }, nodes) = (self.moved, self.source_nodes());
+        if !nodes.is_empty() && nodes.iter().all(|node| !node.is_allowed_by(self.class())) {
+            return Err(Note::new(format!(
+                "pvc/{} is used on {}, which is outside the allowed topologies of class {}. Name another \
+                 node with --to-node",
+                claim.name(),
+                listing(nodes.iter().map(|node| node.name())),
+                destination.class
+            )));
+        }
+        let is_new_class = claim.class.as_ref() != Some(&destination.class);
+        let is_pinned = in_reach(self.cluster, claim).len() < self.cluster.nodes.len();
+        let is_scaled_down = !self.pod.is_null() && self.pod.text("/spec/nodeName").is_none();
+        if is_new_class && is_scaled_down && !nodes.is_empty() {
+            self.best_of(nodes).map(Some)
+        } else if self.class()["volumeBindingMode"] == "Immediate" && (is_new_class || is_pinned) {
+            Ok(self.best_of(nodes).ok())
+        } else {
+            Ok(None)
+        }
+    }
+
+    pub(super) fn new_node(&self) -> Result<String, Note> {
+        let options = &self.request.options;
+        let is_candidate = |node: &&Node| match &options.to_node {
+            Some(chosen) => node.name() == chosen,
+            None => options.from_node.as_deref() != Some(node.name()),
+        };
+        self.best_of(self.cluster.nodes.values().filter(is_candidate).collect())
+    }
+
+    fn best_of(&self, mut candidates: Vec<&Node>) -> Result<String, Note> {
+        let pods_on =
+            |node: &Node| self.others.iter().filter(|it| it.at("/spec/nodeName") == node.name()).count();
+        candidates.sort_by_cached_key(|node| (Reverse(self.free(node)), pods_on(node)));
+        let objection = |node: &Node| self.objection(node).or_else(|| self.out_of_reach(node));
+        if let Some(node) = candidates.iter().find(|node| objection(node).is_none()) {
+            return Ok(node.name().to_owned());
+        }
+        let reasons =
+            candidates.iter().filter_map(|node| Some(format!("{} {}", node.name(), objection(node)?)));
+        let why = if candidates.is_empty() { "there is no other node".into() } else { listing(reasons) };
+        let note = Note::new(format!("pvc/{} has no node to go to: {why}", self.moved.claim.name()));
+        Err(match candidates.iter().find(|node| self.objection(node).is_none()) {
+            Some(node) => self.suggest_moving_all(note, node),
+            None => note,
+        })
+    }
+
+    fn suggest_moving_all(&self, note: Note, node: &Node) -> Note {
+        let claims = Pod::of(self.pod).claims.into_iter().map(|used| Target::claim(used.claim));
+        let image = self.request.image.iter().map(|image| format!("--image={image}"));
+        let command =
+            Command::plugin("migrate").args(claims).arg(format!("--to-node={}", node.name())).args(image);
+        let purpose = "To move all the volumes of that pod, with their present sizes and classes";
+        // The claims of a set's replica move together. Any other claim moves alone, so no pod may run meanwhile.
+        let (cluster, pod) = (self.cluster, Pod::of(self.pod));
+        let own = cluster.claims_of(&pod);
+        let set = own
+            .iter()
+            .find_map(|claim| cluster.set_of(claim))
+            .map(|set| (Kind::StatefulSet, set.name().to_owned(), &set.raw));
+        let deployment = deployment_using(&self.request.deployments, self.moved.claim.name())
+            .and_then(|raw| Some((Kind::Deployment, raw.text("/metadata/name")?, raw)));
+        let must_stop = pod.node.is_some() && own.iter().any(|claim| cluster.set_of(claim).is_none());
+        let Some((kind, name, raw)) = set.or(deployment).filter(|_| must_stop) else {
+            return note.suggest(purpose, command);
+        };
+        if !survives_scale_down(cluster, &pod) {
+            return Note::new(format!(
+                "{}. These volumes move together only while no pod runs. Do not scale to 0 yet, because that \
+                 would delete claims: one is Terminating, or the set has whenScaled: Delete",
+                note.message
+            ));
+        }
+        let replicas = raw.count("/spec/replicas").unwrap_or(1);
+        let scale =
+            |to: u64| Command::kubectl("scale").arg(Target::new(kind, &name)).arg(format!("--replicas={to}"));
+        note.suggest(
+            "These volumes move one at a time. So first stop the workload, and wait until its pod is gone",
+            scale(0),
+        )
+        .suggest(purpose, command)
+        .suggest("Then, to start it again", scale(replicas))
+    }
+
+    /// The mover that reads the old volume must be scheduled, which a pod that already runs need not be.
+    pub(super) fn why_no_mover_starts(&self, is_placed: bool) -> Option<Note> {
+        let mover = json!({"spec": {"tolerations": tolerations(self.pod.at("/spec"), is_placed)}});
+        let nodes = self.source_nodes();
+        let refusal = |node: &&Node| {
+            Some(format!("{} {}", node.name(), fit::refusal(&self.cluster.nodes, &[], &mover, node)?))
+        };
+        let refusals: Vec<_> =
+            nodes.iter().map(refusal).collect::<Option<_>>().filter(|_| !nodes.is_empty())?;
+        let note = Note::new(format!(
+            "No pod can start that reads the volume of pvc/{}, because {}. The mover has only the workload's \
+             tolerations",
+            self.moved.claim.name(),
+            listing(refusals)
+        ));
+        Some(match nodes.iter().find(|node| node.cordoned && !is_placed) {
+            Some(node) => note.suggest("To let it start", Command::kubectl("uncordon").arg(node.name())),
+            None => note,
+        })
+    }
+}
