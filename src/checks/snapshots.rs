@@ -82,7 +82,9 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
             _ => return None,
         })
     };
+    // A repeated command also lists the claims that it has finished, whose snapshots exist.
+    let changed = Effect::changed_volumes(&input.effects, input.cluster, input.workload);
     let problems: BTreeSet<String> =
-        goal.claims.iter().filter_map(|name| problem(input.cluster.claims.get(name)?)).collect();
+        changed.iter().filter_map(|name| problem(input.cluster.claims.get(name)?)).collect();
     problems.into_iter().for_each(|why| plan.block(Reason::NoSnapshotClass, Note::new(why)));
 }

@@ -29,7 +29,7 @@ pub(super) fn warn(plans: &mut [Plan], cluster: &ClusterState) {
             continue;
         }
         let pods = || cluster.users(claim.name()).filter(|pod| !pod.ended);
-        let related = pods().flat_map(|pod| cluster.claims_of(pod)).chain([claim]);
+        let related = pods().flat_map(|pod| &pod.claims).filter_map(|used| cluster.claims.get(&used.claim));
         let workloads: Vec<_> = related.map(|claim| cluster.workload_of(claim)).collect();
         let note = Note::new(format!(
             "Do not stop {} yet. pvc/{} is Terminating, and disappears with its pod. Its data is then erased, \
@@ -66,6 +66,8 @@ mod tests {
             plans.map(|plan| plan.warnings.len())
         };
         assert_eq!(warnings(&world), [1, 1, 0]);
+        let also_a = json!({"metadata": {"deletionTimestamp": "2026-01-02T03:04:06Z"}});
+        assert_eq!(warnings(&world.clone().edit(Kind::PersistentVolumeClaim, "a", also_a)), [2, 2, 0]);
         let retained = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
         assert_eq!(warnings(&world.edit(Kind::PersistentVolume, "pv-b", retained)), [0; 3]);
     }

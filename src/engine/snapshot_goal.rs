@@ -17,7 +17,9 @@ pub(super) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Opt
     });
     let earlier = inventory.record_of(&plan.workload).and_then(|record| record.journal.as_ref().ok());
     if let Some((journal, first)) = earlier.and_then(|it| Some((it, it.goal.snapshots.as_ref()?))) {
-        let is_same = journal.goal.job == goal.job && journal.goal.size_request == goal.size_request;
+        let is_same = journal.goal.job == goal.job
+            && journal.goal.size_request == goal.size_request
+            && journal.goal.job_fields == goal.job_fields;
         match goal.snapshots.as_mut().filter(|own| is_same && own.class == first.class) {
             // New snapshots would come after the first changes, and slow ones would never be ready in time.
             Some(own) => {

@@ -28,7 +28,8 @@ pub(crate) fn needs_manual_stop(cluster: &ClusterState, claim: &Claim, pod: &Pod
 /// Whether the pod's workload can be scaled to 0 without losing a claim.
 pub(crate) fn survives_scale_down(cluster: &ClusterState, pod: &Pod) -> bool {
     let mut sets = cluster.claims_of(pod).into_iter().filter_map(|claim| cluster.set_of(claim));
-    of_pod(cluster, pod).next().is_none() && !sets.any(Set::deletes_claims_when_scaled)
+    let mut replicas = cluster.pods.values().filter(|other| other.meta.controller() == pod.meta.controller());
+    !replicas.any(|pod| of_pod(cluster, pod).next().is_some()) && !sets.any(Set::deletes_claims_when_scaled)
 }
 
 /// Returns a clause that says what the next pod finds once the claim has disappeared.

@@ -99,6 +99,20 @@ fn how_to_go_on(
         let purpose = format!("First, because pvc/{other} is Terminating too, to keep its data safe");
         note.suggest(purpose, deleted_claim::retain_command(volume))
     });
+    // Only a run can keep a StatefulSet from replacing its pod at once, on an empty volume.
+    let is_replica =
+        |pod: &Pod| cluster.set_of(claim).is_some_and(|set| pod.counts_as() == Target::set(set.name()));
+    if others.is_empty() && pods.iter().any(|pod| is_replica(pod)) {
+        let visitors =
+            pods.iter().filter(|pod| !is_replica(pod)).map(|pod| Target::new(Kind::Pod, pod.name()));
+        let purpose =
+            "To stop the other pods that use the claim. If a controller replaces them, scale it to 0";
+        let note = note.suggest(purpose, Command::kubectl("delete").args(visitors));
+        return Some(note.suggest(
+            "Then, to stop the set's pod and finish",
+            journal.resume_command().arg("--allow-restart"),
+        ));
+    }
     let stop = match pod.meta.controller() {
         Some(_) => "To stop the pod yourself",
         None => "To stop the pod yourself. Nothing creates it again, so keep its manifest",

@@ -37,6 +37,23 @@ pub(super) struct Search<'a> {
     pub staying: Vec<&'a Claim>,
 }
 
+/// Returns the claims that must be in reach of one node with this claim: its pod's and, where a set's replicas
+/// share a pinned claim, those of every replica.
+pub(super) fn tied_claims<'a>(cluster: &'a ClusterState, pod: &Value, claim: &'a Claim) -> Vec<&'a Claim> {
+    let mut tied = cluster.claims_of(&Pod::of(pod));
+    tied.push(claim);
+    for set in cluster.sets.values() {
+        let shared = cluster.claims_of(&Pod::of(set.raw.at("/spec/template")));
+        let is_pinned = |claim: &Claim| in_reach(cluster, claim).len() < cluster.nodes.len();
+        if shared.iter().any(|it| is_pinned(it) && tied.iter().any(|own| own.name() == it.name())) {
+            tied.extend(cluster.members(set).into_iter().map(|member| member.claim).chain(shared));
+        }
+    }
+    tied.sort_by_key(|claim| claim.name());
+    tied.dedup_by_key(|claim| claim.name());
+    tied
+}
+
 pub(super) fn in_reach<'a>(cluster: &'a ClusterState, claim: &Claim) -> Vec<&'a Node> {
     let volume = cluster.volume_of(claim);
     cluster.nodes.values().filter(|node| volume.is_some_and(|volume| node.reaches(volume))).collect()
@@ -140,7 +157,7 @@ impl Search<'_> {
 
     /// Without `--to-node` or `--from-node`, the new volume is made on the node of the running pod. A node must
     /// still be chosen for a class that binds at once, and for a new class while no pod runs.
-    pub(super) fn present_node(&self) -> Result<Option<String>, Note> {
+    pub(super) fn present_node(&self, plan: &mut Plan) -> Result<Option<String>, Note> {
         let (Move { claim, destination, .. }, nodes) = (self.moved, self.source_nodes());
         if !nodes.is_empty() && nodes.iter().all(|node| !node.is_allowed_by(self.class())) {
             return Err(Note::new(format!(
@@ -154,13 +171,20 @@ impl Search<'_> {
         let is_new_class = claim.class.as_ref() != Some(&destination.class);
         let is_pinned = in_reach(self.cluster, claim).len() < self.cluster.nodes.len();
         let is_scaled_down = !self.pod.is_null() && self.pod.text("/spec/nodeName").is_none();
-        if is_new_class && is_scaled_down && !nodes.is_empty() {
-            self.best_of(nodes).map(Some)
-        } else if self.class()["volumeBindingMode"] == "Immediate" && (is_new_class || is_pinned) {
-            Ok(self.best_of(nodes).ok())
-        } else {
-            Ok(None)
+        let binds_at_once = self.class()["volumeBindingMode"] == "Immediate";
+        if nodes.is_empty()
+            || !((is_new_class && is_scaled_down) || (binds_at_once && (is_new_class || is_pinned)))
+        {
+            return Ok(None);
         }
+        // A pod that fits nowhere today may never return, or may get a node that is added later.
+        let unplaced = |why: Note| {
+            plan.warnings.push(Note::new(format!(
+                "{}. So the pod may be unable to run beside its new volume",
+                why.message
+            )))
+        };
+        Ok(self.best_of(nodes).map_err(unplaced).ok())
     }
 
     pub(super) fn new_node(&self) -> Result<String, Note> {
@@ -191,14 +215,14 @@ impl Search<'_> {
     }
 
     fn suggest_moving_all(&self, note: Note, node: &Node) -> Note {
-        let claims = Pod::of(self.pod).claims.into_iter().map(|used| Target::claim(used.claim));
+        let own = tied_claims(self.cluster, self.pod, self.moved.claim);
+        let claims = own.iter().map(|claim| Target::claim(claim.name()));
         let image = self.request.image.iter().map(|image| format!("--image={image}"));
         let command =
             Command::plugin("migrate").args(claims).arg(format!("--to-node={}", node.name())).args(image);
         let purpose = "To move all the volumes of that pod, with their present sizes and classes";
         // The claims of a set's replica move together. Any other claim moves alone, so no pod may run meanwhile.
         let (cluster, pod) = (self.cluster, Pod::of(self.pod));
-        let own = cluster.claims_of(&pod);
         let set = own
             .iter()
             .find_map(|claim| cluster.set_of(claim))

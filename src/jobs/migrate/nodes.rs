@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::destination::Move;
 use super::job::are_of_one_pod;
-use super::node_search::{Search, in_reach};
+use super::node_search::{Search, in_reach, tied_claims};
 use super::request::MigrateWorkloads;
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::pod::{Pod, deployment_using};
+use crate::k8s::pod::deployment_using;
 use crate::mover::is_mover;
 use crate::plan::Plan;
 use crate::plan::reason::Reason;
@@ -26,12 +26,12 @@ impl MigrateWorkloads {
                 moves[..index].iter().find(|other| are_of_one_pod(cluster, other.claim, moved.claim));
             let known = sibling.map(|other| other.destination.node.clone());
             others.retain(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"));
-            let staying = self.staying(cluster, &pod, moves);
+            let staying = self.staying(cluster, tied_claims(cluster, &pod, moved.claim), moves);
             let search = Search { request: self, cluster, moved, pod: &pod, others: &others, staying };
             let chosen = match known.filter(|node| node.is_some() || self.options.moves_node()) {
                 Some(node) => Ok(node),
                 None if self.options.moves_node() => search.new_node().map(Some),
-                None => search.present_node(),
+                None => search.present_node(plan),
             };
             let node = chosen.map_err(|note| plan.block(Reason::NoNodeFits, note)).unwrap_or_default();
             if let Some(node) =
@@ -96,7 +96,7 @@ impl MigrateWorkloads {
 
     /// Claims outside a set move one at a time. So they can leave a node together only while no pod runs, and
     /// only if the command names the node.
-    fn staying<'a>(&self, cluster: &'a ClusterState, pod: &Value, moves: &[Move]) -> Vec<&'a Claim> {
+    fn staying<'a>(&self, cluster: &'a ClusterState, tied: Vec<&'a Claim>, moves: &[Move]) -> Vec<&'a Claim> {
         let moves_too = |claim: &Claim| {
             let workload = cluster.workload_of(claim);
             let is_chosen = |scope: &Scope| match scope {
@@ -109,6 +109,6 @@ impl MigrateWorkloads {
                 && cluster.users(claim.name()).all(|pod| pod.ended);
             follows || moves.iter().any(|moved| moved.claim.name() == claim.name())
         };
-        cluster.claims_of(&Pod::of(pod)).into_iter().filter(|claim| !moves_too(claim)).collect()
+        tied.into_iter().filter(|claim| !moves_too(claim)).collect()
     }
 }

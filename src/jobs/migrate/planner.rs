@@ -90,14 +90,6 @@ impl MigrateWorkloads {
                 UnfinishedState::Replaceable(earlier) => Some(earlier),
                 UnfinishedState::Decided(plan) => return Ok(*plan),
             };
-        if let Some(earlier) = earlier.as_ref().map(|earlier| earlier.journal)
-            && let Some(Next::Wait(what)) = hold::await_return(cluster, earlier)
-        {
-            return Ok(unfinished::blocked_by(
-                earlier,
-                &format!("still waits for {what}, so no other pod is stopped"),
-            ));
-        }
         let set = cluster.set_for(workload);
         set.iter().filter(|_| self.by_name).try_for_each(|set| self.check_templates(set, scope))?;
         let mut claims: Vec<&Claim> =
@@ -112,6 +104,15 @@ impl MigrateWorkloads {
 
         let mut plan = Plan::new(workload, "nothing to do");
         let has_migration = stored.is_some_and(|journal| journal.goal.job == JobName::Migrate);
+        if let Some(earlier) =
+            earlier.as_ref().map(|earlier| earlier.journal).filter(|_| has_migration || !moves.is_empty())
+            && let Some(Next::Wait(what)) = hold::await_return(cluster, earlier)
+        {
+            return Ok(unfinished::blocked_by(
+                earlier,
+                &format!("still waits for {what}, so no other pod is stopped"),
+            ));
+        }
         if moves.is_empty() && set_edit.is_none() {
             plan.warnings.extend(earlier.filter(|_| self.by_name || has_migration).map(
                 |ReplaceableJournal { journal, .. }| {

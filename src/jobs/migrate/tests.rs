@@ -268,7 +268,9 @@ fn a_scaled_down_replica_gets_one_node_for_the_volumes_of_a_new_class() {
     let destinations = case.plan().goal().unwrap().copy.clone().unwrap().destinations;
     assert_eq!(Vec::from_iter(destinations.values().map(|it| it.node.as_deref())), [Some("node-b"); 2]);
     let only_on_a = json!({"spec": {"template": {"spec": {"nodeSelector": {HOST: "node-a"}}}}});
-    assert_eq!(reasons(&case.edit(|world| world.edit_set(only_on_a)).plan())[0], Reason::NoNodeFits);
+    let nowhere = case.edit(|world| world.edit_set(only_on_a));
+    nowhere.passes();
+    nowhere.says("may be unable to run");
 }
 
 #[test]
@@ -288,9 +290,25 @@ fn a_set_is_told_to_scale_down_only_if_that_keeps_its_claims() {
     let volumes = ["data-db-0", "shared"]
         .map(|claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}));
     let world =
-        World::db(1).claim("shared", "1Gi").edit(Kind::Pod, "db-0", json!({"spec": {"volumes": volumes}}));
+        World::db(2).claim("shared", "1Gi").edit(Kind::Pod, "db-0", json!({"spec": {"volumes": volumes}}));
     let case = Case::of(world).moving_to("node-b");
     case.says("scale statefulset/db --replicas=0");
+    let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-02T03:04:05Z"}});
+    let with_deleted_claim =
+        case.clone().edit(|world| world.edit(Kind::PersistentVolumeClaim, "data-db-1", deleted));
+    with_deleted_claim.says("Do not scale to 0 yet");
     let deletes = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}});
     case.edit(|world| world.edit_set(deletes)).says("Do not scale to 0 yet");
+}
+
+#[test]
+fn replicas_that_share_a_pinned_claim_leave_its_node_together() {
+    let volumes = json!([{"name": "shared", "persistentVolumeClaim": {"claimName": "shared"}}]);
+    let world = World::db(2)
+        .claim("shared", "1Gi")
+        .edit_set(json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
+    let case = Case::of(scaled_down(world)).moving_to("node-b");
+    for claim in ["data-db-0", "shared"] {
+        case.clone().naming(&[claim]).says("migrate pvc/data-db-0 pvc/data-db-1 pvc/shared --to-node=node-b");
+    }
 }

@@ -1,7 +1,7 @@
 //! Putting a claim back on a volume. `status/cures.rs` has the plain cases.
 
 use lab::{Lab, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -108,4 +108,20 @@ fn a_pod_that_the_user_must_stop_loses_none_of_its_deleted_claims() {
         }
         assert_tidy(&ns);
     }
+}
+
+#[test]
+fn a_replica_whose_deleted_claim_another_pod_mounts_never_starts_on_an_empty_volume() {
+    let ns = running("visited", db(1, "standard"));
+    ns.create(bare_pod("backup", mounting(&["data-db-0"])));
+    ns.pod("backup").await_running();
+    let own = volume_of(&ns, "data-db-0");
+    ns.delete("pvc", "data-db-0");
+
+    paste_all(&ns, &volume(&ns, "recover pvc/data-db-0 -y").exits(4));
+
+    assert_on_volume(&ns, "data-db-0", &own);
+    let is_parked =
+        |volume: &Value| volume["metadata"]["labels"]["kubectl-volume.io/parked-from"] == ns.name();
+    assert!(!ns.list("persistentvolumes").iter().any(is_parked));
 }
