@@ -5,6 +5,7 @@ use clap::{Arg, Command, CommandFactory, Error};
 
 use super::args::Cli;
 use crate::k8s::size::typed::SizeSpec;
+use crate::text::name::is_valid_name;
 use crate::text::note::full_listing;
 
 /// `words` are the arguments after the program's name.
@@ -13,7 +14,12 @@ pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
         (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) => flag.strip_prefix('-'),
         _ => None,
     };
-    let Some(flag) = flag.map(str::to_owned) else { return error };
+    let Some(flag) = flag.map(str::to_owned) else {
+        if let Some(hint) = detached_class(words).filter(|_| error.kind() == ErrorKind::UnknownArgument) {
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![hint.into()]));
+        }
+        return error;
+    };
     let mut cli = Cli::command();
     cli.build();
     let mut command = words.iter().find_map(|word| cli.find_subcommand(word)).unwrap_or(&cli).clone();
@@ -31,6 +37,13 @@ pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
     // clap puts its guess in the usage line too.
     error.insert(ContextKind::Usage, ContextValue::StyledStr(command.render_usage()));
     error
+}
+
+/// The class of `--snapshot` is optional, so a class after a space is read as a StatefulSet's name.
+pub(super) fn detached_class(words: &[String]) -> Option<String> {
+    let name = &words.windows(2).find(|pair| pair[0] == "--snapshot")?[1];
+    (is_valid_name(name) && name.starts_with(char::is_alphabetic))
+        .then(|| format!("if {name} is a VolumeSnapshotClass, write --snapshot={name}"))
 }
 
 /// A word such as `-5Gi` or `-20%`, which is not the value of a flag.
@@ -121,6 +134,7 @@ mod tests {
             ("resize sts/db 2Gi --allow restart", "did you mean --allow-restart?"),
             ("resize sts/db --max-size 2Gi", "did you mean --max?"),
             ("resize sts/db -5Gi", "cannot be negative"),
+            ("apply -f db.yaml --snapshot daily", "write --snapshot=daily"),
             ("prune --all", "in the namespace"),
             ("status --problem", "did you mean --problems?"),
             ("resize sts/db 2Gi --force", "A blocked plan says which flag it needs"),

@@ -41,7 +41,7 @@ async fn run() -> Exit {
     let Cli { command, connect } =
         Cli::try_parse().unwrap_or_else(|error| flag_hints::improve(error, &words).exit());
     let cli = Invocation { jobs: jobs::of, flags: &connect };
-    match command {
+    let exit = match command {
         Subcommand::Status(args) => status::command::run(&connect, &args).await,
         Subcommand::Resize(args) => {
             cli.run(&args.write_args, args.manifest_args.stdin(), args.request(), resize::command::propose)
@@ -72,5 +72,11 @@ async fn run() -> Exit {
             Stream::Stdout.print(&format!("kubectl volume {}\n", env!("CARGO_PKG_VERSION")));
             Exit::Done
         }
+    };
+    if let Some(hint) =
+        flag_hints::detached_class(&words).filter(|_| matches!(exit, Exit::Failed | Exit::Usage))
+    {
+        Stream::Stderr.print(&format!("tip: {hint}\n"));
     }
+    exit
 }

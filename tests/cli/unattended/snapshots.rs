@@ -79,6 +79,7 @@ fn every_snapshot_is_ready_before_a_claim_is_touched_and_is_kept() {
 fn a_snapshot_that_cannot_be_taken_leaves_the_claim_unchanged() {
     let ns = with_snapshots("snapshot-fails", 1);
     volume(&ns, "resize db 2Gi --snapshot=nope -y").exits(3).says("no VolumeSnapshotClass nope");
+    volume(&ns, "resize db 2Gi --snapshot daily -y").exits(1).says("write --snapshot=daily");
     let slow = ns.snapshot_class(Driver::Cloud, &[("readySeconds", "600")]);
     let line = format!("resize db 2Gi --snapshot={slow} --timeout 5s -y");
     let slow = volume(&ns, &line).exits(4);
