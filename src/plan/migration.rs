@@ -11,13 +11,13 @@ use crate::text::note::Command;
 pub(crate) const DEFAULT_IMAGE: Option<&str> = option_env!("KUBECTL_VOLUME_DEFAULT_IMAGE");
 
 /// Without a default image, the command names a public one, so that it works as it is pasted.
-fn with_flags(command: Command) -> Command {
+pub(crate) fn command_with(words: impl IntoIterator<Item = String>) -> Command {
     let image = DEFAULT_IMAGE.is_none().then(|| format!("--image={PUBLIC_IMAGE}"));
-    command.args(image).arg("--allow-restart")
+    Command::plugin("migrate").args(words).args(image).arg("--allow-restart")
 }
 
 pub(crate) fn command(target: &impl ToString, size: Option<Size>) -> Command {
-    with_flags(Command::plugin("migrate").arg(target.to_string()).args(size))
+    command_with([target.to_string()].into_iter().chain(size.map(|size| size.to_string())))
 }
 
 /// Returns the command that copies the targets to the sizes of a goal that cannot be reached in place.
@@ -28,9 +28,9 @@ pub(crate) fn command_for(targets: &[Target], goal: &Goal) -> Command {
         }
         Scope::Claims(_) => Vec::from_iter(goal.first_size().map(|size| size.to_string())),
     };
-    with_flags(Command::plugin("migrate").args(targets).args(sizes))
+    command_with(targets.iter().map(Target::to_string).chain(sizes))
 }
 
 pub(crate) fn command_to_node(targets: &[Target], node: &str) -> Command {
-    with_flags(Command::plugin("migrate").args(targets).arg(format!("--to-node={node}")))
+    command_with(targets.iter().map(Target::to_string).chain([format!("--to-node={node}")]))
 }

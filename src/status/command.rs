@@ -79,8 +79,8 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         place = KubeContext { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
         let api = Api::of(&connection);
         let api = if args.selector_args.all_namespaces { api } else { api.within(&connection.namespace) };
-        let mut input =
-            read::input(&api, &selection, args.problems && !args.selector_args.all_namespaces).await?;
+        let is_thorough = args.problems && !args.selector_args.all_namespaces;
+        let mut input = read::input(&api, &selection, is_thorough, args.usage).await?;
         report = args.report(&input);
         if args.usage {
             // The first report says which kubelets matter, and their figures make further findings.

@@ -22,6 +22,8 @@ pub(crate) struct StatusInput {
     pub usage: Usages,
     /// By the UID of a crashing pod, the end of its log, or `None` if that could not be read.
     pub logs: BTreeMap<String, Option<String>>,
+    /// It is read only if a disk may be full.
+    pub classes_without_expansion: BTreeSet<String>,
     pub not_checked: Vec<String>,
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod claim_findings;
 mod claims;
 pub(crate) mod command;
+mod growth;
 mod index;
 pub(crate) mod input;
 pub(crate) mod mounts;

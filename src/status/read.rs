@@ -34,6 +34,7 @@ pub(crate) async fn input(
     api: &Api,
     selection: &Selection,
     is_thorough: bool,
+    with_usage: bool,
 ) -> Result<StatusInput, Failure> {
     let mut input = StatusInput::default();
     if selection.is_by_name() {
@@ -53,6 +54,13 @@ pub(crate) async fn input(
     }
     add_locks(api, &mut input).await?;
     add_logs(api, &mut input).await;
+    // The cure for a full disk depends on whether its class allows expansion.
+    if with_usage || !input.logs.is_empty() {
+        let classes = list_if_allowed(api, Kind::StorageClass, Filter::default()).await?;
+        let fixed =
+            Class::by_name(classes.iter().flatten()).into_iter().filter(|(_, class)| !class.expandable);
+        input.classes_without_expansion = fixed.map(|(name, _)| name).collect();
+    }
     Ok(input)
 }
 

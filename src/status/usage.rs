@@ -1,5 +1,6 @@
 //! Finds disks that are full or nearly full, from the kubelets' figures or from the pods that crash on them.
 
+use super::growth::Growth;
 use super::input::StatusInput;
 use super::report::{ClaimHealth, Concern, Finding, Rows, StatusRow};
 use crate::k8s::claim::Claim;
@@ -11,7 +12,7 @@ use crate::k8s::restart::back_off_advice;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::size::{Size, roughly};
 use crate::k8s::space::Space;
-use crate::k8s::storage::{Volume, without_resizer};
+use crate::k8s::storage::without_resizer;
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
@@ -38,7 +39,7 @@ pub(crate) fn examine(input: &StatusInput, cluster: &ClusterState, rows: &mut Ro
         };
         let found = row
             .usage
-            .and_then(|space| measured(row, claim, input.cluster_wide.volume_of(claim), space))
+            .and_then(|space| measured(input, cluster, row, claim, space))
             .or_else(|| crashing(input, cluster, row, claim));
         let Some((concern, note)) = found else { continue };
         match concern {
@@ -57,11 +58,13 @@ pub(crate) fn examine(input: &StatusInput, cluster: &ClusterState, rows: &mut Ro
 }
 
 fn measured(
+    input: &StatusInput,
+    cluster: &ClusterState,
     row: &StatusRow,
     claim: &Claim,
-    volume: Option<&Volume>,
     space: Space,
 ) -> Option<(Concern, Note)> {
+    let volume = input.cluster_wide.volume_of(claim);
     let name = Target::claim(&row.name);
     // A kubelet's figures can be two minutes old, and then describe the disk before its last expansion.
     let is_older = match space.is_scraped {
@@ -114,7 +117,7 @@ fn measured(
     } else {
         SizeSpec::MorePercent(50)
     };
-    Some((concern, suggest_growth(Note::new(message), row, claim, step)))
+    Some((concern, Growth { input, cluster, row, claim, step }.suggest(message)))
 }
 
 /// The kubelet's summary leaves out a pod whose containers are not running, so a full disk can hide its own
@@ -162,20 +165,6 @@ fn crashing(
             return Some((Concern::PodCrashing, note.suggest("To read its log", logs)));
         }
     };
-    Some((Concern::DiskFull, suggest_growth(Note::new(message), row, claim, SizeSpec::MorePercent(50))))
-}
-
-/// An expansion that is under way or has failed has a finding of its own, with its own command.
-fn suggest_growth(note: Note, row: &StatusRow, claim: &Claim, step: SizeSpec) -> Note {
-    if row.expansion != ExpansionState::Complete {
-        return note;
-    }
-    let size = step.resolve(claim.capacity).round_up(Size::GI).max(row.template_size.unwrap_or_default());
-    let resize = match row.stateful_set.as_ref().zip(row.template.as_ref()) {
-        Some((set, template)) => {
-            Command::plugin("resize").arg(Target::set(set)).arg(format!("{template}={size}"))
-        }
-        None => Command::plugin("resize").arg(Target::claim(&row.name)).arg(size),
-    };
-    note.suggest(format!("To grow the volume to {size}"), resize)
+    let growth = Growth { input, cluster, row, claim, step: SizeSpec::MorePercent(50) };
+    Some((Concern::DiskFull, growth.suggest(message)))
 }

@@ -61,6 +61,40 @@ fn a_kubelets_figures_tell_a_notice_from_a_problem() {
 }
 
 #[test]
+fn a_full_volume_that_cannot_expand_leads_straight_to_a_copy() {
+    let full = Space { percent: 100, is_full: true, capacity_bytes: 10 * GI, ..Space::default() };
+    let db = || World::db(1);
+    let local = json!({"spec": {"csi": null, "local": {"path": "/mnt"}}});
+    for (world, is_expandable, command, why) in [
+        (db(), true, "resize", "is full"),
+        (db(), false, "migrate", "standard does not allow expansion"),
+        (db().edit(Kind::PersistentVolume, "pv-data-db-0", local), true, "migrate", "a static local volume"),
+        (
+            db().edit(Claim, "data-db-0", json!({"spec": {"storageClassName": null}})),
+            true,
+            "migrate",
+            "without a StorageClass",
+        ),
+    ] {
+        let mut input =
+            StatusInput { usage: [(("shop".into(), "data-db-0".into()), full)].into(), ..input(&world) };
+        input.classes_without_expansion.extend((!is_expandable).then(|| "standard".into()));
+        let note = report(&input, at(59)).findings.remove(0).note;
+        assert!(note.message.contains(why), "{}", note.message);
+        assert_eq!(note.suggestions[0].command.words[1..4], [command, "statefulset/db", "data=15Gi"]);
+    }
+}
+
+#[test]
+fn the_copy_of_a_full_volume_shrinks_no_other_replica() {
+    let local = json!({"spec": {"csi": null, "local": {"path": "/mnt"}}});
+    let world = World::db(2).requested("data-db-1", "30Gi").grown("data-db-1", "30Gi");
+    let world = world.edit(Kind::PersistentVolume, "pv-data-db-0", local);
+    let report = measured(&world, json!({"usedBytes": 10 * GI, "availableBytes": 0}));
+    assert!(cures(&report)[0].1.contains("migrate statefulset/db data=30Gi"), "{:?}", cures(&report));
+}
+
+#[test]
 fn what_a_kubelet_leaves_out_is_unknown() {
     for (capacity, used, available, percent) in [
         (1000, 451, 549, Some(46)),

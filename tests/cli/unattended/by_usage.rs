@@ -50,6 +50,17 @@ fn a_full_set_grows_once_for_the_same_figures() {
 }
 
 #[test]
+fn a_full_disk_that_cannot_expand_is_cured_by_what_status_prints() {
+    let ns = running("full-fixed", db(1, "cloud-fixed"));
+    let prometheus = Prometheus::start(&ns);
+    prometheus.report(&[Figure::new("data-db-0", 1024, 100)]);
+    let status = format!("status --usage --prometheus {}", prometheus.url);
+    eventually("it has scraped", || percents(&ns, &prometheus) == [100]);
+    paste_all(&ns, &volume(&ns, &status).says("does not allow expansion"));
+    assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
 fn the_plan_says_what_the_maximum_did_to_the_size() {
     let ns = running("max", db(1, "standard"));
     volume(&ns, "resize db +300% --max 3Gi -y").exits(0).says("to 3Gi, instead of 4Gi");
