@@ -12,6 +12,7 @@ use crate::k8s::expansion::diagnose;
 use crate::k8s::fit;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::neighbours;
 use crate::k8s::node::Node;
 use crate::k8s::pod::Pod;
 use crate::k8s::restart::pod_to_stop;
@@ -117,7 +118,7 @@ fn refused_eviction<'a>(input: &CheckInput, pods: impl Iterator<Item = &'a Pod>)
 }
 
 /// Returns why no node would take the pod's replacement. All nodes are listed only if the pod's own node
-/// would not take the replacement.
+/// would not take the replacement, or if that depends on other pods.
 pub(crate) fn lack_of_node(
     lookups: &Lookups,
     cluster: &ClusterState,
@@ -136,7 +137,8 @@ pub(crate) fn lack_of_node(
     let (Some(raw), Some(node)) = answers else { return Err(NotChecked) };
     let Some(raw) = raw.first() else { return Ok(None) };
     let node = node.first().map(Node::of);
-    if node.as_ref().is_some_and(|node| fit::refusal(&BTreeMap::new(), &[], raw, node).is_none()) {
+    let takes_it = |node: &Node| fit::refusal(&BTreeMap::new(), &[], raw, node).is_none();
+    if node.as_ref().is_some_and(takes_it) && neighbours::rule_of(raw).is_none() {
         return Ok(None);
     }
 
@@ -154,8 +156,10 @@ pub(crate) fn lack_of_node(
     let is_neighbour = |other: &&Value| *other.at("/metadata/uid") != *pod.meta.uid && !Pod::of(other).ended;
     let others: Vec<Value> = pods.iter().filter(is_neighbour).cloned().collect();
     let in_reach = nodes.values().filter(|node| volumes.iter().all(|volume| node.reaches(volume)));
-    let refusals =
-        in_reach.map(|node| Some(format!("{} {}", node.name(), fit::refusal(&nodes, &others, raw, node)?)));
+    let refusal = |node| {
+        fit::refusal(&nodes, &others, raw, node).or_else(|| neighbours::refusal(&nodes, &others, raw, node))
+    };
+    let refusals = in_reach.map(|node| Some(format!("{} {}", node.name(), refusal(node)?)));
     let Some(refusals) = refusals.collect::<Option<Vec<_>>>() else { return Ok(None) };
     let why = if refusals.is_empty() { "no node reaches its volumes".into() } else { listing(refusals) };
     let note = Note::new(format!("pod/{} would stay Pending if it were stopped, because {why}", pod.name()));

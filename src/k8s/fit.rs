@@ -10,26 +10,16 @@ use super::meta::selects;
 use super::node::Node;
 use super::size::thousandths;
 
+pub(super) const AFFINITY: &str = "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 const ANTI_AFFINITY: &str = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
-/// Returns the pod's first hard constraint that [`objection`] does not check.
+/// Returns the pod's first hard constraint that neither this module nor `neighbours` checks.
 pub(crate) fn unjudged(pod: &Value) -> Option<&'static str> {
-    let ports = pod.items("/spec/containers").iter().flat_map(|container| container.items("/ports"));
-    let spreads = pod.items("/spec/topologySpreadConstraints");
     let is_selective =
         |term: &Value| term["namespaceSelector"].as_object().is_some_and(|selector| !selector.is_empty());
     let found = [
-        (
-            !pod.items("/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution")
-                .is_empty(),
-            "a required pod affinity",
-        ),
+        (pod.items(AFFINITY).iter().any(reaches_other_namespaces), "a pod affinity that names namespaces"),
         (pod.items(ANTI_AFFINITY).iter().any(is_selective), "an anti-affinity that selects namespaces"),
-        (
-            spreads.iter().any(|spread| spread["whenUnsatisfiable"] == "DoNotSchedule"),
-            "a hard topology spread constraint",
-        ),
-        (ports.into_iter().any(|port| port.count("/hostPort").is_some_and(|port| port > 0)), "a host port"),
         (!pod.items("/spec/resourceClaims").is_empty(), "a resource claim"),
         (
             pod.text("/spec/schedulerName").is_some_and(|name| name != "default-scheduler"),
@@ -37,6 +27,10 @@ pub(crate) fn unjudged(pod: &Value) -> Option<&'static str> {
         ),
     ];
     found.into_iter().find_map(|(has, what)| has.then_some(what))
+}
+
+pub(super) fn reaches_other_namespaces(term: &Value) -> bool {
+    !term["namespaceSelector"].is_null() || !term.items("/namespaces").is_empty()
 }
 
 /// Explains why this tool does not send the pod to the node, as a clause that follows the node's name.
@@ -58,24 +52,13 @@ pub(crate) fn refusal(
     node: &Node,
 ) -> Option<String> {
     let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
-    let is_tolerated =
-        |taint: &Value| pod.items("/spec/tolerations").iter().any(|rule| tolerates(rule, taint));
-    let affinity = pod.at("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution");
     if !node.ready {
         Some("is not Ready".into())
-    } else if node.cordoned && !is_tolerated(&cordon) {
+    } else if node.cordoned && !is_tolerated(pod, &cordon) {
         Some("is cordoned".into())
-    } else if pod
-        .text_map("/spec/nodeSelector")
-        .iter()
-        .any(|(key, value)| node.meta.label(key) != Some(value))
-    {
-        Some("does not match the pod's nodeSelector".into())
-    } else if !node.satisfies(affinity) {
-        Some("does not match the pod's node affinity".into())
-    } else if let Some(taint) =
-        node.taints.iter().find(|t| t["effect"] != "PreferNoSchedule" && !is_tolerated(t))
-    {
+    } else if let Some(field) = mismatch(pod, node) {
+        Some(format!("does not match the pod's {field}"))
+    } else if let Some(taint) = untolerated(pod, node) {
         Some(format!("has the taint {}", taint.text("/key").unwrap_or_default()))
     } else if let Some(other) = others.iter().find(|other| repels(nodes, pod, other, node)) {
         Some(format!(
@@ -85,6 +68,23 @@ pub(crate) fn refusal(
     } else {
         shortage(others, pod, node).map(|resource| format!("has too little free {resource}"))
     }
+}
+
+/// Returns which of the pod's two ways to choose nodes leaves this node out.
+pub(super) fn mismatch(pod: &Value, node: &Node) -> Option<&'static str> {
+    let affinity = pod.at("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution");
+    match pod.text_map("/spec/nodeSelector").iter().any(|(key, value)| node.meta.label(key) != Some(value)) {
+        true => Some("nodeSelector"),
+        false => (!node.satisfies(affinity)).then_some("node affinity"),
+    }
+}
+
+pub(super) fn untolerated<'a>(pod: &Value, node: &'a Node) -> Option<&'a Value> {
+    node.taints.iter().find(|taint| taint["effect"] != "PreferNoSchedule" && !is_tolerated(pod, taint))
+}
+
+fn is_tolerated(pod: &Value, taint: &Value) -> bool {
+    pod.items("/spec/tolerations").iter().any(|rule| tolerates(rule, taint))
 }
 
 fn tolerates(rule: &Value, taint: &Value) -> bool {

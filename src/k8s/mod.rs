@@ -17,6 +17,7 @@ pub(crate) mod marks;
 pub(crate) mod meta;
 pub(crate) mod modification;
 pub(crate) mod mover_status;
+pub(crate) mod neighbours;
 pub(crate) mod node;
 pub(crate) mod parked;
 pub(crate) mod patches;

@@ -1,10 +1,14 @@
-//! The facts that a rollback needs in addition to the cluster state.
+//! The facts that a rollback or a migration needs in addition to the cluster state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::pod::Pod;
+
+/// What a plan lists as not checked if `PlacementFacts::is_partial` is set.
+pub(crate) const OTHER_NAMESPACES: &str =
+    "what other namespaces' pods take of each node (you may not list them)";
 
 /// The raw objects that affect a pod's placement. A field is `None` if the caller may not read that kind.
 #[derive(Clone, Debug, Default)]

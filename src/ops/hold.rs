@@ -125,7 +125,7 @@ pub(crate) fn release(cluster: &ClusterState, pod_stop: &PodStop) -> Option<Next
     Some(Next::Stop(Halt::Failed(note.suggest("To start the pod on an empty volume instead", by_hand))))
 }
 
-/// Waits until the last stopped pod is as ready as it was before. No other pod is stopped until then.
+/// Waits until the last stopped pod is ready enough. No other pod is stopped until then.
 pub(crate) fn await_return(cluster: &ClusterState, journal: &Journal) -> Option<Next> {
     let stopped = journal.progress.returning.as_ref()?;
     let mut replacements =

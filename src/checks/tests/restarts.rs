@@ -72,6 +72,16 @@ fn the_pods_own_constraints_decide_which_nodes_would_take_it() {
 }
 
 #[test]
+fn a_pod_is_not_stopped_if_its_topology_spread_would_keep_it_from_its_volume() {
+    let selector = json!({"matchLabels": {"app": "db"}});
+    let rule = json!({"topologyKey": "host", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let spread = World::db(2).edit(Kind::Pod, "db-0", json!({"spec": {"topologySpreadConstraints": [rule]}}));
+    assert_clear(&case(spread.clone(), ZONAL, json!({})).resize("20Gi"));
+    let plan = case(spread, LOCAL, json!({})).resize("20Gi");
+    assert_says(&plan, &[Reason::CannotStopPod], &["node-a would exceed the maxSkew"]);
+}
+
+#[test]
 fn nodes_that_may_not_be_read_are_listed_as_not_checked() {
     let blind =
         case(World::db(1), LOCAL, cordoned()).forbidding(|it| matches!(it, Lookup::Named(Kind::Node, _)));

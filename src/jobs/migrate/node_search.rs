@@ -15,6 +15,7 @@ use crate::k8s::fit;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::selects;
+use crate::k8s::neighbours;
 use crate::k8s::node::Node;
 use crate::k8s::pod::{Pod, deployment_using};
 use crate::k8s::size::{Size, roughly};
@@ -89,6 +90,7 @@ impl Search<'_> {
             drivers.values().any(has_driver) && !drivers.get(node.name()).is_some_and(has_driver);
         let too_little = self.free(node).filter(|free| *free < self.moved.size);
         fit::objection(&self.cluster.nodes, self.others, self.pod, node)
+            .or_else(|| neighbours::refusal(&self.cluster.nodes, self.others, self.pod, node))
             .or_else(|| lacks_driver.then(|| format!("does not run the driver of class {class}")))
             .or_else(|| {
                 (!node.is_allowed_by(self.class()))

@@ -10,6 +10,7 @@ use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
+use crate::k8s::placement_facts::OTHER_NAMESPACES;
 use crate::k8s::pod::deployment_using;
 use crate::mover::is_mover;
 use crate::plan::Plan;
@@ -18,7 +19,7 @@ use crate::plan::reason::Reason;
 impl MigrateWorkloads {
     /// The claims of one pod go to one node, and each pod sees the earlier ones on their new nodes.
     pub(crate) fn choose_nodes(&self, plan: &mut Plan, cluster: &ClusterState, moves: &mut [Move]) {
-        let mut others = if moves.is_empty() { Vec::new() } else { self.placed_pods(cluster, plan) };
+        let mut others = if moves.is_empty() { Vec::new() } else { self.placed_pods(cluster, plan, moves) };
         for index in 0..moves.len() {
             let moved = &moves[index];
             let mut pod = self.pod_of(cluster, moved.claim);
@@ -47,6 +48,9 @@ impl MigrateWorkloads {
             }
             others.push(pod);
             moves[index].destination.node = node;
+        }
+        if self.options.moves_node() && !moves.is_empty() && self.placement.is_partial {
+            plan.not_checked.push(OTHER_NAMESPACES.into());
         }
     }
 
@@ -80,9 +84,14 @@ impl MigrateWorkloads {
     }
 
     /// Returns every pod, and the set's scaled-down replicas on the nodes that their volumes tie them to.
-    fn placed_pods(&self, cluster: &ClusterState, plan: &Plan) -> Vec<Value> {
+    /// A scaled-down replica that is about to leave its node will never run there.
+    fn placed_pods(&self, cluster: &ClusterState, plan: &Plan, moves: &[Move]) -> Vec<Value> {
         let mut pods = self.placement.pods.clone();
-        for member in cluster.set_for(&plan.workload).into_iter().flat_map(|set| cluster.members(set)) {
+        let leaves = |claim: &Claim| {
+            self.options.moves_node() && moves.iter().any(|moved| are_of_one_pod(cluster, moved.claim, claim))
+        };
+        let members = cluster.set_for(&plan.workload).into_iter().flat_map(|set| cluster.members(set));
+        for member in members.filter(|member| !leaves(member.claim)) {
             let mut pod = self.pod_of(cluster, member.claim);
             if let [node] = in_reach(cluster, member.claim)[..]
                 && pods.iter().all(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"))

@@ -269,8 +269,8 @@ impl MigrateWorkloads {
         let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| format!("pod/{}", pod.name()));
         if let unready @ [_, ..] = &Vec::from_iter(BTreeSet::from_iter(unready))[..] {
             plan.warnings.push(Note::new(format!(
-                "The run does not wait for {} to become Ready, because a pod that is not Ready now may have \
-                 another fault. To check each replica yourself, migrate one pod at a time",
+                "Not Ready now: {}. If a pod is still not Ready on its new volume, the run stops there. To go on, run resume --abort and then \
+                 this command again, which skips the claims that have moved",
                 listing(unready)
             )));
         }

@@ -11,6 +11,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
 use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::json::Json;
+use crate::k8s::pod::Pod;
 use crate::k8s::restart::{StopMethod, StoppedPod, pod_to_stop};
 use crate::k8s::storage::without_resizer;
 use crate::plan::Plan;
@@ -40,8 +41,11 @@ impl MigrateWorkloads {
             );
         }
         let mut stops_pods = false;
+        // Each of these pods is Ready before the next one stops, although it may be crashing on a full disk now.
+        let mut earlier_pods = Vec::new();
         for moved in moves {
-            let stop = pod_to_stop(cluster, moved.claim.name(), &[]);
+            let stop = pod_to_stop(cluster, moved.claim.name(), &earlier_pods);
+            earlier_pods.extend(cluster.users(moved.claim.name()).map(Pod::name));
             stops_pods |= stop != Ok(None);
             let unfit = match &stop {
                 Err(why) => Some((Reason::CannotStopPod, why.clone())),

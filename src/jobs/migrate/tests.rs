@@ -232,9 +232,12 @@ fn resize_is_offered_in_words_that_it_accepts_and_only_while_a_resizer_answers()
 }
 
 #[test]
-fn a_pod_that_is_not_ready_is_not_waited_for_and_the_plan_says_so() {
-    let unready = World::db(2).edit(Kind::Pod, "db-1", json!({"status": {"conditions": []}}));
-    Case::of(unready).sized("5Gi").says("does not wait for pod/db-1");
+fn an_unready_replica_holds_up_the_next_only_if_it_is_not_migrated_first() {
+    let unready = World::db(2).edit(Kind::Pod, "db-0", json!({"status": {"conditions": []}}));
+    let case = Case::of(unready).sized("5Gi");
+    case.passes();
+    case.says("Not Ready now: pod/db-0.");
+    case.naming(&["data-db-1"]).says("Repair that one first");
 }
 
 #[test]
@@ -275,14 +278,37 @@ fn a_scaled_down_replica_gets_one_node_for_the_volumes_of_a_new_class() {
 
 #[test]
 fn a_constraint_that_only_the_scheduler_can_judge_needs_a_chosen_node() {
-    let rule =
-        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST}]}});
-    let mut case = Case::of(World::db(1).edit(Kind::Pod, "db-0", json!({"spec": {"affinity": rule}})));
+    let custom = json!({"spec": {"schedulerName": "stork"}});
+    let mut case = Case::of(World::db(1).edit(Kind::Pod, "db-0", custom));
     case.options.from_node = Some("node-a".into());
     assert_eq!(reasons(&case.plan()), [Reason::NeedsNode]);
     let chosen = case.moving_to("node-b");
     chosen.passes();
     chosen.says("If that rules out node-b");
+}
+
+#[test]
+fn a_topology_spread_counts_the_replicas_that_move_first() {
+    let selector = json!({"matchLabels": {"app": "db"}});
+    let rule = json!({"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let spread = json!({"spec": {"topologySpreadConstraints": [rule]}});
+    let world = World::db(2).edit(Kind::Pod, "db-0", spread.clone()).edit(Kind::Pod, "db-1", spread);
+    let mut case = Case::of(world);
+    case.options.from_node = Some("node-a".into());
+    case.clone().naming(&["data-db-0"]).passes();
+    case.says("pvc/data-db-1 has no node to go to: node-b would exceed the maxSkew");
+}
+
+#[test]
+fn replicas_that_must_run_together_change_their_node_only_while_scaled_down() {
+    let rule = json!([{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}]);
+    let spec = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": rule}}});
+    let template = json!({"metadata": {"labels": {"app": "db"}}, "spec": spec});
+    let world =
+        World::db(2).edit_set(json!({"spec": {"template": template}})).edit(Kind::Pod, "db-0", template);
+    let case = Case::of(world).moving_to("node-b");
+    case.says("required affinity");
+    case.edit(scaled_down).passes();
 }
 
 #[test]

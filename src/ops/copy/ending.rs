@@ -15,6 +15,7 @@ use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
+use crate::k8s::restart::Readiness;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::mover::may_write;
 use crate::ops::{park, rebind};
@@ -115,10 +116,11 @@ pub(crate) fn switch(
                 let rebinds = rebinds
                     .iter()
                     .map(|(volume, rebind)| Rebind { uid: volume.meta.uid.clone(), ..rebind.clone() });
-                progress
-                    .pod_stop
-                    .iter_mut()
-                    .for_each(|pod_stop| pod_stop.rebinds = rebinds.clone().collect());
+                if let Some(pod_stop) = &mut progress.pod_stop {
+                    pod_stop.rebinds = rebinds.collect();
+                    // Only a Ready pod shows that the workload can run on its copy.
+                    pod_stop.pod.iter_mut().for_each(|pod| pod.was = Readiness::Ready);
+                }
             })
         })
 }

@@ -270,3 +270,19 @@ fn a_replica_that_does_not_become_ready_ends_the_run_before_the_next_is_touched(
     assert_on_volume(&ns, "data-db-1", &second);
     assert_eq!(template(&ns, "db"), "1Gi");
 }
+
+#[test]
+fn a_replica_that_was_never_ready_holds_up_the_next_until_the_run_is_aborted() {
+    let ns = Lab::shared().namespace("never-ready");
+    db(2, "standard").never_ready().create(&ns);
+    ["db-0", "db-1"].into_iter().for_each(|pod| drop(ns.pod(pod).await_running()));
+    let [first, second] = ["data-db-0", "data-db-1"].map(|claim| volume_of(&ns, claim));
+    let line = format!("{} --timeout=25s", migrating(&ns, "db 512Mi"));
+
+    volume(&ns, &line).exits(4).says("Not Ready now: pod/db-0 and pod/db-1").says("pod/db-0 to come back");
+
+    assert_parked(&ns, &first);
+    assert_on_volume(&ns, "data-db-1", &second);
+    volume(&ns, "resume db --abort -y").exits(0);
+    volume(&ns, &format!("{line} --dry-run")).exits(0).says("copy 1 claim");
+}

@@ -1,7 +1,7 @@
 //! What is refused before anything is written, and where the refusals of other commands lead.
 
 use lab::{Lab, Namespace, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::migrating;
 use crate::support::*;
@@ -36,6 +36,28 @@ fn a_class_that_cannot_expand_leads_to_a_copy() {
     let copy = refused(&ns, "resize db 2Gi -y", "does not allow expansion").suggestion("migrate");
     volume(&ns, &format!("{copy} -y")).exits(0);
     assert_eq!([capacity(&ns, "data-db-0"), template(&ns, "db")], ["2Gi"; 2]);
+}
+
+#[test]
+fn an_ordered_set_whose_replicas_are_all_unready_is_copied_from_its_first_replica_on() {
+    let ordered = |set: &mut Value| set["spec"]["podManagementPolicy"] = json!("OrderedReady");
+    let ns = running("all-full", db(2, "cloud-fixed").switchable_readiness().tweak(ordered));
+    for pod in ["db-0", "db-1"] {
+        ns.pod(pod).set_ready(false);
+    }
+    volume(&ns, &migrating(&ns, "db 2Gi")).exits(0);
+    assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
+fn a_node_that_would_break_the_topology_spread_is_refused() {
+    let selector = json!({"matchLabels": {"app": "db"}});
+    let rule = json!({"topologyKey": "kubernetes.io/hostname", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let spread =
+        |set: &mut Value| set["spec"]["template"]["spec"]["topologySpreadConstraints"] = json!([rule]);
+    let ns = running("spread", db(2, "standard").tweak(spread));
+    let taken = text(&ns.get("pod", "db-1"), "/spec/nodeName").to_owned();
+    refused(&ns, &migrating(&ns, &format!("pod/db-0 --to-node {taken}")), "would exceed the maxSkew");
 }
 
 #[test]

@@ -20,6 +20,7 @@ use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::{Evidence, Usage};
 use crate::k8s::pending::{self, PendingCause, PendingDiagnosis};
+use crate::k8s::placement_facts::OTHER_NAMESPACES;
 use crate::k8s::placement_facts::PlacementFacts;
 use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
@@ -223,8 +224,7 @@ impl<'a> Planner<'a> {
             }
         });
         if candidates().next().is_some() && self.placement.is_partial {
-            plan.not_checked
-                .push("what other namespaces' pods take of each node (you may not list them)".into());
+            plan.not_checked.push(OTHER_NAMESPACES.into());
         }
         if candidates().next().is_some() && self.placement.capacities.is_none() {
             plan.not_checked.push("room on each node (you may not list csistoragecapacities)".into());

@@ -12,6 +12,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::fit;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::neighbours;
 use crate::k8s::node::Node;
 use crate::k8s::parked::Usage;
 use crate::k8s::pending::{PendingCause, PendingDiagnosis, pinned_nodes};
@@ -78,7 +79,9 @@ impl StuckPod<'_> {
             candidates.into_iter().partition(|candidate| candidate.releases.is_empty());
         near.truncate(if far.is_empty() { MOST_CANDIDATES } else { MOST_NEIGHBOURS });
         relocation.candidates = near.into_iter().chain(far).take(MOST_CANDIDATES).collect();
-        match fit::unjudged(self.raw).filter(|_| self.options.to_node.is_none()) {
+        // Several pods may move at once, each to one of several candidates, so their neighbours are not known.
+        let constraint = neighbours::rule_of(self.raw).or_else(|| fit::unjudged(self.raw));
+        match constraint.filter(|_| self.options.to_node.is_none()) {
             Some(constraint) => Err(self.ask_for_a_node(constraint, &relocation.candidates)),
             None => Ok(relocation),
         }
