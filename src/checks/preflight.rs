@@ -8,6 +8,7 @@ use super::{
     capacity, drivers, growth, limits, managers, new_classes, permissions, quota, reconnect, restarts,
     snapshots, storage,
 };
+use crate::journal::goal::Goal;
 use crate::k8s::cluster_state::ClusterState;
 use crate::plan::consents::Consents;
 use crate::plan::job::Jobs;
@@ -65,11 +66,13 @@ pub(crate) fn check(
 /// Returns why no node would take this pod's replacement. A run calls this just before it stops the pod.
 pub(crate) fn check_node(
     cluster: &ClusterState,
+    goal: &Goal,
     pod: &str,
     results: &LookupResults,
 ) -> Result<Option<Note>, BTreeSet<Lookup>> {
     let lookups = Lookups::of(results);
-    let note = cluster.pods.get(pod).and_then(|pod| restarts::lack_of_node(&lookups, cluster, pod).ok()?);
+    let note =
+        cluster.pods.get(pod).and_then(|pod| restarts::lack_of_node(&lookups, cluster, goal, pod).ok()?);
     let open = lookups.missing();
     if open.is_empty() { Ok(note) } else { Err(open) }
 }

@@ -1,16 +1,10 @@
 //! Checks a plan that binds claims to volumes: whether their pods could still run, and what a refusal leaves at risk.
 
-use std::collections::BTreeMap;
-
 use super::input::CheckInput;
-use super::lookups::Lookup;
+use super::restarts::{NotChecked, refusals};
 use crate::journal::goal::Goal;
 use crate::k8s::deleted_claim::{retain_command, survives_scale_down};
-use crate::k8s::fit;
-use crate::k8s::kind::Kind;
-use crate::k8s::node::Node;
-use crate::k8s::pod::Pod;
-use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::storage::ReclaimPolicy;
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
 use crate::plan::{Blocker, Plan};
@@ -31,9 +25,9 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
             ));
             continue;
         };
-        match objections(input, pod, claim, volume) {
-            Some(why) if why.is_empty() => {}
-            Some(why) => {
+        match refusals(input.lookups, cluster, input.goal, pod) {
+            Ok(None) => {}
+            Ok(Some(why)) => {
                 let together = match (pod.claims.len() > 1, survives_scale_down(cluster, pod)) {
                     (false, _) => "",
                     (true, true) => {
@@ -48,7 +42,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
                 let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}{together}", pod.name()));
                 plan.block(Reason::NoNodeFits, note)
             }
-            None => plan.not_checked.push(format!(
+            Err(NotChecked) => plan.not_checked.push(format!(
                 "whether pod/{} could run beside pv/{volume} (you may not read nodes)",
                 pod.name()
             )),
@@ -85,40 +79,4 @@ pub(crate) fn warn_if_blocked(plan: &mut Plan, input: &CheckInput) {
         .into_iter()
         .fold(note, |note, it| note.suggest("To keep the data safe now, with no restart", it));
     plan.blockers.insert(0, Blocker { reason, note });
-}
-
-/// Returns `None` if something could not be read, and no words if some node would do.
-fn objections(input: &CheckInput, pod: &Pod, claim: &str, volume: &str) -> Option<String> {
-    let others = input
-        .cluster
-        .claims_of(pod)
-        .into_iter()
-        .filter(|other| other.name() != claim)
-        .filter_map(|other| other.volume.clone());
-    let volumes: Vec<_> = others
-        .chain([volume.to_owned()])
-        .map(|name| input.ask(Lookup::Named(Kind::PersistentVolume, name)))
-        .collect();
-    let raw = input.ask(Lookup::Pod(input.namespace().into(), pod.meta.name.clone()));
-    let nodes = input.ask(Lookup::Within(Kind::Node, input.namespace().into()))?;
-    let volumes: Vec<Volume> = volumes
-        .into_iter()
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .cloned()
-        .map(Volume::of)
-        .collect();
-    let (raw, mut refusals) = (raw?.first()?, Vec::new());
-    for node in nodes.iter().map(Node::of).filter(|node| volumes.iter().all(|volume| node.reaches(volume))) {
-        match fit::refusal(&BTreeMap::new(), &[], raw, &node) {
-            Some(why) => refusals.push(format!("{} {why}", node.name())),
-            None => return Some(String::new()),
-        }
-    }
-    Some(if refusals.is_empty() {
-        "no node reaches it together with the pod's other volumes".into()
-    } else {
-        listing(refusals)
-    })
 }

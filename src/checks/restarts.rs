@@ -26,6 +26,10 @@ use crate::text::note::{Command, Note, listing};
 pub(crate) struct NotChecked;
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
+    // Advice about the pods' present nodes would contradict a plan that wants them elsewhere.
+    if plan.blockers.iter().any(|blocker| blocker.reason == Reason::NoNodeFits) && input.goal.copy.is_some() {
+        return;
+    }
     let CheckInput { goal, cluster, .. } = input;
     let is_optional = !input
         .effects
@@ -36,7 +40,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     let replaced = input.set.filter(|_| input.effects.contains(&Effect::ReplacePods));
     let replaced = replaced.into_iter().flat_map(|set| cluster.pods_of(set)).map(|(_, pod)| pod);
     for pod in stopped.values().map(|(pod, _)| *pod).chain(replaced) {
-        match lack_of_node(input.lookups, cluster, pod) {
+        match lack_of_node(input.lookups, cluster, goal, pod) {
             Ok(note) => notes.extend(note),
             Err(NotChecked) => is_unknown = true,
         }
@@ -122,6 +126,7 @@ fn refused_eviction<'a>(input: &CheckInput, pods: impl Iterator<Item = &'a Pod>)
 pub(crate) fn lack_of_node(
     lookups: &Lookups,
     cluster: &ClusterState,
+    goal: &Goal,
     pod: &Pod,
 ) -> Result<Option<Note>, NotChecked> {
     let namespace = &cluster.namespace;
@@ -138,14 +143,41 @@ pub(crate) fn lack_of_node(
     let Some(raw) = raw.first() else { return Ok(None) };
     let node = node.first().map(Node::of);
     let takes_it = |node: &Node| fit::refusal(&BTreeMap::new(), &[], raw, node).is_none();
-    if node.as_ref().is_some_and(takes_it) && neighbours::rule_of(raw).is_none() {
+    let keeps_volumes = goal.reconnects().all(|(claim, volume)| {
+        cluster.claims.get(claim).is_some_and(|claim| claim.volume.as_deref() == Some(volume))
+    });
+    if keeps_volumes && node.as_ref().is_some_and(takes_it) && neighbours::rule_of(raw).is_none() {
         return Ok(None);
     }
+    let Some(why) = refusals(lookups, cluster, goal, pod)? else { return Ok(None) };
+    let message = format!("pod/{} would stay Pending if it were stopped, because {why}", pod.name());
+    Ok(Some(match node.filter(|node| node.cordoned) {
+        Some(node) => Note::new(message)
+            .suggest("To let the pod return to its node", Command::kubectl("uncordon").arg(node.name())),
+        None => Note::new(format!(
+            "{message}. Remove that cause first, or copy the pod's volumes to another node with kubectl volume \
+             migrate --to-node"
+        )),
+    }))
+}
 
-    let names = pod.claims.iter().filter_map(|used| cluster.claims.get(&used.claim)?.volume.clone());
+/// Returns why each node that reaches the pod's volumes would refuse the pod, or `None` if one would take it.
+/// A claim that the goal reconnects counts with its new volume.
+pub(super) fn refusals(
+    lookups: &Lookups,
+    cluster: &ClusterState,
+    goal: &Goal,
+    pod: &Pod,
+) -> Result<Option<String>, NotChecked> {
+    let volume_of = |claim: &str| match goal.reconnects().find(|(name, _)| *name == claim) {
+        Some((_, volume)) => Some(volume.to_owned()),
+        None => cluster.claims.get(claim)?.volume.clone(),
+    };
+    let names = pod.claims.iter().filter_map(|used| volume_of(&used.claim));
     let volumes: Vec<_> =
         names.map(|name| lookups.ask(Lookup::Named(Kind::PersistentVolume, name))).collect();
-    let lists = [Kind::Node, Kind::Pod].map(|kind| lookups.ask(Lookup::Within(kind, namespace.clone())));
+    let lists =
+        [Kind::Node, Kind::Pod].map(|kind| lookups.ask(Lookup::Within(kind, cluster.namespace.clone())));
     let (Some(volumes), [Some(nodes), Some(pods)]) = (volumes.into_iter().collect::<Option<Vec<_>>>(), lists)
     else {
         return Err(NotChecked);
@@ -153,20 +185,17 @@ pub(crate) fn lack_of_node(
     let volumes: Vec<Volume> = volumes.into_iter().flatten().cloned().map(Volume::of).collect();
     let nodes: BTreeMap<String, Node> =
         nodes.iter().map(Node::of).map(|node| (node.meta.name.clone(), node)).collect();
-    let is_neighbour = |other: &&Value| *other.at("/metadata/uid") != *pod.meta.uid && !Pod::of(other).ended;
-    let others: Vec<Value> = pods.iter().filter(is_neighbour).cloned().collect();
+    let (own, mut others): (Vec<Value>, Vec<Value>) =
+        pods.iter().cloned().partition(|other| *other.at("/metadata/uid") == *pod.meta.uid);
+    others.retain(|other| !Pod::of(other).ended);
+    let Some(raw) = own.first() else { return Ok(None) };
     let in_reach = nodes.values().filter(|node| volumes.iter().all(|volume| node.reaches(volume)));
     let refusal = |node| {
         fit::refusal(&nodes, &others, raw, node).or_else(|| neighbours::refusal(&nodes, &others, raw, node))
     };
     let refusals = in_reach.map(|node| Some(format!("{} {}", node.name(), refusal(node)?)));
-    let Some(refusals) = refusals.collect::<Option<Vec<_>>>() else { return Ok(None) };
-    let why = if refusals.is_empty() { "no node reaches its volumes".into() } else { listing(refusals) };
-    let note = Note::new(format!("pod/{} would stay Pending if it were stopped, because {why}", pod.name()));
-    Ok(Some(match node.filter(|node| node.cordoned) {
-        Some(node) => {
-            note.suggest("To let the pod return to its node", Command::kubectl("uncordon").arg(node.name()))
-        }
-        None => note,
+    Ok(refusals.collect::<Option<Vec<_>>>().map(|all| match all.is_empty() {
+        true => "no node reaches all of the pod's volumes".into(),
+        false => listing(all),
     }))
 }

@@ -7,6 +7,9 @@ use kube::core::Status;
 
 use crate::connect;
 
+/// The words by which the refusal of an eviction names a PodDisruptionBudget that allows none now.
+pub(crate) const BUDGET: &str = "disruption budget";
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {message}")]
 pub(crate) struct ApiError {
@@ -62,7 +65,7 @@ impl ApiError {
             404 => ErrorKind::NotFound,
             409 => ErrorKind::Conflict,
             403 => ErrorKind::Forbidden,
-            429 if status.message.contains("disruption budget") => ErrorKind::Forbidden,
+            429 if status.message.contains(BUDGET) => ErrorKind::Forbidden,
             // An eviction that matches several budgets always gets this 500, so a retry cannot help.
             500 if status.message.contains("more than one PodDisruptionBudget") => ErrorKind::Forbidden,
             400 | 422 => ErrorKind::Invalid,

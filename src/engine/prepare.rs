@@ -24,6 +24,9 @@ pub(crate) trait Request {
     /// Reads what the planner needs besides the inventory.
     async fn gather(&mut self, planning: &Planning<'_>, inventory: &mut Inventory) -> Result<(), ApiError>;
 
+    /// Notes the plans that the same command has made for other namespaces.
+    fn follow(&mut self, _earlier: &[Plan]) {}
+
     /// Makes the plans, without any I/O.
     fn plan(&self, jobs: Jobs, inventory: &Inventory) -> Result<Vec<Plan>, UsageError>;
 
@@ -61,6 +64,7 @@ impl Planning<'_> {
         let mut plans = Vec::new();
         for (inventory, request) in requests.iter_mut() {
             request.gather(self, inventory).await?;
+            request.follow(&plans);
             inventory::add_journal_evidence(self.api, inventory).await?;
             let drafts = stream::iter(request.plan(self.jobs, inventory)?);
             let tried = drafts.map(|plan| self.dry_run(&inventory.cluster, plan)).buffered(CONCURRENCY / 4);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::step_result::StepResult;
 use crate::checks::preflight;
 use crate::client::api::Api;
-use crate::client::error::{ApiError, Backoff, ErrorKind};
+use crate::client::error::{ApiError, BUDGET, Backoff, ErrorKind};
 use crate::client::lookups::with_lookups;
 use crate::client::mirror::Mirror;
 use crate::client::options::{Filter, Patch, Propagation};
@@ -346,7 +346,8 @@ impl StepSender<'_> {
                 .is_some_and(|destination| destination.node.is_some())
         };
         if let Some(pod) = pod_stop.pod.as_ref().filter(|_| !pod_stop.claims().any(is_moving)) {
-            let check = |known: &_| preflight::check_node(&view.borrow().cluster, &pod.name, known);
+            let check =
+                |known: &_| preflight::check_node(&view.borrow().cluster, &journal.goal, &pod.name, known);
             if let Some(note) = with_lookups(self.everywhere, false, check).await? {
                 return Ok(StepResult::Blocked(note));
             }
@@ -354,7 +355,15 @@ impl StepSender<'_> {
         let mut backoff = Backoff::default();
         loop {
             let dry_run = dry_run::pod_stop(self.api, &view.borrow().cluster, pod_stop);
-            match pod_stop_blockers::blockers(&dry_run.await?).into_iter().next() {
+            let answers = dry_run.await?;
+            // A failure would discard a copy that may have taken hours, so the run retries until its timeout.
+            if let Some((pod, Err(why))) = &answers.eviction
+                && why.contains(BUDGET)
+                && journal.progress.copying.is_some()
+            {
+                return Err(ApiError::new(&format!("stop pod/{pod}"), ErrorKind::Transient, why));
+            }
+            match pod_stop_blockers::blockers(&answers).into_iter().next() {
                 None => return Ok(StepResult::PodStopBegun(Box::new(pod_stop.clone()))),
                 Some(blocker) if blocker.reason == Reason::CannotStopPod && backoff.failures() < RETRIES => {
                     tokio::time::sleep(backoff.next_pause()).await;

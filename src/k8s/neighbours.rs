@@ -19,6 +19,11 @@ pub(crate) fn rule_of(pod: &Value) -> Option<&'static str> {
     found.into_iter().find_map(|(has, what)| has.then_some(what))
 }
 
+/// Whether the pod's required affinity selects the pod's own labels, and so its fellow replicas.
+pub(crate) fn wants_its_own_kind(pod: &Value) -> bool {
+    pod.items(AFFINITY).iter().any(|term| selects(&term["labelSelector"], &pod.text_map("/metadata/labels")))
+}
+
 /// Explains which of those rules keeps the pod off the node, as a clause that follows the node's name.
 /// `others` need not hold the pods of other namespaces, but must not hold the pod itself.
 pub(crate) fn refusal(
@@ -97,7 +102,8 @@ impl Placement<'_> {
     fn port_in_use(&self) -> Option<String> {
         self.placed.iter().filter(|(_, node)| node.name() == self.node.name()).find_map(|(other, _)| {
             let port = host_ports(self.pod).find(|own| host_ports(other).any(|used| own.collides(&used)))?;
-            Some(format!("has host port {} in use by pod/{}", port.number, other.text("/metadata/name")?))
+            let (name, namespace) = (other.text("/metadata/name")?, other.text("/metadata/namespace")?);
+            Some(format!("has host port {} in use by pod/{name} of namespace {namespace}", port.number))
         })
     }
 

@@ -64,14 +64,11 @@ pub(crate) fn pod_to_stop(
     claim: &str,
     repaired: &[&str],
 ) -> Result<Option<StoppedPod>, String> {
-    let users: Vec<&Pod> = cluster.users(claim).filter(|pod| !pod.ended && pod.mover.is_none()).collect();
-    let pod = match users.as_slice() {
-        [] => return unused(cluster, claim).map(|()| None),
-        [pod] => pod,
-        many => {
-            let names = listing(many.iter().map(|pod| pod.name()));
-            return Err(format!("pvc/{claim} is shared by the pods {names}. Stop all but one of them first"));
-        }
+    if let Some(why) = why_shared(cluster, claim) {
+        return Err(why);
+    }
+    let Some(pod) = workload_pods(cluster, claim).next() else {
+        return unused(cluster, claim).map(|()| None);
     };
     let name = pod.name();
     let owner = pod.meta.controller();
@@ -93,6 +90,25 @@ pub(crate) fn pod_to_stop(
         return Err(format!("{why}, so pod/{name} would not come back on that volume"));
     }
     Ok(Some(StoppedPod::of(pod, method, claim)))
+}
+
+fn workload_pods<'a>(cluster: &'a ClusterState, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
+    cluster.users(claim).filter(|pod| !pod.ended && pod.mover.is_none())
+}
+
+/// Says what the user must do about a claim that several pods use, because a run stops only one pod.
+pub(crate) fn why_shared(cluster: &ClusterState, claim: &str) -> Option<String> {
+    let pods: Vec<&Pod> = workload_pods(cluster, claim).collect();
+    let how = match pods.iter().all(|pod| deleted_claim::survives_scale_down(cluster, pod)) {
+        true => "For a StatefulSet or Deployment, scale it to 1, and back afterwards",
+        false => {
+            "Do not scale down yet, because that would delete claims: one is Terminating, or the set has \
+             whenScaled: Delete"
+        }
+    };
+    let names = listing(pods.iter().map(|pod| pod.name()));
+    (pods.len() > 1)
+        .then(|| format!("pvc/{claim} is shared by the pods {names}. Stop all but one of them first. {how}"))
 }
 
 /// Returns a clause about a claim that a replacement pod could not mount.
@@ -188,6 +204,12 @@ mod tests {
             (World::db(2).without(Kind::Pod, "db-1"), "can be created at any moment"),
             (World::db(1).claim("data-db-1", "10Gi"), "None"),
             (World::db(2).pod("backup", &["data-db-1".into()]), "shared by the pods backup and db-1"),
+            (
+                World::db(2).pod("backup", &["data-db-1".into()]).edit_set(
+                    json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}}),
+                ),
+                "Do not scale down yet",
+            ),
             (World::db(1).pod("bare", &["data-db-1".into()]), "would re-create pod/bare"),
         ] {
             let answer = answer(&world, "data-db-1");

@@ -90,8 +90,18 @@ impl Space {
             .is_some_and(|(measured, grown)| measured.duration_since(grown) < LAG)
     }
 
-    /// Whether the figures may describe the volume as it was before its last growth.
+    /// Whether the figures are those of an earlier claim of the same name. A claim that was put on another
+    /// volume names that volume from the start, so the PV controller has not chosen it.
+    pub(crate) fn is_of_earlier_claim(&self, claim: &Claim) -> bool {
+        claim.meta.annotation("pv.kubernetes.io/bound-by-controller").is_none()
+            && self.measured_at.zip(claim.meta.created).is_some_and(|(measured, created)| measured < created)
+    }
+
+    /// Whether the figures may describe the volume as it was before its last growth, in place or by a copy.
     pub(crate) fn is_older_than_growth(&self, claim: &Claim) -> bool {
+        if self.is_of_earlier_claim(claim) {
+            return true;
+        }
         let Some((measured, grown)) = self.measured_at.zip(claim.grown_at) else { return false };
         // A filesystem keeps a part of its disk for itself, so only a clear gap shows that it was measured
         // while smaller.

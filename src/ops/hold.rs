@@ -128,11 +128,17 @@ pub(crate) fn release(cluster: &ClusterState, pod_stop: &PodStop) -> Option<Next
 /// Waits until the last stopped pod is ready enough. No other pod is stopped until then.
 pub(crate) fn await_return(cluster: &ClusterState, journal: &Journal) -> Option<Next> {
     let stopped = journal.progress.returning.as_ref()?;
-    let mut replacements =
-        cluster.users(&stopped.claim).filter(|pod| pod.meta.uid != stopped.uid && !pod.meta.terminating);
+    let replacements = cluster
+        .users(&stopped.claim)
+        .filter(|pod| pod.meta.uid != stopped.uid && !pod.meta.terminating && !pod.ended);
+    let best = replacements.map(|pod| (Readiness::of(pod), pod.name())).max();
     let is_scaled_away = stopped.method == StopMethod::Hold && !is_replaced_by_set(cluster, &stopped.name);
-    Some(match is_scaled_away || replacements.any(|pod| !pod.ended && Readiness::of(pod) >= stopped.was) {
-        true => Next::record(journal, |progress| progress.returning = None),
-        false => Next::Wait(format!("pod/{} to come back", stopped.name)),
+    Some(match best {
+        _ if is_scaled_away || best.is_some_and(|(readiness, _)| readiness >= stopped.was) => {
+            Next::record(journal, |progress| progress.returning = None)
+        }
+        Some((Readiness::Unscheduled, name)) => Next::Wait(format!("pod/{name} to be scheduled")),
+        Some((_, name)) => Next::Wait(format!("pod/{name} to become Ready")),
+        None => Next::Wait(format!("pod/{} to come back", stopped.name)),
     })
 }

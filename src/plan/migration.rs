@@ -10,6 +10,8 @@ use crate::text::note::Command;
 /// An official release is built with its own image as the default.
 pub(crate) const DEFAULT_IMAGE: Option<&str> = option_env!("KUBECTL_VOLUME_DEFAULT_IMAGE");
 
+pub(crate) const WITHOUT_RESIZER: &str = "Only if the driver has no resizer at all, to copy the data instead";
+
 /// Without a default image, the command names a public one, so that it works as it is pasted.
 pub(crate) fn command_with(words: impl IntoIterator<Item = String>) -> Command {
     let image = DEFAULT_IMAGE.is_none().then(|| format!("--image={PUBLIC_IMAGE}"));

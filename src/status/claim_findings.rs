@@ -21,7 +21,7 @@ use crate::k8s::set::Set;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
 use crate::k8s::unbound::why_unbound;
-use crate::plan::migration;
+use crate::plan::migration::{self, WITHOUT_RESIZER};
 use crate::text::note::{Command, Note, listing};
 
 pub(crate) fn binding_finding(
@@ -182,7 +182,8 @@ pub(crate) fn expansion_finding(
             note(LEFTOVER_STAGE).suggest("To clear that status, and grow the claim", follow)
         }
         ExpansionState::Unanswered => note("If this lasts, the driver's resizer is missing or down")
-            .suggest("To follow the expansion", follow),
+            .suggest("To follow the expansion", follow)
+            .suggest(WITHOUT_RESIZER, migration::command(&target, Some(claim.request))),
         _ => note(expansion.cure().unwrap_or("Kubernetes keeps trying"))
             .suggest("To follow the expansion", follow),
     };

@@ -134,7 +134,7 @@ fn mismatches(cluster: &ClusterState, rows: &Rows, index: &Index) -> Vec<Finding
         };
         let shrink = migration::command(&about, None).arg(format!("--template={template}"));
         let note = if concern == Concern::LargerThanTemplate {
-            note.suggest(format!("To copy the data to volumes of {size}"), shrink)
+            note.suggest(format!("If the data fits, to copy it to volumes of {size}"), shrink)
         } else {
             note
         };

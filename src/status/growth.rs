@@ -5,9 +5,10 @@ use super::report::StatusRow;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::state::ExpansionState;
+use crate::k8s::restart::why_shared;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::storage::without_resizer;
+use crate::k8s::storage::{NO_PROVISIONER, without_resizer};
 use crate::k8s::target::Target;
 use crate::plan::migration;
 use crate::text::note::{Command, Note};
@@ -28,20 +29,25 @@ impl Growth<'_> {
         }
         let size = self.step.resolve(self.claim.capacity).round_up(Size::GI);
         let size = size.max(self.row.template_size.unwrap_or_default());
-        let Some(why) = why_not_expandable(self.input, self.claim) else {
-            let resize = Command::plugin("resize").args(self.words(size));
+        let members = self.cluster.set_of(self.claim).into_iter().flat_map(|set| self.cluster.members(set));
+        let siblings = members.filter(|member| Some(&member.template.name) == self.row.template.as_ref());
+        let siblings: Vec<&Claim> = siblings.map(|member| member.claim).collect();
+        let Some(why) = self.why_not_expandable(self.claim) else {
+            // One replica that cannot expand would block the resize of the whole set.
+            let is_whole_set =
+                siblings.iter().all(|claim| !claim.bound || self.why_not_expandable(claim).is_none());
+            let resize = Command::plugin("resize").args(self.words(size, is_whole_set));
             return Note::new(message).suggest(format!("To grow the volume to {size}"), resize);
         };
         // Unlike `resize`, `migrate` would shrink a replica that is larger already.
-        let members = self.cluster.set_of(self.claim).into_iter().flat_map(|set| self.cluster.members(set));
-        let siblings = members.filter(|member| Some(&member.template.name) == self.row.template.as_ref());
-        let size = siblings.map(|member| member.claim.capacity).fold(size, Size::max);
-        let (note, copy) =
-            (Note::new(format!("{message}. {why}")), migration::command_with(self.words(size)));
+        let size = siblings.iter().map(|claim| claim.capacity).fold(size, Size::max);
+        let sentences = [message, why].into_iter().chain(why_shared(self.cluster, self.claim.name()));
+        let note = Note::new(Vec::from_iter(sentences).join(". "));
+        let copy = migration::command_with(self.words(size, true));
         let purpose = format!("To copy the data to a new volume of {size}");
-        match self.claim.class {
-            Some(_) => note.suggest(purpose, copy),
-            None => note.suggest(
+        match self.can_provision() {
+            true => note.suggest(purpose, copy),
+            false => note.suggest(
                 format!("{purpose}, put the name of a StorageClass in place of CLASS"),
                 copy.arg("--class=CLASS"),
             ),
@@ -49,28 +55,42 @@ impl Growth<'_> {
     }
 
     /// Returns the target and the size, as both commands take them.
-    fn words(&self, size: Size) -> [String; 2] {
-        match self.row.stateful_set.as_ref().zip(self.row.template.as_ref()) {
+    fn words(&self, size: Size, is_whole_set: bool) -> [String; 2] {
+        match self.row.stateful_set.as_ref().zip(self.row.template.as_ref()).filter(|_| is_whole_set) {
             Some((set, template)) => [Target::set(set).to_string(), format!("{template}={size}")],
             None => [Target::claim(&self.row.name).to_string(), size.to_string()],
         }
     }
-}
 
-/// Returns why `resize` would refuse the claim, as far as its volume and its class could be read.
-fn why_not_expandable(input: &StatusInput, claim: &Claim) -> Option<String> {
-    if let Some(what) = without_resizer(input.cluster_wide.volume_of(claim), claim.provisioner()) {
-        return Some(format!(
-            "Nothing in Kubernetes expands {what}. If the disk or server behind it is full, make room there"
-        ));
+    /// Whether the claim's class can make a new volume, as far as the classes could be read.
+    fn can_provision(&self) -> bool {
+        self.claim.class.as_ref().is_some_and(|name| {
+            let classes = self.input.classes_for_growth.as_ref();
+            classes.is_none_or(|all| all.get(name).is_some_and(|class| class.provisioner != NO_PROVISIONER))
+        })
     }
-    let Some(name) = &claim.class else {
-        return Some("Kubernetes expands no claim without a StorageClass".into());
-    };
-    input.classes_without_expansion.contains(name).then(|| {
-        format!(
-            "Its StorageClass {name} does not allow expansion. If the driver can expand volumes, set \
-             allowVolumeExpansion on that class and run status again, because resize needs no copy"
-        )
-    })
+
+    /// Returns why `resize` would refuse the claim, as far as its volume and its class could be read.
+    fn why_not_expandable(&self, claim: &Claim) -> Option<String> {
+        let classes = self.input.classes_for_growth.as_ref();
+        let class = classes.zip(claim.class.as_ref()).and_then(|(all, name)| all.get(name));
+        let provisioner = claim.provisioner().or(class.map(|class| class.provisioner.as_str()));
+        if let Some(what) = without_resizer(self.input.cluster_wide.volume_of(claim), provisioner) {
+            return Some(format!(
+                "Nothing in Kubernetes expands {what}. If the disk or server behind it is full, make room there"
+            ));
+        }
+        let Some(name) = &claim.class else {
+            return Some("Kubernetes expands no claim without a StorageClass".into());
+        };
+        let (state, cure) = match classes?.get(name) {
+            Some(class) if class.expandable => return None,
+            Some(_) => ("does not allow expansion", "set allowVolumeExpansion on that class"),
+            None => ("does not exist", "create that class with allowVolumeExpansion"),
+        };
+        Some(format!(
+            "Its StorageClass {name} {state}. If the driver can expand volumes, {cure} and run status again, \
+             because resize needs no copy"
+        ))
+    }
 }

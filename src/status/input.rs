@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::space::Usages;
+use crate::k8s::storage::Class;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::inventory::Inventory;
 
@@ -22,8 +23,8 @@ pub(crate) struct StatusInput {
     pub usage: Usages,
     /// By the UID of a crashing pod, the end of its log, or `None` if that could not be read.
     pub logs: BTreeMap<String, Option<String>>,
-    /// It is read only if a disk may be full.
-    pub classes_without_expansion: BTreeSet<String>,
+    /// They are read only if a disk may be full. `cluster_wide.classes` also implies that all volumes were read.
+    pub classes_for_growth: Option<BTreeMap<String, Class>>,
     pub not_checked: Vec<String>,
 }
 

@@ -57,9 +57,7 @@ pub(crate) async fn input(
     // The cure for a full disk depends on whether its class allows expansion.
     if with_usage || !input.logs.is_empty() {
         let classes = list_if_allowed(api, Kind::StorageClass, Filter::default()).await?;
-        let fixed =
-            Class::by_name(classes.iter().flatten()).into_iter().filter(|(_, class)| !class.expandable);
-        input.classes_without_expansion = fixed.map(|(name, _)| name).collect();
+        input.classes_for_growth = classes.as_ref().map(Class::by_name);
     }
     Ok(input)
 }

@@ -71,7 +71,7 @@ fn measured(
         true => space.is_older_than_growth(claim),
         false => space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown),
     };
-    if is_older {
+    if is_older || space.is_of_earlier_claim(claim) {
         return None;
     }
     // The size of a hand-made NFS or local volume, or of a shared directory, is only what someone has typed.

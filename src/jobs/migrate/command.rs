@@ -108,6 +108,7 @@ pub(crate) async fn propose(
                 allow_restart,
                 placement: PlacementFacts::default(),
                 deployments: Vec::new(),
+                relocations: Default::default(),
             },
         )
     };

@@ -51,7 +51,9 @@ impl Job for Migrate {
     }
 
     fn describe_journal(&self, plan: &mut Plan, journal: &Journal, intent: Intent) {
-        let Some(copy) = &journal.goal.copy else { return };
+        let Some(copy) = journal.goal.copy.as_ref().filter(|copy| !copy.destinations.is_empty()) else {
+            return;
+        };
         let is_switched = journal.progress.copying.as_ref().map(|copying| !copying.switched.is_empty());
         match intent {
             Intent::Finish => {

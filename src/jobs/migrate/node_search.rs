@@ -33,7 +33,8 @@ pub(super) struct Search<'a> {
     pub moved: &'a Move<'a>,
     /// It is null for a claim that no workload uses.
     pub pod: &'a Value,
-    pub others: &'a [Value],
+    /// The other pods, before and after the command's other workloads have moved.
+    pub layouts: &'a [Vec<Value>; 2],
     /// The pod's claims that keep their volumes.
     pub staying: Vec<&'a Claim>,
 }
@@ -89,8 +90,15 @@ impl Search<'_> {
         let lacks_driver =
             drivers.values().any(has_driver) && !drivers.get(node.name()).is_some_and(has_driver);
         let too_little = self.free(node).filter(|free| *free < self.moved.size);
-        fit::objection(&self.cluster.nodes, self.others, self.pod, node)
-            .or_else(|| neighbours::refusal(&self.cluster.nodes, self.others, self.pod, node))
+        let (nodes, pod) = (&self.cluster.nodes, self.pod);
+        let among = |others: &Vec<Value>| {
+            fit::objection(nodes, others, pod, node).or_else(|| neighbours::refusal(nodes, others, pod, node))
+        };
+        let [present, planned] = self.layouts;
+        among(present)
+            .or_else(|| {
+                among(planned).map(|why| format!("{why}, once this command's other workloads have moved"))
+            })
             .or_else(|| lacks_driver.then(|| format!("does not run the driver of class {class}")))
             .or_else(|| {
                 (!node.is_allowed_by(self.class()))
@@ -170,6 +178,16 @@ impl Search<'_> {
                 destination.class
             )));
         }
+        if !nodes.is_empty() && nodes.iter().all(|node| self.lacks_static_volume(node)) {
+            return Err(Note::new(format!(
+                "The StorageClass {} provisions nothing, and has no Available PersistentVolume of {} for pvc/{} \
+                 on {}. Create one, or name another class with --class",
+                destination.class,
+                self.moved.size,
+                claim.name(),
+                listing(nodes.iter().map(|node| node.name()))
+            )));
+        }
         let is_new_class = claim.class.as_ref() != Some(&destination.class);
         let is_pinned = in_reach(self.cluster, claim).len() < self.cluster.nodes.len();
         let is_scaled_down = !self.pod.is_null() && self.pod.text("/spec/nodeName").is_none();
@@ -200,7 +218,7 @@ impl Search<'_> {
 
     fn best_of(&self, mut candidates: Vec<&Node>) -> Result<String, Note> {
         let pods_on =
-            |node: &Node| self.others.iter().filter(|it| it.at("/spec/nodeName") == node.name()).count();
+            |node: &Node| self.layouts[1].iter().filter(|it| it.at("/spec/nodeName") == node.name()).count();
         candidates.sort_by_cached_key(|node| (Reverse(self.free(node)), pods_on(node)));
         let objection = |node: &Node| self.objection(node).or_else(|| self.out_of_reach(node));
         if let Some(node) = candidates.iter().find(|node| objection(node).is_none()) {
@@ -212,8 +230,24 @@ impl Search<'_> {
         let note = Note::new(format!("pvc/{} has no node to go to: {why}", self.moved.claim.name()));
         Err(match candidates.iter().find(|node| self.objection(node).is_none()) {
             Some(node) => self.suggest_moving_all(note, node),
-            None => note,
+            None => Note::new(note.message + self.advice_on_neighbours(&candidates)),
         })
+    }
+
+    /// Returns further sentences if a rule about other pods is all that keeps the pod off some node.
+    fn advice_on_neighbours(&self, candidates: &[&Node]) -> &'static str {
+        let (nodes, pod) = (&self.cluster.nodes, self.pod);
+        let is_only_that = |node: &&Node| {
+            let has_rule = |others: &Vec<Value>| neighbours::refusal(nodes, others, pod, node).is_some();
+            fit::objection(nodes, &self.layouts[1], pod, node).is_none() && self.layouts.iter().any(has_rule)
+        };
+        if !candidates.iter().any(is_only_that) {
+            ""
+        } else if neighbours::wants_its_own_kind(pod) && survives_scale_down(self.cluster, &Pod::of(pod)) {
+            ". Replicas that must run together can move only while their workload is scaled to 0"
+        } else {
+            ". That depends on where other pods run now. Move or start those pods first, or relax the rule"
+        }
     }
 
     fn suggest_moving_all(&self, note: Note, node: &Node) -> Note {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::destination::Move;
 use super::job::are_of_one_pod;
 use super::node_search::{Search, in_reach, tied_claims};
-use super::request::MigrateWorkloads;
+use super::request::{MigrateWorkloads, Relocations};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
@@ -13,22 +13,36 @@ use crate::k8s::json::{self, Json};
 use crate::k8s::placement_facts::OTHER_NAMESPACES;
 use crate::k8s::pod::deployment_using;
 use crate::mover::is_mover;
-use crate::plan::Plan;
 use crate::plan::reason::Reason;
+use crate::plan::{Plan, Row};
 
 impl MigrateWorkloads {
     /// The claims of one pod go to one node, and each pod sees the earlier ones on their new nodes.
-    pub(crate) fn choose_nodes(&self, plan: &mut Plan, cluster: &ClusterState, moves: &mut [Move]) {
-        let mut others = if moves.is_empty() { Vec::new() } else { self.placed_pods(cluster, plan, moves) };
+    pub(crate) fn choose_nodes(
+        &self,
+        plan: &mut Plan,
+        cluster: &ClusterState,
+        moves: &mut [Move],
+        relocated: &Relocations,
+    ) {
+        if moves.is_empty() {
+            return;
+        }
+        // Workloads move at the same time, so a node must fit both before and after the others have moved.
+        let present = self.placed_pods(cluster, plan, moves);
+        let planned = present.iter().cloned().map(|pod| relocate(pod, relocated)).collect();
+        let mut layouts = [present, planned];
         for index in 0..moves.len() {
             let moved = &moves[index];
             let mut pod = self.pod_of(cluster, moved.claim);
             let sibling =
                 moves[..index].iter().find(|other| are_of_one_pod(cluster, other.claim, moved.claim));
             let known = sibling.map(|other| other.destination.node.clone());
-            others.retain(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"));
+            for others in &mut layouts {
+                others.retain(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"));
+            }
             let staying = self.staying(cluster, tied_claims(cluster, &pod, moved.claim), moves);
-            let search = Search { request: self, cluster, moved, pod: &pod, others: &others, staying };
+            let search = Search { request: self, cluster, moved, pod: &pod, layouts: &layouts, staying };
             let chosen = match known.filter(|node| node.is_some() || self.options.moves_node()) {
                 Some(node) => Ok(node),
                 None if self.options.moves_node() => search.new_node().map(Some),
@@ -46,10 +60,10 @@ impl MigrateWorkloads {
             if let Some(node) = node.as_ref().filter(|_| !pod.is_null()) {
                 json::put(&mut pod, &["spec", "nodeName"], json!(node));
             }
-            others.push(pod);
+            layouts.iter_mut().for_each(|others| others.push(pod.clone()));
             moves[index].destination.node = node;
         }
-        if self.options.moves_node() && !moves.is_empty() && self.placement.is_partial {
+        if self.options.moves_node() && self.placement.is_partial {
             plan.not_checked.push(OTHER_NAMESPACES.into());
         }
     }
@@ -74,11 +88,22 @@ impl MigrateWorkloads {
             });
             let volumes = pod.items("/spec/volumes").iter().cloned().chain(own).collect();
             json::put(&mut pod, &["spec", "volumes"], volumes);
+            for (key, value) in [
+                ("statefulset.kubernetes.io/pod-name", json!(set.pod_name(ordinal))),
+                ("apps.kubernetes.io/pod-index", json!(ordinal.to_string())),
+                ("controller-revision-hash", json!(set.update_revision().unwrap_or_default())),
+            ] {
+                json::put(&mut pod, &["metadata", "labels", key], value);
+            }
             Some(named(pod, &set.pod_name(ordinal)))
         };
         let of_deployment = || {
             let deployment = deployment_using(&self.deployments, claim.name())?;
-            Some(named(deployment.at("/spec/template").clone(), &deployment.text("/metadata/name")?))
+            let (mut pod, name) =
+                (deployment.at("/spec/template").clone(), deployment.text("/metadata/name")?);
+            // `matchLabelKeys` can name this label. The real hash is unknown, but no running pod has it either.
+            json::put(&mut pod, &["metadata", "labels", "pod-template-hash"], json!(name));
+            Some(named(pod, &name))
         };
         live.or_else(of_set).or_else(of_deployment).unwrap_or_default()
     }
@@ -120,4 +145,22 @@ impl MigrateWorkloads {
         };
         tied.into_iter().filter(|claim| !moves_too(claim)).collect()
     }
+}
+
+/// Returns the running pods that the plan sends to a node.
+pub(super) fn relocations(plan: &Plan) -> Relocations {
+    let copy = plan.goal().and_then(|goal| goal.copy.as_ref());
+    let relocation = |row: &Row| {
+        let node = copy?.destinations.get(&row.claim)?.node.clone()?;
+        Some(((plan.workload.namespace.clone(), row.pod.clone()?), node))
+    };
+    plan.rows.iter().filter_map(relocation).collect()
+}
+
+fn relocate(mut pod: Value, relocated: &Relocations) -> Value {
+    let key = pod.text("/metadata/namespace").zip(pod.text("/metadata/name"));
+    if let Some(node) = key.and_then(|key| relocated.get(&key)) {
+        json::put(&mut pod, &["spec", "nodeName"], json!(node));
+    }
+    pod
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::destination::{Move, is_other_driver, provisioner_of};
-use super::request::{MigrateOptions, MigrateWorkloads};
+use super::nodes::relocations;
+use super::request::{MigrateOptions, MigrateWorkloads, Relocations};
 use crate::client::error::ApiError;
 use crate::client::{movers, placement};
 use crate::engine::prepare::{Planning, Request};
@@ -41,6 +42,10 @@ impl Request for MigrateWorkloads {
         Ok(())
     }
 
+    fn follow(&mut self, earlier: &[Plan]) {
+        self.relocations = earlier.iter().flat_map(relocations).collect();
+    }
+
     fn plan(&self, jobs: Jobs, inventory: &Inventory) -> Result<Vec<Plan>, UsageError> {
         if let Some(node) = self
             .options
@@ -51,9 +56,12 @@ impl Request for MigrateWorkloads {
         {
             return Err(UsageError(format!("there is no node {node}")));
         }
-        let plans =
-            self.workloads.iter().map(|(workload, scope)| self.plan_one(jobs, inventory, workload, scope));
-        let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
+        let (mut plans, mut relocated) = (Vec::new(), self.relocations.clone());
+        for (workload, scope) in &self.workloads {
+            let plan = self.plan_one(jobs, inventory, workload, scope, &relocated)?;
+            relocated.extend(relocations(&plan));
+            plans.push(plan);
+        }
         plans.retain(|plan| self.by_name || !plan.has_nothing_to_say());
         Ok(plans)
     }
@@ -66,6 +74,7 @@ impl MigrateWorkloads {
         inventory: &Inventory,
         workload: &Workload,
         scope: &Scope,
+        relocated: &Relocations,
     ) -> Result<Plan, UsageError> {
         let cluster = &inventory.cluster;
         let size_request =
@@ -122,7 +131,7 @@ impl MigrateWorkloads {
             ));
             return Ok(plan);
         }
-        self.choose_nodes(&mut plan, cluster, &mut moves);
+        self.choose_nodes(&mut plan, cluster, &mut moves, relocated);
         let claim_goal = |Move { claim, size, .. }: &Move| ClaimGoal {
             name: claim.meta.name.clone(),
             uid: Some(claim.meta.uid.clone()),
@@ -269,8 +278,8 @@ impl MigrateWorkloads {
         let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| format!("pod/{}", pod.name()));
         if let unready @ [_, ..] = &Vec::from_iter(BTreeSet::from_iter(unready))[..] {
             plan.warnings.push(Note::new(format!(
-                "Not Ready now: {}. If a pod is still not Ready on its new volume, the run stops there. To go on, run resume --abort and then \
-                 this command again, which skips the claims that have moved",
+                "Not Ready now: {}. If a pod is still not Ready on its new volume, the run stops there. To end \
+                 that wait, run resume --abort. This command then skips the claims that have moved",
                 listing(unready)
             )));
         }

@@ -62,4 +62,9 @@ pub(crate) struct MigrateWorkloads {
     pub placement: PlacementFacts,
     /// A Deployment that is scaled down has no pod to show who uses a claim, and where.
     pub deployments: Vec<Value>,
+    /// The pods that the command moves in other namespaces.
+    pub relocations: Relocations,
 }
+
+/// By namespace and pod name, the node that a plan sends the pod to.
+pub(crate) type Relocations = BTreeMap<(String, String), String>;

@@ -86,6 +86,7 @@ impl Case {
         let classes = [
             class("standard", "disk.test", "WaitForFirstConsumer"),
             class("eager", "other.test", "Immediate"),
+            class("static", "kubernetes.io/no-provisioner", "WaitForFirstConsumer"),
             far,
         ];
         let mut inventory = self.world.inventory();
@@ -113,6 +114,7 @@ impl Case {
                 ..PlacementFacts::default()
             },
             deployments: self.deployments.clone(),
+            relocations: Default::default(),
         };
         request.plan(jobs::of, &inventory)
     }
@@ -300,6 +302,43 @@ fn a_topology_spread_counts_the_replicas_that_move_first() {
 }
 
 #[test]
+fn a_workload_counts_the_pods_that_the_same_command_moves_for_other_workloads() {
+    let port = json!({"spec": {"containers": [{"ports": [{"hostPort": 5432}]}]}});
+    let mut world = World::db(1).set("cache", 1, &[("data", "1Gi")]);
+    for (pod, node) in [("db-0", "node-a"), ("cache-0", "node-c")] {
+        world = world.edit(Kind::Pod, pod, port.clone()).edit(
+            Kind::Pod,
+            pod,
+            json!({"spec": {"nodeName": node}}),
+        );
+    }
+    let case = Case::of(world).moving_to("node-b");
+    case.passes();
+    let plans = case.naming(&["data-cache-0", "data-db-0"]).try_plans().unwrap();
+    assert_eq!(Vec::from_iter(plans.iter().map(reasons)), [vec![], vec![Reason::NoNodeFits]]);
+    assert!(shown(&plans[1]).contains("other workloads have moved"), "{}", shown(&plans[1]));
+}
+
+#[test]
+fn a_scaled_down_deployment_spreads_only_among_its_own_revision_if_it_asks_for_that() {
+    let other = json!({"metadata": {"labels": {"tier": "x"}}, "spec": {"nodeName": "node-b"}});
+    let with_keys = |keys: &[&str]| {
+        let selector = json!({"matchLabels": {"tier": "x"}});
+        let rule = json!({"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector, "matchLabelKeys": keys});
+        let mut case = web(0, json!({"topologySpreadConstraints": [rule]})).moving_to("node-b");
+        case.deployments[0]["spec"]["template"]["metadata"] = other["metadata"].clone();
+        case.edit(|world| world.pod("other", &[]).edit(Kind::Pod, "other", other.clone()))
+    };
+    with_keys(&[]).says("would exceed the maxSkew");
+    with_keys(&["pod-template-hash"]).passes();
+}
+
+#[test]
+fn a_static_class_needs_an_available_volume_on_the_pods_node() {
+    Case::of(World::db(1)).with_class("static").says("has no Available PersistentVolume of 10Gi");
+}
+
+#[test]
 fn replicas_that_must_run_together_change_their_node_only_while_scaled_down() {
     let rule = json!([{"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "db"}}}]);
     let spec = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": rule}}});
@@ -307,7 +346,7 @@ fn replicas_that_must_run_together_change_their_node_only_while_scaled_down() {
     let world =
         World::db(2).edit_set(json!({"spec": {"template": template}})).edit(Kind::Pod, "db-0", template);
     let case = Case::of(world).moving_to("node-b");
-    case.says("required affinity");
+    case.says("only while their workload is scaled to 0");
     case.edit(scaled_down).passes();
 }
 

@@ -1,6 +1,7 @@
 //! Full disks, as the kubelets' figures and crashing pods show them.
 
 use super::*;
+use crate::k8s::storage::Class;
 use crate::render::page::Page;
 
 const GI: u64 = 1 << 30;
@@ -63,26 +64,48 @@ fn a_kubelets_figures_tell_a_notice_from_a_problem() {
 #[test]
 fn a_full_volume_that_cannot_expand_leads_straight_to_a_copy() {
     let full = Space { percent: 100, is_full: true, capacity_bytes: 10 * GI, ..Space::default() };
-    let db = || World::db(1);
+    let classes = [
+        json!({"metadata": {"name": "standard"}, "allowVolumeExpansion": true}),
+        json!({"metadata": {"name": "fixed"}}),
+        json!({"metadata": {"name": "static"}, "provisioner": "kubernetes.io/no-provisioner"}),
+    ];
+    let of = |claim, class: Option<&str>| {
+        World::db(2).edit(Claim, claim, json!({"spec": {"storageClassName": class}}))
+    };
     let local = json!({"spec": {"csi": null, "local": {"path": "/mnt"}}});
-    for (world, is_expandable, command, why) in [
-        (db(), true, "resize", "is full"),
-        (db(), false, "migrate", "standard does not allow expansion"),
-        (db().edit(Kind::PersistentVolume, "pv-data-db-0", local), true, "migrate", "a static local volume"),
-        (
-            db().edit(Claim, "data-db-0", json!({"spec": {"storageClassName": null}})),
-            true,
-            "migrate",
-            "without a StorageClass",
-        ),
+    let on_local = |class| of("data-db-0", class).edit(Kind::PersistentVolume, "pv-data-db-0", local.clone());
+    let copy = "migrate statefulset/db data=15Gi";
+    for (world, command, needs_class, why) in [
+        (World::db(2), "resize statefulset/db data=15Gi", false, "is full"),
+        (of("data-db-1", Some("fixed")), "resize pvc/data-db-0 15Gi", false, "is full"),
+        (of("data-db-0", Some("fixed")), copy, false, "fixed does not allow expansion"),
+        (of("data-db-0", Some("gone")), copy, true, "gone does not exist"),
+        (of("data-db-0", None), copy, true, "without a StorageClass"),
+        (on_local(Some("standard")), copy, false, "a static local volume"),
+        (on_local(Some("static")), copy, true, "a static local volume"),
+        (on_local(Some("fixed")).pod("backup", &["data-db-0".into()]), copy, false, "Stop all but one"),
     ] {
-        let mut input =
-            StatusInput { usage: [(("shop".into(), "data-db-0".into()), full)].into(), ..input(&world) };
-        input.classes_without_expansion.extend((!is_expandable).then(|| "standard".into()));
-        let note = report(&input, at(59)).findings.remove(0).note;
-        assert!(note.message.contains(why), "{}", note.message);
-        assert_eq!(note.suggestions[0].command.words[1..4], [command, "statefulset/db", "data=15Gi"]);
+        let input = StatusInput {
+            usage: [(("shop".into(), "data-db-0".into()), full)].into(),
+            classes_for_growth: Some(Class::by_name(&classes)),
+            ..input(&world)
+        };
+        let report = report(&input, at(59));
+        let (message, printed) = (&report.findings[0].note.message, &cures(&report)[0].1);
+        assert!(message.contains(why) && printed.contains(command), "{message}: {printed}");
+        assert_eq!(printed.ends_with("--class=CLASS"), needs_class, "{printed}");
     }
+}
+
+#[test]
+fn figures_from_before_a_claim_moved_to_a_copy_count_for_nothing() {
+    let world = World::db(1).edit(Claim, "data-db-0", json!({"metadata": {"creationTimestamp": at(30)}}));
+    let problems = |second| {
+        let old =
+            json!({"time": at(second), "capacityBytes": 5 * GI, "usedBytes": 5 * GI, "availableBytes": 0});
+        measured(&world, old).has_problems()
+    };
+    assert_eq!([29, 31].map(problems), [false, true]);
 }
 
 #[test]

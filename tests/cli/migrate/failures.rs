@@ -1,8 +1,9 @@
 //! Whatever goes wrong, the replica ends on a volume with all of its data.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lab::{Lab, Namespace, Verdict, eventually};
+use lab::{Lab, Namespace, Request, Verdict, eventually};
 use serde_json::{Value, json};
 
 use super::migrating;
@@ -279,10 +280,26 @@ fn a_replica_that_was_never_ready_holds_up_the_next_until_the_run_is_aborted() {
     let [first, second] = ["data-db-0", "data-db-1"].map(|claim| volume_of(&ns, claim));
     let line = format!("{} --timeout=25s", migrating(&ns, "db 512Mi"));
 
-    volume(&ns, &line).exits(4).says("Not Ready now: pod/db-0 and pod/db-1").says("pod/db-0 to come back");
+    volume(&ns, &line).exits(4).says("Not Ready now: pod/db-0 and pod/db-1").says("pod/db-0 to become Ready");
 
     assert_parked(&ns, &first);
     assert_on_volume(&ns, "data-db-1", &second);
     volume(&ns, "resume db --abort -y").exits(0);
     volume(&ns, &format!("{line} --dry-run")).exits(0).says("copy 1 claim");
+}
+
+#[test]
+fn a_disruption_budget_that_appears_during_the_copy_is_waited_for() {
+    let ns = running("late-budget", db(1, "standard"));
+    let (place, evictions) = (ns.clone(), AtomicUsize::new(0));
+    // The first dry run of the eviction is the plan's. Without the wait, the run would end at the tenth.
+    let judge = move |request: &Request, _: &Process| {
+        match request.path.contains("/eviction").then(|| evictions.fetch_add(1, Ordering::SeqCst)) {
+            Some(1) => budget(&place, 0),
+            Some(10) => drop(place.kubectl(&["delete", "pdb", "--all"])),
+            _ => {}
+        }
+        Verdict::Forward
+    };
+    disturbed(&ns, &migrating(&ns, "db 512Mi"), judge).0.exits(0).says("disruption budget");
 }

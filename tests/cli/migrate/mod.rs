@@ -1,6 +1,7 @@
 //! `migrate` on stand-in nodes. `scenarios/migrate.rs` has the runs that real nodes make too.
 
 mod failures;
+mod neighbours;
 mod plans;
 
 use lab::Namespace;

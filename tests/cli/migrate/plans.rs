@@ -7,7 +7,7 @@ use super::migrating;
 use crate::support::*;
 
 #[track_caller]
-fn refused(ns: &Namespace, line: &str, why: &str) -> Output {
+pub(super) fn refused(ns: &Namespace, line: &str, why: &str) -> Output {
     let (output, writes) = recorded(ns, line);
     assert!(writes.is_empty(), "{writes:?}");
     output.exits(3).says(why)
@@ -50,14 +50,12 @@ fn an_ordered_set_whose_replicas_are_all_unready_is_copied_from_its_first_replic
 }
 
 #[test]
-fn a_node_that_would_break_the_topology_spread_is_refused() {
-    let selector = json!({"matchLabels": {"app": "db"}});
-    let rule = json!({"topologyKey": "kubernetes.io/hostname", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
-    let spread =
-        |set: &mut Value| set["spec"]["template"]["spec"]["topologySpreadConstraints"] = json!([rule]);
-    let ns = running("spread", db(2, "standard").tweak(spread));
-    let taken = text(&ns.get("pod", "db-1"), "/spec/nodeName").to_owned();
-    refused(&ns, &migrating(&ns, &format!("pod/db-0 --to-node {taken}")), "would exceed the maxSkew");
+fn a_driver_without_a_resizer_leads_to_a_copy() {
+    let ns = running("no-resizer", db(1, "no-resizer"));
+    set_request(&ns, "data-db-0", "2Gi");
+    let copy = volume(&ns, "status").says("missing or down").suggestion("migrate");
+    volume(&ns, &format!("{copy} -y")).exits(0);
+    assert_eq!(capacity(&ns, "data-db-0"), "2Gi");
 }
 
 #[test]

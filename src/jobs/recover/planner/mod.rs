@@ -286,7 +286,10 @@ fn advice(cluster: &ClusterState, workload: &Workload, claim: &Claim) -> Option<
             note(LEFTOVER_STAGE).suggest("To clear that status, and grow the claim", follow)
         }
         ExpansionState::Unanswered => {
-            note("If this lasts more than a few seconds, its driver's resizer is missing or down")
+            note("If this lasts more than a few seconds, its driver's resizer is missing or down").suggest(
+                migration::WITHOUT_RESIZER,
+                migration::command(&Target::claim(claim.name()), Some(claim.request)),
+            )
         }
         ExpansionState::GrowingVolume | ExpansionState::GrowingFilesystem => {
             note("The expansion is running normally").suggest("To follow the expansion", follow)
