@@ -4,6 +4,7 @@
 pub(crate) mod command;
 pub(crate) mod destination;
 pub(crate) mod job;
+mod node_advice;
 mod node_search;
 mod nodes;
 pub(crate) mod planner;
