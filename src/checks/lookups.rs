@@ -17,6 +17,8 @@ pub(crate) enum Lookup {
     Pod(String, String),
     /// Lists every object of a kind in a namespace.
     Within(Kind, String),
+    /// The pods of all namespaces that have not ended.
+    AllPods,
     /// Lists the CSIStorageCapacity objects of a driver.
     Capacities(String),
     /// Lists the VolumeSnapshots in a namespace.

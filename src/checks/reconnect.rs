@@ -3,7 +3,7 @@
 use super::input::CheckInput;
 use super::restarts::{NotChecked, refusals};
 use crate::journal::goal::Goal;
-use crate::k8s::deleted_claim::{retain_command, survives_scale_down};
+use crate::k8s::deleted_claim::{retain_command, scale_down_danger};
 use crate::k8s::storage::ReclaimPolicy;
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
@@ -28,18 +28,18 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         match refusals(input.lookups, cluster, input.goal, pod) {
             Ok(None) => {}
             Ok(Some(why)) => {
-                let together = match (pod.claims.len() > 1, survives_scale_down(cluster, pod)) {
-                    (false, _) => "",
-                    (true, true) => {
-                        ". If the pod's other claims must go back too, scale its workload to 0, put each \
-                         claim back, and scale up again"
+                let advice = match (pod.claims.len() > 1, scale_down_danger(cluster, pod)) {
+                    (false, _) => "Remove that cause first".into(),
+                    (true, None) => {
+                        "If the pod's other claims must go back too, scale its workload to 0, put \
+                                     each claim back, and scale up again"
+                            .into()
                     }
-                    (true, false) => {
-                        ". Several claims go back only while no pod runs. Do not scale to 0 yet, because \
-                         that would delete claims: one is Terminating, or the set has whenScaled: Delete"
+                    (true, Some(danger)) => {
+                        format!("Several claims go back only while no pod runs. {danger}")
                     }
                 };
-                let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}{together}", pod.name()));
+                let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}. {advice}", pod.name()));
                 plan.block(Reason::NoNodeFits, note)
             }
             Err(NotChecked) => plan.not_checked.push(format!(

@@ -143,10 +143,10 @@ pub(crate) fn lack_of_node(
     let Some(raw) = raw.first() else { return Ok(None) };
     let node = node.first().map(Node::of);
     let takes_it = |node: &Node| fit::refusal(&BTreeMap::new(), &[], raw, node).is_none();
-    let keeps_volumes = goal.reconnects().all(|(claim, volume)| {
-        cluster.claims.get(claim).is_some_and(|claim| claim.volume.as_deref() == Some(volume))
-    });
-    if keeps_volumes && node.as_ref().is_some_and(takes_it) && neighbours::rule_of(raw).is_none() {
+    if keeps_volumes(cluster, goal)
+        && node.as_ref().is_some_and(takes_it)
+        && neighbours::rule_of(raw).is_none()
+    {
         return Ok(None);
     }
     let Some(why) = refusals(lookups, cluster, goal, pod)? else { return Ok(None) };
@@ -154,11 +154,21 @@ pub(crate) fn lack_of_node(
     Ok(Some(match node.filter(|node| node.cordoned) {
         Some(node) => Note::new(message)
             .suggest("To let the pod return to its node", Command::kubectl("uncordon").arg(node.name())),
+        // `migrate` refuses a claim that needs to be reconnected.
+        None if goal.reconnects().next().is_some() => {
+            Note::new(format!("{message}. Remove that cause first"))
+        }
         None => Note::new(format!(
             "{message}. Remove that cause first, or copy the pod's volumes to another node with kubectl volume \
              migrate --to-node"
         )),
     }))
+}
+
+fn keeps_volumes(cluster: &ClusterState, goal: &Goal) -> bool {
+    let names =
+        |claim, volume| cluster.claims.get(claim).is_some_and(|it| it.volume.as_deref() == Some(volume));
+    goal.reconnects().all(|(claim, volume)| names(claim, volume))
 }
 
 /// Returns why each node that reaches the pod's volumes would refuse the pod, or `None` if one would take it.
@@ -176,8 +186,12 @@ pub(super) fn refusals(
     let names = pod.claims.iter().filter_map(|used| volume_of(&used.claim));
     let volumes: Vec<_> =
         names.map(|name| lookups.ask(Lookup::Named(Kind::PersistentVolume, name))).collect();
-    let lists =
-        [Kind::Node, Kind::Pod].map(|kind| lookups.ask(Lookup::Within(kind, cluster.namespace.clone())));
+    let list = |kind| lookups.ask(Lookup::Within(kind, cluster.namespace.clone()));
+    // A pod that is down already loses nothing by waiting for other pods to make room.
+    let is_up = pod.node.is_some() && !pod.meta.terminating;
+    // A pod that restarts beside its volumes frees its own room. On another node, every namespace competes.
+    let everywhere = if is_up && !keeps_volumes(cluster, goal) { lookups.ask(Lookup::AllPods) } else { None };
+    let lists = [list(Kind::Node), everywhere.or_else(|| list(Kind::Pod))];
     let (Some(volumes), [Some(nodes), Some(pods)]) = (volumes.into_iter().collect::<Option<Vec<_>>>(), lists)
     else {
         return Err(NotChecked);
@@ -187,11 +201,12 @@ pub(super) fn refusals(
         nodes.iter().map(Node::of).map(|node| (node.meta.name.clone(), node)).collect();
     let (own, mut others): (Vec<Value>, Vec<Value>) =
         pods.iter().cloned().partition(|other| *other.at("/metadata/uid") == *pod.meta.uid);
-    others.retain(|other| !Pod::of(other).ended);
+    others.retain(|other| is_up && !Pod::of(other).ended);
     let Some(raw) = own.first() else { return Ok(None) };
     let in_reach = nodes.values().filter(|node| volumes.iter().all(|volume| node.reaches(volume)));
     let refusal = |node| {
-        fit::refusal(&nodes, &others, raw, node).or_else(|| neighbours::refusal(&nodes, &others, raw, node))
+        fit::refusal(&nodes, &others, raw, node)
+            .or_else(|| neighbours::refusal(&nodes, &others, raw, node).filter(|_| is_up))
     };
     let refusals = in_reach.map(|node| Some(format!("{} {}", node.name(), refusal(node)?)));
     Ok(refusals.collect::<Option<Vec<_>>>().map(|all| match all.is_empty() {

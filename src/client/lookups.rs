@@ -11,6 +11,7 @@ use super::dry_run_answer::refusal_as_answer;
 use super::error::{ApiError, ErrorKind};
 use super::inventory::if_allowed;
 use super::options::Filter;
+use super::placement;
 use crate::checks::lookups::{Access, CustomKind, CustomResource, Lookup, LookupResults};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::ObjectVersion;
@@ -64,6 +65,7 @@ async fn read(api: &Api, lookup: &Lookup) -> Result<Option<Vec<Value>>, ApiError
         Lookup::Within(kind, namespace) => {
             Some(api.within(namespace).list(*kind, &Filter::default()).await?.items)
         }
+        Lookup::AllPods => Some(api.list(Kind::Pod, &placement::not_ended()).await?.items),
         Lookup::Capacities(driver) => {
             // These objects live in the driver's own namespace, where external-provisioner labels them.
             let filter = Filter::labels(format!("csi.storage.k8s.io/drivername={driver}"));

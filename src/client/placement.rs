@@ -15,11 +15,15 @@ use crate::k8s::marks;
 use crate::k8s::placement_facts::PlacementFacts;
 use crate::k8s::storage::{Class, Volume};
 
+pub(super) fn not_ended() -> Filter {
+    Filter::fields("status.phase!=Succeeded,status.phase!=Failed")
+}
+
 /// Reads the placement facts, and adds nodes, volumes and attachments to the cluster state.
 /// `everywhere` is a client that is bound to no namespace.
 pub(crate) async fn read(everywhere: &Api, cluster: &mut ClusterState) -> Result<PlacementFacts, ApiError> {
     let here = everywhere.within(&cluster.namespace);
-    let (all, alive) = (Filter::default(), Filter::fields("status.phase!=Succeeded,status.phase!=Failed"));
+    let (all, alive) = (Filter::default(), not_ended());
     let optional = async |api: &Api, kind, filter| {
         Ok(if_allowed(api.list(kind, filter).await)?.map(|listing| listing.items))
     };

@@ -25,11 +25,22 @@ pub(crate) fn needs_manual_stop(cluster: &ClusterState, claim: &Claim, pod: &Pod
     claim.meta.terminating && (!is_recreated || is_shared || of_pod(cluster, pod).any(is_apart))
 }
 
-/// Whether the pod's workload can be scaled to 0 without losing a claim.
-pub(crate) fn survives_scale_down(cluster: &ClusterState, pod: &Pod) -> bool {
+/// Returns a warning if scaling the pod's workload down would lose a claim.
+pub(crate) fn scale_down_danger(cluster: &ClusterState, pod: &Pod) -> Option<String> {
     let mut sets = cluster.claims_of(pod).into_iter().filter_map(|claim| cluster.set_of(claim));
     let mut replicas = cluster.pods.values().filter(|other| other.meta.controller() == pod.meta.controller());
-    !replicas.any(|pod| of_pod(cluster, pod).next().is_some()) && !sets.any(Set::deletes_claims_when_scaled)
+    let why = match replicas.find_map(|pod| of_pod(cluster, pod).next()) {
+        Some(claim) => format!(
+            "pvc/{0} is Terminating, and would disappear. First run kubectl volume recover pvc/{0}",
+            claim.name()
+        ),
+        None => format!(
+            "statefulset/{} would delete the claims of the replicas that stop. First set its \
+             persistentVolumeClaimRetentionPolicy.whenScaled to Retain",
+            sets.find(|set| set.deletes_claims_when_scaled())?.name()
+        ),
+    };
+    Some(format!("Do not scale down yet, because {why}"))
 }
 
 /// Returns a clause that says what the next pod finds once the claim has disappeared.

@@ -99,13 +99,9 @@ fn workload_pods<'a>(cluster: &'a ClusterState, claim: &'a str) -> impl Iterator
 /// Says what the user must do about a claim that several pods use, because a run stops only one pod.
 pub(crate) fn why_shared(cluster: &ClusterState, claim: &str) -> Option<String> {
     let pods: Vec<&Pod> = workload_pods(cluster, claim).collect();
-    let how = match pods.iter().all(|pod| deleted_claim::survives_scale_down(cluster, pod)) {
-        true => "For a StatefulSet or Deployment, scale it to 1, and back afterwards",
-        false => {
-            "Do not scale down yet, because that would delete claims: one is Terminating, or the set has \
-             whenScaled: Delete"
-        }
-    };
+    let danger = pods.iter().find_map(|pod| deleted_claim::scale_down_danger(cluster, pod));
+    let how =
+        danger.as_deref().unwrap_or("For a StatefulSet or Deployment, scale it down, and back afterwards");
     let names = listing(pods.iter().map(|pod| pod.name()));
     (pods.len() > 1)
         .then(|| format!("pvc/{claim} is shared by the pods {names}. Stop all but one of them first. {how}"))

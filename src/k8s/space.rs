@@ -32,6 +32,9 @@ pub(crate) struct Space {
     pub is_scraped: bool,
 }
 
+/// A kubelet measures every one to two minutes.
+const LAG: SignedDuration = SignedDuration::from_mins(3);
+
 /// By namespace and claim name.
 pub(crate) type Usages = BTreeMap<(String, String), Space>;
 
@@ -83,8 +86,6 @@ impl Space {
 
     /// Whether a kubelet may have measured before the last growth, although the figures' time is later.
     pub(crate) fn is_soon_after_growth(&self, claim: &Claim) -> bool {
-        /// A kubelet measures every one to two minutes.
-        const LAG: SignedDuration = SignedDuration::from_mins(3);
         self.measured_at
             .zip(claim.grown_at)
             .is_some_and(|(measured, grown)| measured.duration_since(grown) < LAG)
@@ -93,8 +94,10 @@ impl Space {
     /// Whether the figures are those of an earlier claim of the same name. A claim that was put on another
     /// volume names that volume from the start, so the PV controller has not chosen it.
     pub(crate) fn is_of_earlier_claim(&self, claim: &Claim) -> bool {
+        let lag = if self.is_scraped && self.is_far_smaller_than(claim) { LAG } else { SignedDuration::ZERO };
+        let is_early = |(measured, created): (Timestamp, _)| measured.duration_since(created) < lag;
         claim.meta.annotation("pv.kubernetes.io/bound-by-controller").is_none()
-            && self.measured_at.zip(claim.meta.created).is_some_and(|(measured, created)| measured < created)
+            && self.measured_at.zip(claim.meta.created).is_some_and(is_early)
     }
 
     /// Whether the figures may describe the volume as it was before its last growth, in place or by a copy.

@@ -213,6 +213,9 @@ pub(crate) fn class_finding(claim: &Claim, set: &Set) -> Option<(Concern, Note)>
     ));
     Some((
         Concern::DiffersFromTemplate,
-        note.suggest("To copy the data to a volume that matches", migration::command(&target, None)),
+        note.suggest(
+            "To copy the data to a volume that matches",
+            migration::command(&target, None).args(class.map(|class| format!("--class={class}"))),
+        ),
     ))
 }

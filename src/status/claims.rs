@@ -1,21 +1,19 @@
 //! Builds the row of each claim, and the findings about the claim's size.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 
 use super::claim_findings::{binding_finding, class_finding, expansion_finding, modification_finding};
 use super::index::Index;
 use super::input::NamespaceInput;
-use super::report::{ClaimHealth, Concern, Finding, Rows, StatusRow};
+use super::report::{ClaimHealth, Finding, Rows, StatusRow};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::expansion::diagnose;
 use crate::k8s::expansion::state::{Expansion, ExpansionState};
-use crate::k8s::expansion::{CANNOT_SHRINK, diagnose, is_typo};
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
-use crate::plan::migration;
-use crate::text::note::{Command, Note, listing};
 
 pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (Rows, Vec<Finding>) {
     let (mut rows, mut findings) = (Rows::new(), Vec::new());
@@ -47,7 +45,6 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
         );
         rows.insert(row.name.clone(), row);
     }
-    findings.extend(mismatches(cluster, &rows, index));
     (rows, findings)
 }
 
@@ -92,54 +89,4 @@ fn health(claim: &Claim, expansion: &Expansion, template: Option<Size>) -> Claim
         _ if expansion.is_failure() => ClaimHealth::Failed,
         _ => ClaimHealth::Waiting,
     }
-}
-
-/// Returns one finding per template for all its smaller claims, and one for all its larger claims.
-fn mismatches(cluster: &ClusterState, rows: &Rows, index: &Index) -> Vec<Finding> {
-    let mut groups = BTreeMap::<_, Vec<&StatusRow>>::new();
-    for row in rows.values() {
-        let concern = match row.state {
-            ClaimHealth::Undersized => Concern::SmallerThanTemplate,
-            ClaimHealth::Oversized => Concern::LargerThanTemplate,
-            _ => continue,
-        };
-        // Halfway through an operation, claims and template differ by design.
-        if let (Some(set), Some(template), Some(size)) = (&row.stateful_set, &row.template, row.template_size)
-            && !index.is_busy(&Target::set(set))
-        {
-            groups.entry((&row.namespace, set, template, size, concern)).or_default().push(row);
-        }
-    }
-    let mut findings = Vec::new();
-    for ((namespace, set, template, size, concern), mut rows) in groups {
-        rows.sort_by_key(|row| row.ordinal);
-        let about = Target::set(set);
-        let (relation, purpose) = match concern {
-            Concern::SmallerThanTemplate => ("smaller", "To grow the claims"),
-            _ => ("larger", "If that size was meant, to grow the template and the other claims too"),
-        };
-        let named = listing(rows.iter().map(|row| format!("pvc/{} ({})", row.name, row.request)));
-        let verb = if rows.len() == 1 { "is" } else { "are" };
-        let note =
-            Note::new(format!("{named} {verb} {relation} than template {template:?} of {about} ({size})"));
-        let goal = rows.iter().map(|row| row.request).fold(size, Size::max);
-        let resize = Command::plugin("resize").arg(&about).arg(format!("{template}={goal}"));
-        let note = match concern {
-            Concern::SmallerThanTemplate => note.suggest(purpose, resize),
-            // Growing every replica to a typo would multiply the damage.
-            _ if rows.iter().any(|row| is_typo(cluster, &cluster.claims[&row.name])) => {
-                Note::new(format!("{}. {CANNOT_SHRINK}", note.message))
-            }
-            _ => Note::new(format!("{}. {CANNOT_SHRINK}", note.message)).suggest(purpose, resize),
-        };
-        let shrink = migration::command(&about, None).arg(format!("--template={template}"));
-        let note = if concern == Concern::LargerThanTemplate {
-            note.suggest(format!("If the data fits, to copy it to volumes of {size}"), shrink)
-        } else {
-            note
-        };
-        let claims = rows.iter().map(|row| row.name.clone()).collect();
-        findings.push(Finding { concern, namespace: namespace.clone(), about, claims, note });
-    }
-    findings
 }

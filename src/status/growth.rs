@@ -1,7 +1,7 @@
 //! Chooses the command that gives a claim more room: `resize`, or `migrate` if its volume cannot expand.
 
 use super::input::StatusInput;
-use super::report::StatusRow;
+use super::report::{Concern, StatusRow};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::state::ExpansionState;
@@ -12,6 +12,15 @@ use crate::k8s::storage::{NO_PROVISIONER, without_resizer};
 use crate::k8s::target::Target;
 use crate::plan::migration;
 use crate::text::note::{Command, Note};
+
+/// Whether the cure of such a finding depends on whether a volume can expand.
+pub(super) fn may_cure(concern: Concern) -> bool {
+    use Concern::*;
+    matches!(
+        concern,
+        DiskFull | OutOfInodes | LowSpace | FilesystemTooSmall | SmallerThanTemplate | LargerThanTemplate
+    )
+}
 
 pub(super) struct Growth<'a> {
     pub input: &'a StatusInput,
@@ -32,10 +41,10 @@ impl Growth<'_> {
         let members = self.cluster.set_of(self.claim).into_iter().flat_map(|set| self.cluster.members(set));
         let siblings = members.filter(|member| Some(&member.template.name) == self.row.template.as_ref());
         let siblings: Vec<&Claim> = siblings.map(|member| member.claim).collect();
-        let Some(why) = self.why_not_expandable(self.claim) else {
+        let Some(why) = why_not_expandable(self.input, self.claim) else {
             // One replica that cannot expand would block the resize of the whole set.
             let is_whole_set =
-                siblings.iter().all(|claim| !claim.bound || self.why_not_expandable(claim).is_none());
+                siblings.iter().all(|claim| !claim.bound || why_not_expandable(self.input, claim).is_none());
             let resize = Command::plugin("resize").args(self.words(size, is_whole_set));
             return Note::new(message).suggest(format!("To grow the volume to {size}"), resize);
         };
@@ -45,13 +54,7 @@ impl Growth<'_> {
         let note = Note::new(Vec::from_iter(sentences).join(". "));
         let copy = migration::command_with(self.words(size, true));
         let purpose = format!("To copy the data to a new volume of {size}");
-        match self.can_provision() {
-            true => note.suggest(purpose, copy),
-            false => note.suggest(
-                format!("{purpose}, put the name of a StorageClass in place of CLASS"),
-                copy.arg("--class=CLASS"),
-            ),
-        }
+        suggest_copy(self.input, self.claim, note, &purpose, copy)
     }
 
     /// Returns the target and the size, as both commands take them.
@@ -61,36 +64,49 @@ impl Growth<'_> {
             None => [Target::claim(&self.row.name).to_string(), size.to_string()],
         }
     }
+}
 
-    /// Whether the claim's class can make a new volume, as far as the classes could be read.
-    fn can_provision(&self) -> bool {
-        self.claim.class.as_ref().is_some_and(|name| {
-            let classes = self.input.classes_for_growth.as_ref();
-            classes.is_none_or(|all| all.get(name).is_some_and(|class| class.provisioner != NO_PROVISIONER))
-        })
+/// Adds a `migrate` command for the claim, which asks for a class if the claim's own cannot make a volume.
+pub(super) fn suggest_copy(
+    input: &StatusInput,
+    claim: &Claim,
+    note: Note,
+    purpose: &str,
+    copy: Command,
+) -> Note {
+    let can_provision = claim.class.as_ref().is_some_and(|name| {
+        let classes = input.classes_for_growth.as_ref();
+        classes.is_none_or(|all| all.get(name).is_some_and(|class| class.provisioner != NO_PROVISIONER))
+    });
+    match can_provision {
+        true => note.suggest(purpose, copy),
+        false => note.suggest(
+            format!("{purpose}, put the name of a StorageClass in place of CLASS"),
+            copy.arg("--class=CLASS"),
+        ),
     }
+}
 
-    /// Returns why `resize` would refuse the claim, as far as its volume and its class could be read.
-    fn why_not_expandable(&self, claim: &Claim) -> Option<String> {
-        let classes = self.input.classes_for_growth.as_ref();
-        let class = classes.zip(claim.class.as_ref()).and_then(|(all, name)| all.get(name));
-        let provisioner = claim.provisioner().or(class.map(|class| class.provisioner.as_str()));
-        if let Some(what) = without_resizer(self.input.cluster_wide.volume_of(claim), provisioner) {
-            return Some(format!(
-                "Nothing in Kubernetes expands {what}. If the disk or server behind it is full, make room there"
-            ));
-        }
-        let Some(name) = &claim.class else {
-            return Some("Kubernetes expands no claim without a StorageClass".into());
-        };
-        let (state, cure) = match classes?.get(name) {
-            Some(class) if class.expandable => return None,
-            Some(_) => ("does not allow expansion", "set allowVolumeExpansion on that class"),
-            None => ("does not exist", "create that class with allowVolumeExpansion"),
-        };
-        Some(format!(
-            "Its StorageClass {name} {state}. If the driver can expand volumes, {cure} and run status again, \
+/// Returns why `resize` would refuse the claim, as far as its volume and its class could be read.
+pub(super) fn why_not_expandable(input: &StatusInput, claim: &Claim) -> Option<String> {
+    let classes = input.classes_for_growth.as_ref();
+    let class = classes.zip(claim.class.as_ref()).and_then(|(all, name)| all.get(name));
+    let provisioner = claim.provisioner().or(class.map(|class| class.provisioner.as_str()));
+    if let Some(what) = without_resizer(input.cluster_wide.volume_of(claim), provisioner) {
+        return Some(format!(
+            "Nothing in Kubernetes expands {what}. If the disk or server behind it is full, make room there"
+        ));
+    }
+    let Some(name) = &claim.class else {
+        return Some("Kubernetes expands no claim without a StorageClass".into());
+    };
+    let (state, cure) = match classes?.get(name) {
+        Some(class) if class.expandable => return None,
+        Some(_) => ("does not allow expansion", "set allowVolumeExpansion on that class"),
+        None => ("does not exist", "create that class with allowVolumeExpansion"),
+    };
+    Some(format!(
+        "The StorageClass {name} {state}. If the driver can expand volumes, {cure} and run status again, \
              because resize needs no copy"
-        ))
-    }
+    ))
 }

@@ -23,7 +23,7 @@ pub(crate) struct StatusInput {
     pub usage: Usages,
     /// By the UID of a crashing pod, the end of its log, or `None` if that could not be read.
     pub logs: BTreeMap<String, Option<String>>,
-    /// They are read only if a disk may be full. `cluster_wide.classes` also implies that all volumes were read.
+    /// They are read only if a claim may need to grow. `cluster_wide.classes` also implies that all volumes were read.
     pub classes_for_growth: Option<BTreeMap<String, Class>>,
     pub not_checked: Vec<String>,
 }

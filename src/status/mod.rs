@@ -13,6 +13,7 @@ mod read;
 mod render;
 pub(crate) mod report;
 pub(crate) mod sets;
+mod templates;
 pub(crate) mod usage;
 pub(crate) mod volumes;
 
@@ -30,6 +31,7 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         let index = Index::new(&part.inventory, &input.cluster_wide);
         let (mut rows, mut findings) = claims::examine(part, &index, now);
         let cluster = &part.inventory.cluster;
+        findings.extend(templates::examine(input, cluster, &index, &rows));
         findings.extend(usage::examine(input, cluster, &mut rows));
         findings.extend(sets::examine(part, &index, &rows));
         let own = released.get(&cluster.namespace).map(Vec::as_slice).unwrap_or_default();
@@ -41,6 +43,9 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         findings.extend(own.filter_map(|(volume, mark)| operations::parked(part, &rows, volume, mark, now)));
         report.rows.extend(rows.into_values());
         report.findings.extend(findings);
+    }
+    if input.classes_for_growth.is_none() && report.findings.iter().any(|it| growth::may_cure(it.concern)) {
+        report.not_checked.push("whether the volumes can expand (you may not list storageclasses)".into());
     }
     report.findings.sort_by_key(|finding| finding.concern);
     report.sort(SortKey::Name);

@@ -54,12 +54,22 @@ pub(crate) async fn input(
     }
     add_locks(api, &mut input).await?;
     add_logs(api, &mut input).await;
-    // The cure for a full disk depends on whether its class allows expansion.
-    if with_usage || !input.logs.is_empty() {
-        let classes = list_if_allowed(api, Kind::StorageClass, Filter::default()).await?;
-        input.classes_for_growth = classes.as_ref().map(Class::by_name);
+    // The cure for a full disk or a small claim depends on whether its class allows expansion.
+    if with_usage || !input.logs.is_empty() || input.namespaces.iter().any(has_mismatch) {
+        input.classes_for_growth = match &input.cluster_wide.classes {
+            Some(known) => Some(known.clone()),
+            None => classes(api).await?,
+        };
     }
     Ok(input)
+}
+
+fn has_mismatch(part: &NamespaceInput) -> bool {
+    let cluster = &part.inventory.cluster;
+    let mut members = cluster.sets.values().flat_map(|set| cluster.members(set));
+    members.any(|Member { claim, template, .. }| {
+        claim.bound && (claim.capacity < template.size || claim.request > template.size)
+    })
 }
 
 fn named(SelectedWorkloads { inventory, workloads }: SelectedWorkloads) -> NamespaceInput {
@@ -175,12 +185,15 @@ async fn add_volumes_and_nodes(
         input.not_checked.push(format!("whether volumes pin pending pods to nodes ({needed})"));
     }
     if has_unbound && volumes.is_some() {
-        input.cluster_wide.classes =
-            list_if_allowed(api, Kind::StorageClass, Filter::default()).await?.as_ref().map(Class::by_name);
+        input.cluster_wide.classes = classes(api).await?;
     }
     nodes.into_iter().flatten().for_each(|node| input.cluster_wide.insert(Kind::Node, node));
 
     Ok(())
+}
+
+async fn classes(api: &Api) -> Result<Option<BTreeMap<String, Class>>, ApiError> {
+    Ok(list_if_allowed(api, Kind::StorageClass, Filter::default()).await?.as_ref().map(Class::by_name))
 }
 
 /// Adds the namespaces that have only parked volumes left.

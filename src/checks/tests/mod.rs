@@ -152,6 +152,7 @@ impl Case {
             Lookup::Pod(_, name) => ("Pod".into(), Some(name)),
             Lookup::Named(kind, name) => (format!("{kind:?}"), Some(name)),
             Lookup::Within(kind, _) => (format!("{kind:?}"), None),
+            Lookup::AllPods => ("Pod".into(), None),
             Lookup::Capacities(_) => ("CSIStorageCapacity".into(), None),
             Lookup::Snapshots(_) => ("VolumeSnapshot".into(), None),
             Lookup::Resource(reference) => (reference.custom.kind.into(), Some(&reference.name)),

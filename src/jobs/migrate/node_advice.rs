@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::destination::Move;
 use super::node_search::{Search, tied_claims};
 use crate::k8s::claim::Claim;
-use crate::k8s::deleted_claim::survives_scale_down;
+use crate::k8s::deleted_claim::scale_down_danger;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
@@ -37,6 +37,14 @@ impl Search<'_> {
                     .push(Note::new(format!("{what}. If that rules out {node}, the pod stays Pending"))),
             }
         }
+        let unchecked = "whether the pods will be scheduled once they are scaled up (that depends on the other \
+                         pods at that time)";
+        if !self.pod.is_null()
+            && !self.cluster.pods.contains_key(pod.name())
+            && !plan.not_checked.iter().any(|it| it == unchecked)
+        {
+            plan.not_checked.push(unchecked.into());
+        }
         let is_elsewhere = |claim: &&Claim| {
             moves
                 .iter()
@@ -62,7 +70,9 @@ impl Search<'_> {
         };
         if !candidates.iter().any(is_only_that) {
             ""
-        } else if neighbours::wants_its_own_kind(pod) && survives_scale_down(self.cluster, &Pod::of(pod)) {
+        } else if neighbours::wants_its_own_kind(pod)
+            && scale_down_danger(self.cluster, &Pod::of(pod)).is_none()
+        {
             ". Replicas that must run together can move only while their workload is scaled to 0"
         } else {
             ". That depends on where other pods run now. Move or start those pods first, or relax the rule"
@@ -88,10 +98,9 @@ impl Search<'_> {
         let Some((kind, name, raw)) = set.or(deployment).filter(|_| must_stop) else {
             return note.suggest(purpose, command);
         };
-        if !survives_scale_down(cluster, &pod) {
+        if let Some(danger) = scale_down_danger(cluster, &pod) {
             return Note::new(format!(
-                "{}. These volumes move together only while no pod runs. Do not scale to 0 yet, because that \
-                 would delete claims: one is Terminating, or the set has whenScaled: Delete",
+                "{}. These volumes move together only while no pod runs. {danger}",
                 note.message
             ));
         }

@@ -31,6 +31,8 @@ pub(super) struct Search<'a> {
     pub pod: &'a Value,
     /// The other pods, before and after the command's other workloads have moved.
     pub layouts: &'a [Vec<Value>; 2],
+    /// The Available volumes that the workload's earlier claims will bind.
+    pub taken: &'a [String],
     /// The pod's claims that keep their volumes.
     pub staying: Vec<&'a Claim>,
 }
@@ -108,15 +110,28 @@ impl Search<'_> {
     }
 
     fn lacks_static_volume(&self, node: &Node) -> bool {
+        self.moved.destination.is_static && self.static_volume(node).is_none()
+    }
+
+    /// Returns the existing volume that the new claim is likely to bind, on the chosen node or the present one.
+    pub(super) fn volume_taken(&self, chosen: Option<&String>) -> Option<String> {
+        let nodes = chosen
+            .and_then(|name| self.cluster.nodes.get(name))
+            .map_or_else(|| self.source_nodes(), |node| vec![node]);
+        Some(nodes.into_iter().find_map(|node| self.static_volume(node))?.meta.name.clone())
+    }
+
+    fn static_volume(&self, node: &Node) -> Option<&Volume> {
         let Move { claim, size, destination } = self.moved;
-        let fits = |volume: &Volume| {
+        let fits = |volume: &&Volume| {
             volume.phase() == Phase::Available
+                && !self.taken.contains(&volume.meta.name)
                 && *volume.raw.at("/spec/storageClassName") == destination.class
                 && volume.size >= *size
                 && volume.has_modes_of(claim.raw.at("/spec"))
                 && node.reaches(volume)
         };
-        destination.is_static && !self.cluster.volumes.values().any(fits)
+        self.cluster.volumes.values().filter(fits).min_by_key(|volume| volume.size)
     }
 
     fn out_of_reach(&self, node: &Node) -> Option<String> {
@@ -140,7 +155,7 @@ impl Search<'_> {
         }
         if !nodes.is_empty() && nodes.iter().all(|node| self.lacks_static_volume(node)) {
             return Err(Note::new(format!(
-                "The StorageClass {} provisions nothing, and has no Available PersistentVolume of {} for pvc/{} \
+                "The StorageClass {} provisions nothing, and has no Available PersistentVolume of {} left for pvc/{} \
                  on {}. Create one, or name another class with --class",
                 destination.class,
                 self.moved.size,

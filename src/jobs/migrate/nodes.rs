@@ -31,7 +31,7 @@ impl MigrateWorkloads {
         // Workloads move at the same time, so a node must fit both before and after the others have moved.
         let present = self.placed_pods(cluster, plan, moves);
         let planned = present.iter().cloned().map(|pod| relocate(pod, relocated)).collect();
-        let mut layouts = [present, planned];
+        let (mut layouts, mut taken) = ([present, planned], Vec::new());
         for index in 0..moves.len() {
             let moved = &moves[index];
             let mut pod = self.pod_of(cluster, moved.claim);
@@ -42,7 +42,15 @@ impl MigrateWorkloads {
                 others.retain(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"));
             }
             let staying = self.staying(cluster, tied_claims(cluster, &pod, moved.claim), moves);
-            let search = Search { request: self, cluster, moved, pod: &pod, layouts: &layouts, staying };
+            let search = Search {
+                request: self,
+                cluster,
+                moved,
+                pod: &pod,
+                layouts: &layouts,
+                taken: &taken,
+                staying,
+            };
             let chosen = match known.filter(|node| node.is_some() || self.options.moves_node()) {
                 Some(node) => Ok(node),
                 None if self.options.moves_node() => search.new_node().map(Some),
@@ -57,6 +65,7 @@ impl MigrateWorkloads {
             if let Some(note) = search.why_no_mover_starts(node.is_some() || self.options.moves_node()) {
                 plan.block(Reason::NoNodeFits, note);
             }
+            taken.extend(search.volume_taken(node.as_ref()));
             if let Some(node) = node.as_ref().filter(|_| !pod.is_null()) {
                 json::put(&mut pod, &["spec", "nodeName"], json!(node));
             }

@@ -1,6 +1,6 @@
 //! Plans a migration.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -56,12 +56,20 @@ impl Request for MigrateWorkloads {
         {
             return Err(UsageError(format!("there is no node {node}")));
         }
-        let (mut plans, mut relocated) = (Vec::new(), self.relocations.clone());
-        for (workload, scope) in &self.workloads {
-            let plan = self.plan_one(jobs, inventory, workload, scope, &relocated)?;
-            relocated.extend(relocations(&plan));
-            plans.push(plan);
+        let (mut plans, mut relocated) = (BTreeMap::<&Workload, Plan>::new(), self.relocations.clone());
+        // A topology spread counts pods that have no such rule themselves. So in a second round, each workload
+        // also sees the moves of those after it.
+        for _ in 0..if self.options.moves_node() && self.workloads.len() > 1 { 2 } else { 1 } {
+            for (workload, scope) in &self.workloads {
+                for pod in plans.get(workload).map(relocations).unwrap_or_default().keys() {
+                    relocated.remove(pod);
+                }
+                let plan = self.plan_one(jobs, inventory, workload, scope, &relocated)?;
+                relocated.extend(relocations(&plan));
+                plans.insert(workload, plan);
+            }
         }
+        let mut plans = Vec::from_iter(plans.into_values());
         plans.retain(|plan| self.by_name || !plan.has_nothing_to_say());
         Ok(plans)
     }
@@ -107,11 +115,25 @@ impl MigrateWorkloads {
         claims.sort_by_key(|claim| set.and_then(|set| set.slot_of(claim.name())).map(|(_, ordinal)| ordinal));
         let mut moves: Vec<Move> =
             claims.into_iter().filter_map(|claim| self.move_of(cluster, claim)).collect();
+        let is_spare = |moved: &mut Move| {
+            *scope == Scope::WholeSet
+                && set.is_some()
+                && moved.claim.was_never_bound()
+                && cluster.users(moved.claim.name()).next().is_none()
+        };
+        let spares =
+            Vec::from_iter(moves.extract_if(.., is_spare).map(|moved| Target::claim(moved.claim.name())));
         let set_edit = set
             .filter(|_| *scope == Scope::WholeSet && self.options.from_node.is_none())
             .and_then(|set| self.template_edit(cluster, set));
 
         let mut plan = Plan::new(workload, "nothing to do");
+        plan.warnings.extend(spares.iter().map(|claim| {
+            Note::new(format!(
+                "{claim} has no volume and no pod, so it stays as it is. If you delete it, its replica gets a new \
+                 claim from the template"
+            ))
+        }));
         let has_migration = stored.is_some_and(|journal| journal.goal.job == JobName::Migrate);
         if let Some(earlier) =
             earlier.as_ref().map(|earlier| earlier.journal).filter(|_| has_migration || !moves.is_empty())
@@ -273,6 +295,18 @@ impl MigrateWorkloads {
                  before the next."
                     .into(),
             );
+        }
+        // Whoever types a smaller size for all the claims expects them to shrink.
+        let is_unexpected =
+            self.sizes == Sizes::Template || moves.iter().any(|it| it.size > it.claim.capacity);
+        for Move { claim, size, .. } in
+            moves.iter().filter(|it| is_unexpected && it.size < it.claim.request.min(it.claim.capacity))
+        {
+            plan.warnings.push(Note::new(format!(
+                "pvc/{} shrinks from {} to {size}",
+                claim.name(),
+                claim.capacity
+            )));
         }
         let users = moves.iter().flat_map(|moved| cluster.users(moved.claim.name()));
         let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| format!("pod/{}", pod.name()));

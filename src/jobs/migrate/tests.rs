@@ -334,8 +334,49 @@ fn a_scaled_down_deployment_spreads_only_among_its_own_revision_if_it_asks_for_t
 }
 
 #[test]
-fn a_static_class_needs_an_available_volume_on_the_pods_node() {
-    Case::of(World::db(1)).with_class("static").says("has no Available PersistentVolume of 10Gi");
+fn a_static_class_needs_an_available_volume_for_each_claim() {
+    let spec = json!({"storageClassName": "static", "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"]});
+    let free = json!({"spec": spec, "status": {"phase": "Available"}});
+    let case = Case::of(World::db(2)).with_class("static");
+    case.says("left for pvc/data-db-0");
+    let with_one = case.edit(|world| world.with(Kind::PersistentVolume, "one", free.clone()));
+    with_one.says("left for pvc/data-db-1");
+    with_one.edit(|world| world.with(Kind::PersistentVolume, "two", free)).passes();
+}
+
+#[test]
+fn a_topology_spread_counts_the_moves_of_later_workloads_too() {
+    let selector = json!({"matchLabels": {"tier": "x"}});
+    let rule = json!({"topologyKey": HOST, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let tier = json!({"metadata": {"labels": {"tier": "x"}}});
+    let world = World::db(1).set("cache", 1, &[("data", "1Gi")]).edit(Kind::Pod, "db-0", tier.clone()).edit(
+        Kind::Pod,
+        "cache-0",
+        tier,
+    );
+    let case =
+        Case::of(world.edit(Kind::Pod, "cache-0", json!({"spec": {"topologySpreadConstraints": [rule]}})))
+            .moving_to("node-b");
+    case.clone().naming(&["data-cache-0"]).passes();
+    case.naming(&["data-cache-0", "data-db-0"]).says("other workloads have moved");
+}
+
+#[test]
+fn a_claim_that_shrinks_unexpectedly_is_pointed_out() {
+    let case = Case::of(World::db(2).requested("data-db-1", "30Gi").grown("data-db-1", "30Gi"));
+    case.says("pvc/data-db-1 shrinks from 30Gi to 10Gi");
+    case.clone().sized("20Gi").says("pvc/data-db-1 shrinks from 30Gi to 20Gi");
+    assert_eq!(case.sized("5Gi").plan().warnings, []);
+}
+
+#[test]
+fn a_spare_claim_without_a_volume_does_not_block_its_set() {
+    let pending = json!({"spec": {"volumeName": null}, "status": {"phase": "Pending", "capacity": null}});
+    let world =
+        World::db(1).claim("data-db-1", "10Gi").edit(Kind::PersistentVolumeClaim, "data-db-1", pending);
+    let case = Case::of(world).sized("5Gi");
+    case.passes();
+    case.says("pvc/data-db-1 has no volume and no pod");
 }
 
 #[test]
@@ -347,7 +388,9 @@ fn replicas_that_must_run_together_change_their_node_only_while_scaled_down() {
         World::db(2).edit_set(json!({"spec": {"template": template}})).edit(Kind::Pod, "db-0", template);
     let case = Case::of(world).moving_to("node-b");
     case.says("only while their workload is scaled to 0");
-    case.edit(scaled_down).passes();
+    let stopped = case.edit(scaled_down);
+    stopped.passes();
+    stopped.says("Not checked: whether the pods will be scheduled");
 }
 
 #[test]
@@ -361,9 +404,9 @@ fn a_set_is_told_to_scale_down_only_if_that_keeps_its_claims() {
     let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-02T03:04:05Z"}});
     let with_deleted_claim =
         case.clone().edit(|world| world.edit(Kind::PersistentVolumeClaim, "data-db-1", deleted));
-    with_deleted_claim.says("Do not scale to 0 yet");
+    with_deleted_claim.says("Do not scale down yet, because pvc/data-db-1 is Terminating");
     let deletes = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}});
-    case.edit(|world| world.edit_set(deletes)).says("Do not scale to 0 yet");
+    case.edit(|world| world.edit_set(deletes)).says("whenScaled to Retain");
 }
 
 #[test]

@@ -44,11 +44,11 @@ pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, by_name: bool, now: 
         }
     };
     plan.findings.push(format!(
-        "{}, parked {} ago from pvc/{} of pod/{}. Its use was checked then ({}): {}.",
+        "{}, parked {} ago from pvc/{}{}. Its use was checked then ({}): {}.",
         volume.size,
         age(now.as_second() - parked.parked_at.as_second()),
         parked.claim,
-        parked.pod,
+        if parked.pod.is_empty() { String::new() } else { format!(" of pod/{}", parked.pod) },
         parked.evidence.usage.in_words(),
         parked.evidence.signs.join("; ")
     ));

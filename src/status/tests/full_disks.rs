@@ -106,6 +106,34 @@ fn figures_from_before_a_claim_moved_to_a_copy_count_for_nothing() {
         measured(&world, old).has_problems()
     };
     assert_eq!([29, 31].map(problems), [false, true]);
+
+    let scraped_later = |size: u64| {
+        let full = Space {
+            is_full: true,
+            is_scraped: true,
+            measured_at: Some(at(50)),
+            capacity_bytes: size * GI,
+            ..Space::default()
+        };
+        let usage = [(("shop".into(), "data-db-0".into()), full)].into();
+        report(&StatusInput { usage, ..input(&world) }, at(59)).has_problems()
+    };
+    assert_eq!([5, 10].map(scraped_later), [false, true]);
+}
+
+#[test]
+fn claims_that_differ_from_their_template_are_copied_if_they_cannot_expand() {
+    let classes = Some(Class::by_name([&json!({"metadata": {"name": "standard"}})]));
+    let sized = |size| World::db(2).requested("data-db-1", size).grown("data-db-1", size);
+    for (size, command) in
+        [("5Gi", "migrate pvc/data-db-1 10Gi"), ("12Gi", "migrate statefulset/db data=12Gi")]
+    {
+        let report =
+            report(&StatusInput { classes_for_growth: classes.clone(), ..input(&sized(size)) }, at(59));
+        assert!(cures(&report)[0].1.contains(command), "{:?}", cures(&report));
+        assert!(report.findings[0].note.message.contains("does not allow expansion"));
+    }
+    assert!(status(&sized("5Gi")).not_checked[0].contains("whether the volumes can expand"));
 }
 
 #[test]

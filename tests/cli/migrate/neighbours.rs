@@ -37,12 +37,46 @@ fn the_way_back_is_judged_on_the_node_of_the_old_volume() {
     let back = volume(&ns, &migrating(&ns, "db --to-node node-b")).exits(0).suggestion("recover") + " -y";
     crowd(&ns, "node-a");
     refused(&ns, &back, "node-a would exceed the maxSkew");
+    ns.kubectl(&["label", "pod/node-a", "app-"]);
+
+    let elsewhere = Lab::shared().namespace("repelling");
+    let selector = json!({"matchLabels": {"app": "db"}});
+    let rule = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": selector, "namespaces": [ns.name()]});
+    let mut rival = bare_pod("rival", mounting(&[]));
+    rival["spec"]["nodeName"] = json!("node-a");
+    rival["spec"]["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}});
+    elsewhere.create(rival);
+    refused(&ns, &back, "anti-affinity with pod/rival");
+    elsewhere.kubectl(&["delete", "pod/rival", "--force"]);
 
     // Now only the pod's present node would refuse the pod.
-    ns.kubectl(&["label", "pod/node-a", "app-"]);
     crowd(&ns, "node-b");
     volume(&ns, &back).exits(0);
     assert_eq!(name(&volume_of(&ns, "data-db-0")), name(&old));
+}
+
+#[test]
+fn a_pod_that_is_down_gets_its_claim_back_although_other_pods_crowd_its_node() {
+    let ns = Lab::shared().namespace("crowded-return");
+    let mut template = mounting(&["data"]);
+    template["spec"]["topologySpreadConstraints"] =
+        spread_db(1).manifest()["spec"]["template"]["spec"]["topologySpreadConstraints"].take();
+    ns.create(claim("data", "standard"));
+    ns.create(bare_pod("first", mounting(&["data"])));
+    let node = text(&ns.pod("first").await_running(), "/spec/nodeName").to_owned();
+    let own = volume_of(&ns, "data");
+    ns.patch("pv", name(&own), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    ns.kubectl(&["delete", "pod/first", "pvc/data"]);
+    ns.wait_for("pv", name(&own), "is Released", |volume| volume["status"]["phase"] == "Released");
+    crowd(&ns, &node);
+    let mut waiting = bare_pod("waiting", template);
+    waiting["metadata"]["labels"] = json!({"app": "db"});
+    ns.create(waiting);
+
+    volume(&ns, &format!("recover pvc/data --volume {} -y", name(&own))).exits(0);
+
+    assert_eq!(name(&volume_of(&ns, "data")), name(&own));
 }
 
 #[test]

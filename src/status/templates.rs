@@ -1,0 +1,129 @@
+//! Finds claims whose size differs from that of their template.
+
+use std::collections::BTreeMap;
+
+use super::growth::{suggest_copy, why_not_expandable};
+use super::index::Index;
+use super::input::StatusInput;
+use super::report::{ClaimHealth, Concern, Finding, Rows, StatusRow};
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::expansion::{CANNOT_SHRINK, is_typo};
+use crate::k8s::size::Size;
+use crate::k8s::target::Target;
+use crate::plan::migration;
+use crate::text::note::{Command, Note, listing};
+
+/// Returns one finding per template for all its smaller claims, and one for all its larger claims.
+pub(crate) fn examine(
+    input: &StatusInput,
+    cluster: &ClusterState,
+    index: &Index,
+    rows: &Rows,
+) -> Vec<Finding> {
+    let mut groups = BTreeMap::<_, Vec<&StatusRow>>::new();
+    for row in rows.values() {
+        let concern = match row.state {
+            ClaimHealth::Undersized => Concern::SmallerThanTemplate,
+            ClaimHealth::Oversized => Concern::LargerThanTemplate,
+            _ => continue,
+        };
+        // Halfway through an operation, claims and template differ by design.
+        if let (Some(set), Some(template), Some(size)) = (&row.stateful_set, &row.template, row.template_size)
+            && !index.is_busy(&Target::set(set))
+        {
+            groups.entry((set, template, size, concern)).or_default().push(row);
+        }
+    }
+    let mut findings = Vec::new();
+    for ((set, template, size, concern), mut rows) in groups {
+        rows.sort_by_key(|row| row.ordinal);
+        let claims = rows.iter().filter_map(|row| cluster.claims.get(&row.name)).collect();
+        let mismatch = Mismatch { input, cluster, set, template, size, claims };
+        let note =
+            if concern == Concern::SmallerThanTemplate { mismatch.smaller() } else { mismatch.larger() };
+        let claims = rows.iter().map(|row| row.name.clone()).collect();
+        findings.push(Finding {
+            concern,
+            namespace: cluster.namespace.clone(),
+            about: Target::set(set),
+            claims,
+            note,
+        });
+    }
+    findings
+}
+
+/// The claims of one template that differ from its `size` in the same direction.
+struct Mismatch<'a> {
+    input: &'a StatusInput,
+    cluster: &'a ClusterState,
+    set: &'a str,
+    template: &'a str,
+    size: Size,
+    claims: Vec<&'a Claim>,
+}
+
+impl<'a> Mismatch<'a> {
+    fn smaller(&self) -> Note {
+        let (message, goal) = (self.describe("smaller"), self.goal());
+        let Some((claim, why)) = self.first_fixed(self.claims.iter().copied()) else {
+            return Note::new(message)
+                .suggest("To grow the claims", Command::plugin("resize").args(self.whole_set()));
+        };
+        // Only these claims are named, because `migrate` would shrink a replica that is larger.
+        let names = self.claims.iter().map(|claim| Target::claim(claim.name()).to_string());
+        let (note, copy) = (
+            Note::new(format!("{message}. {why}")),
+            migration::command_with(names.chain([goal.to_string()])),
+        );
+        suggest_copy(self.input, claim, note, "To copy the data to larger volumes", copy)
+    }
+
+    fn larger(&self) -> Note {
+        const PURPOSE: &str = "If that size was meant, to grow the template and the other claims too";
+        let message = format!("{}. {CANNOT_SHRINK}", self.describe("larger"));
+        let members = self.cluster.sets.get(self.set).into_iter().flat_map(|set| self.cluster.members(set));
+        let behind = members.filter(|it| {
+            it.template.name == self.template && it.claim.bound && it.claim.capacity < self.goal()
+        });
+        let note = match self.first_fixed(behind.map(|member| member.claim)) {
+            // Growing every replica to a typo would multiply the damage.
+            _ if self.claims.iter().any(|claim| is_typo(self.cluster, claim)) => Note::new(message),
+            None => Note::new(message).suggest(PURPOSE, Command::plugin("resize").args(self.whole_set())),
+            Some((claim, why)) => {
+                let (note, copy) =
+                    (Note::new(format!("{message}. {why}")), migration::command_with(self.whole_set()));
+                suggest_copy(self.input, claim, note, PURPOSE, copy)
+            }
+        };
+        let shrink =
+            migration::command(&Target::set(self.set), None).arg(format!("--template={}", self.template));
+        note.suggest(format!("If the data fits, to copy it to volumes of {}", self.size), shrink)
+    }
+
+    fn describe(&self, relation: &str) -> String {
+        let named =
+            listing(self.claims.iter().map(|claim| format!("pvc/{} ({})", claim.name(), claim.request)));
+        let verb = if self.claims.len() == 1 { "is" } else { "are" };
+        format!(
+            "{named} {verb} {relation} than template {:?} of {} ({})",
+            self.template,
+            Target::set(self.set),
+            self.size
+        )
+    }
+
+    fn goal(&self) -> Size {
+        self.claims.iter().map(|claim| claim.request).fold(self.size, Size::max)
+    }
+
+    fn whole_set(&self) -> [String; 2] {
+        [Target::set(self.set).to_string(), format!("{}={}", self.template, self.goal())]
+    }
+
+    /// Returns the first of the claims that cannot expand, and why it cannot.
+    fn first_fixed(&self, mut claims: impl Iterator<Item = &'a Claim>) -> Option<(&'a Claim, String)> {
+        claims.find_map(|claim| Some((claim, why_not_expandable(self.input, claim)?)))
+    }
+}
