@@ -4,22 +4,13 @@ use serde_json::json;
 
 use super::input::{CheckInput, ResizedClaim, grouped, names};
 use super::lookups::Lookup;
+use crate::k8s::expandability::{self, Obstacle};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::storage::{Class, without_resizer};
+use crate::k8s::storage::Class;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, migration};
 use crate::text::note::{Command, Note, listing};
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Obstacle {
-    /// Nothing can expand the volume. The string describes the volume in words.
-    NoResizer(String),
-    NoClass,
-    ClassGone(String),
-    ClassForbids(String),
-    ClassUnreadable(String),
-}
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     for (obstacle, claims) in grouped(input.growing(), |claim| obstacle(input, claim)) {
@@ -70,22 +61,9 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
 }
 
 fn obstacle(input: &CheckInput, growing: &ResizedClaim) -> Option<Obstacle> {
-    // The resizer is checked first: without a resizer, allowing expansion only makes the request hang.
-    let of_class =
-        || input.class_of(growing.claim).filter(|_| growing.volume.is_none()).map(|class| class.provisioner);
-    let provisioner = growing.driver.map(str::to_owned).or_else(of_class);
-    if let Some(what) = without_resizer(growing.volume, provisioner.as_deref()) {
-        return Some(Obstacle::NoResizer(what));
-    }
-    // An unbound claim can still be given the default class.
-    let Some(name) = growing.claim.class.clone() else {
-        return growing.claim.bound.then_some(Obstacle::NoClass);
-    };
-    match input.ask(Lookup::Named(Kind::StorageClass, name.clone())) {
-        None => Some(Obstacle::ClassUnreadable(name)),
-        Some([]) => Some(Obstacle::ClassGone(name)),
-        Some([class, ..]) => (!Class::of(class).expandable).then_some(Obstacle::ClassForbids(name)),
-    }
+    let read = |name: &String| input.ask(Lookup::Named(Kind::StorageClass, name.clone()));
+    let class = growing.claim.class.as_ref().and_then(read).map(|found| found.first().map(Class::of));
+    expandability::obstacle(growing.claim, growing.volume, growing.driver, class.as_ref().map(Option::as_ref))
 }
 
 /// Checks the expand secrets. A volume gets its secrets when it is provisioned, so the volume lacks

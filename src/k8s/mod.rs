@@ -8,6 +8,7 @@ pub(crate) mod cluster_state;
 pub(crate) mod deleted_claim;
 pub(crate) mod drivers;
 pub(crate) mod event;
+pub(crate) mod expandability;
 pub(crate) mod expansion;
 pub(crate) mod fit;
 pub(crate) mod grpc;

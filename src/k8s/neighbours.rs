@@ -20,7 +20,7 @@ pub(crate) fn rule_of(pod: &Value) -> Option<&'static str> {
 }
 
 /// Whether the pod's required affinity selects the pod's own labels, and so its fellow replicas.
-pub(crate) fn wants_its_own_kind(pod: &Value) -> bool {
+pub(crate) fn has_affinity_to_itself(pod: &Value) -> bool {
     pod.items(AFFINITY).iter().any(|term| selects(&term["labelSelector"], &pod.text_map("/metadata/labels")))
 }
 

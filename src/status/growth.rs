@@ -4,17 +4,18 @@ use super::input::StatusInput;
 use super::report::{Concern, StatusRow};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::expandability::{Obstacle, obstacle};
 use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::restart::why_shared;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::storage::{NO_PROVISIONER, without_resizer};
+use crate::k8s::storage::NO_PROVISIONER;
 use crate::k8s::target::Target;
 use crate::plan::migration;
 use crate::text::note::{Command, Note};
 
 /// Whether the cure of such a finding depends on whether a volume can expand.
-pub(super) fn may_cure(concern: Concern) -> bool {
+pub(super) fn is_cured_by_growth(concern: Concern) -> bool {
     use Concern::*;
     matches!(
         concern,
@@ -89,24 +90,24 @@ pub(super) fn suggest_copy(
 
 /// Returns why `resize` would refuse the claim, as far as its volume and its class could be read.
 pub(super) fn why_not_expandable(input: &StatusInput, claim: &Claim) -> Option<String> {
-    let classes = input.classes_for_growth.as_ref();
-    let class = classes.zip(claim.class.as_ref()).and_then(|(all, name)| all.get(name));
-    let provisioner = claim.provisioner().or(class.map(|class| class.provisioner.as_str()));
-    if let Some(what) = without_resizer(input.cluster_wide.volume_of(claim), provisioner) {
-        return Some(format!(
-            "Nothing in Kubernetes expands {what}. If the disk or server behind it is full, make room there"
-        ));
-    }
-    let Some(name) = &claim.class else {
-        return Some("Kubernetes expands no claim without a StorageClass".into());
-    };
-    let (state, cure) = match classes?.get(name) {
-        Some(class) if class.expandable => return None,
-        Some(_) => ("does not allow expansion", "set allowVolumeExpansion on that class"),
-        None => ("does not exist", "create that class with allowVolumeExpansion"),
-    };
-    Some(format!(
-        "The StorageClass {name} {state}. If the driver can expand volumes, {cure} and run status again, \
+    let class = input.classes_for_growth.as_ref().zip(claim.class.as_ref()).map(|(all, name)| all.get(name));
+    let of_class = |name: &str, state: &str, cure: &str| {
+        format!(
+            "The StorageClass {name} {state}. If the driver can expand volumes, {cure} and run status again, \
              because resize needs no copy"
-    ))
+        )
+    };
+    Some(match obstacle(claim, input.cluster_wide.volume_of(claim), claim.provisioner(), class)? {
+        Obstacle::NoResizer(what) => format!(
+            "Nothing in Kubernetes expands {what}. If the disk or server behind it is full, make room there"
+        ),
+        Obstacle::NoClass => "Kubernetes expands no claim without a StorageClass".into(),
+        Obstacle::ClassForbids(name) => {
+            of_class(&name, "does not allow expansion", "set allowVolumeExpansion on that class")
+        }
+        Obstacle::ClassGone(name) => {
+            of_class(&name, "does not exist", "create that class with allowVolumeExpansion")
+        }
+        Obstacle::ClassUnreadable(_) => return None,
+    })
 }

@@ -44,7 +44,9 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         report.rows.extend(rows.into_values());
         report.findings.extend(findings);
     }
-    if input.classes_for_growth.is_none() && report.findings.iter().any(|it| growth::may_cure(it.concern)) {
+    if input.classes_for_growth.is_none()
+        && report.findings.iter().any(|it| growth::is_cured_by_growth(it.concern))
+    {
         report.not_checked.push("whether the volumes can expand (you may not list storageclasses)".into());
     }
     report.findings.sort_by_key(|finding| finding.concern);

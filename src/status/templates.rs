@@ -67,7 +67,7 @@ struct Mismatch<'a> {
 impl<'a> Mismatch<'a> {
     fn smaller(&self) -> Note {
         let (message, goal) = (self.describe("smaller"), self.goal());
-        let Some((claim, why)) = self.first_fixed(self.claims.iter().copied()) else {
+        let Some((claim, why)) = self.first_unexpandable(self.claims.iter().copied()) else {
             return Note::new(message)
                 .suggest("To grow the claims", Command::plugin("resize").args(self.whole_set()));
         };
@@ -87,7 +87,7 @@ impl<'a> Mismatch<'a> {
         let behind = members.filter(|it| {
             it.template.name == self.template && it.claim.bound && it.claim.capacity < self.goal()
         });
-        let note = match self.first_fixed(behind.map(|member| member.claim)) {
+        let note = match self.first_unexpandable(behind.map(|member| member.claim)) {
             // Growing every replica to a typo would multiply the damage.
             _ if self.claims.iter().any(|claim| is_typo(self.cluster, claim)) => Note::new(message),
             None => Note::new(message).suggest(PURPOSE, Command::plugin("resize").args(self.whole_set())),
@@ -123,7 +123,7 @@ impl<'a> Mismatch<'a> {
     }
 
     /// Returns the first of the claims that cannot expand, and why it cannot.
-    fn first_fixed(&self, mut claims: impl Iterator<Item = &'a Claim>) -> Option<(&'a Claim, String)> {
+    fn first_unexpandable(&self, mut claims: impl Iterator<Item = &'a Claim>) -> Option<(&'a Claim, String)> {
         claims.find_map(|claim| Some((claim, why_not_expandable(self.input, claim)?)))
     }
 }

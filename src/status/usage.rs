@@ -69,9 +69,12 @@ fn measured(
     // A kubelet's figures can be two minutes old, and then describe the disk before its last expansion.
     let is_older = match space.is_scraped {
         true => space.is_older_than_growth(claim),
-        false => space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown),
+        false => {
+            space.is_of_earlier_claim(claim)
+                || space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown)
+        }
     };
-    if is_older || space.is_of_earlier_claim(claim) {
+    if is_older {
         return None;
     }
     // The size of a hand-made NFS or local volume, or of a shared directory, is only what someone has typed.

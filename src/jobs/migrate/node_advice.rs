@@ -70,7 +70,7 @@ impl Search<'_> {
         };
         if !candidates.iter().any(is_only_that) {
             ""
-        } else if neighbours::wants_its_own_kind(pod)
+        } else if neighbours::has_affinity_to_itself(pod)
             && scale_down_danger(self.cluster, &Pod::of(pod)).is_none()
         {
             ". Replicas that must run together can move only while their workload is scaled to 0"

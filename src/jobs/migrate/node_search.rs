@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::destination::Move;
 use super::request::MigrateWorkloads;
-use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::fit;
@@ -124,11 +123,8 @@ impl Search<'_> {
     fn static_volume(&self, node: &Node) -> Option<&Volume> {
         let Move { claim, size, destination } = self.moved;
         let fits = |volume: &&Volume| {
-            volume.phase() == Phase::Available
+            volume.is_free_for(&destination.class, *size, claim.raw.at("/spec"))
                 && !self.taken.contains(&volume.meta.name)
-                && *volume.raw.at("/spec/storageClassName") == destination.class
-                && volume.size >= *size
-                && volume.has_modes_of(claim.raw.at("/spec"))
                 && node.reaches(volume)
         };
         self.cluster.volumes.values().filter(fits).min_by_key(|volume| volume.size)
@@ -155,8 +151,8 @@ impl Search<'_> {
         }
         if !nodes.is_empty() && nodes.iter().all(|node| self.lacks_static_volume(node)) {
             return Err(Note::new(format!(
-                "The StorageClass {} provisions nothing, and has no Available PersistentVolume of {} left for pvc/{} \
-                 on {}. Create one, or name another class with --class",
+                "The StorageClass {} provisions nothing, and has no Available PersistentVolume of {} left for \
+                 pvc/{} on {}. Create one, or name another class with --class",
                 destination.class,
                 self.moved.size,
                 claim.name(),

@@ -312,8 +312,9 @@ impl MigrateWorkloads {
         let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| format!("pod/{}", pod.name()));
         if let unready @ [_, ..] = &Vec::from_iter(BTreeSet::from_iter(unready))[..] {
             plan.warnings.push(Note::new(format!(
-                "Not Ready now: {}. If a pod is still not Ready on its new volume, the run stops there. To end \
-                 that wait, run resume --abort. This command then skips the claims that have moved",
+                "Not Ready now: {}. If a pod is still not Ready on its new volume, the run times out there, and \
+                 prints how to give up. After you give up, the same migrate command skips the claims that \
+                 have moved",
                 listing(unready)
             )));
         }

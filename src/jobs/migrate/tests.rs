@@ -341,7 +341,10 @@ fn a_static_class_needs_an_available_volume_for_each_claim() {
     case.says("left for pvc/data-db-0");
     let with_one = case.edit(|world| world.with(Kind::PersistentVolume, "one", free.clone()));
     with_one.says("left for pvc/data-db-1");
-    with_one.edit(|world| world.with(Kind::PersistentVolume, "two", free)).passes();
+    let with_two = with_one.edit(|world| world.with(Kind::PersistentVolume, "two", free));
+    with_two.passes();
+    let reserved = json!({"spec": {"claimRef": {"namespace": "other", "name": "theirs"}}});
+    with_two.edit(|world| world.edit(Kind::PersistentVolume, "two", reserved)).says("left for pvc/data-db-1");
 }
 
 #[test]

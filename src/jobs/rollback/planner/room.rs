@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
@@ -87,19 +86,13 @@ fn unmatched<'a>(
     mut claims: Vec<&'a Claim>,
     node: &Node,
 ) -> Option<&'a Claim> {
-    let is_free =
-        |volume: &&Volume| volume.phase() == Phase::Available && volume.raw.at("/spec/claimRef").is_null();
-    let is_of_class =
-        |volume: &&Volume| volume.raw.text("/spec/storageClassName").unwrap_or_default() == class;
-    let mut free: Vec<_> =
-        cluster.volumes.values().filter(is_free).filter(is_of_class).filter(|pv| node.reaches(pv)).collect();
+    let mut free: Vec<_> = cluster.volumes.values().filter(|volume| node.reaches(volume)).collect();
     free.sort_by_key(|volume| volume.size);
     claims.sort_by_key(|claim| std::cmp::Reverse(claim.request));
     claims.into_iter().find(|claim| {
         let selector = claim.raw.at("/spec/selector");
         let fits = |volume: &&Volume| {
-            volume.size >= claim.request
-                && volume.has_modes_of(claim.raw.at("/spec"))
+            volume.is_free_for(class, claim.request, claim.raw.at("/spec"))
                 && (selector.is_null() || selects(selector, &volume.meta.labels))
         };
         free.iter().position(fits).map(|index| free.remove(index)).is_none()

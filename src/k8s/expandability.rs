@@ -1,0 +1,35 @@
+//! Decides whether a claim can grow in place, so that `status` and `resize` give one diagnosis.
+
+use super::claim::Claim;
+use super::storage::{Class, Volume, without_resizer};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    /// Nothing can expand the volume. The string describes the volume in words.
+    NoResizer(String),
+    NoClass,
+    ClassGone(String),
+    ClassForbids(String),
+    ClassUnreadable(String),
+}
+
+/// `class` is `None` if the claim's class may not be read, and `Some(None)` if that class does not exist.
+pub(crate) fn obstacle(
+    claim: &Claim,
+    volume: Option<&Volume>,
+    driver: Option<&str>,
+    class: Option<Option<&Class>>,
+) -> Option<Obstacle> {
+    // The resizer is checked first: without a resizer, allowing expansion only makes the request hang.
+    let provisioner = driver.or(class.flatten().map(|class| class.provisioner.as_str()));
+    if let Some(what) = without_resizer(volume, provisioner) {
+        return Some(Obstacle::NoResizer(what));
+    }
+    // An unbound claim can still be given the default class.
+    let Some(name) = claim.class.clone() else { return claim.bound.then_some(Obstacle::NoClass) };
+    match class {
+        None => Some(Obstacle::ClassUnreadable(name)),
+        Some(None) => Some(Obstacle::ClassGone(name)),
+        Some(Some(class)) => (!class.expandable).then_some(Obstacle::ClassForbids(name)),
+    }
+}
