@@ -118,22 +118,29 @@ fn a_lowered_request_that_proves_to_be_ignored_names_the_other_route() {
 
 #[test]
 fn a_backend_that_finishes_the_larger_size_meanwhile_is_reported_as_it_is() {
-    let ns = failed("overtaken", "vague");
-    let lab = ns.clone();
+    for has_kubelet_finished in [false, true] {
+        let ns = failed("overtaken", "vague");
+        let lab = ns.clone();
 
-    let (output, _) = disturbed(&ns, "recover db --to current --allow-restart -y", move |request, _| {
-        if request.is_write() && request.is("POST", "/leases") {
-            lab.disk("data-db-0").set_parameter("maxSize", "1Ti");
-            lab.wait_for("pvc", "data-db-0", "has grown", |claim| {
-                claim["status"].to_string().contains("NodeResizePending")
-            });
-        }
-        assert!(!evicts(request) && !deletes_claim(request));
-        Verdict::Forward
-    });
+        let (output, _) = disturbed(&ns, "recover db --to current --allow-restart -y", move |request, _| {
+            if request.is_write() && request.is("POST", "/leases") {
+                lab.disk("data-db-0").set_parameter("maxSize", "1Ti");
+                // Any sync of the pod ends NodeResizePending, and can do so between two reads.
+                lab.wait_for("pvc", "data-db-0", "is past the resizer", |claim| {
+                    text(claim, "/status/allocatedResourceStatuses/storage") != "ControllerResizeInProgress"
+                });
+                if has_kubelet_finished {
+                    lab.pod("db-0").touch();
+                    lab::eventually("the claim has grown", || capacity(&lab, "data-db-0") == "1000Gi");
+                }
+            }
+            assert!(!evicts(request) && !deletes_claim(request), "{request}");
+            Verdict::Forward
+        });
 
-    output.exits(0).says("The backend gave pvc/data-db-0 1000Gi, not 1Gi");
-    assert_eq!(capacity(&ns, "data-db-0"), "1000Gi");
+        output.exits(0).says("The backend gave pvc/data-db-0 1000Gi, not 1Gi");
+        assert_eq!(capacity(&ns, "data-db-0"), "1000Gi");
+    }
 }
 
 #[test]

@@ -1,9 +1,7 @@
 //! The TLS server under proxies and webhooks, which calls back into a test.
 
 use std::{
-    any::Any,
     net::Ipv4Addr,
-    panic,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -19,7 +17,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::{
     net::TcpListener,
-    task::{JoinHandle, JoinSet},
+    task::{JoinError, JoinHandle, JoinSet},
 };
 use tokio_rustls::TlsAcceptor;
 
@@ -35,13 +33,13 @@ pub(super) fn json_answer(status: u16, body: &Value) -> Result<Answer> {
 
 /// Runs a test's closures where they may block, and keeps a panic in one for the test's own thread.
 #[derive(Clone, Default)]
-pub(super) struct Callbacks(Arc<Mutex<Option<Box<dyn Any + Send>>>>);
+pub(super) struct Callbacks(Arc<Mutex<Option<JoinError>>>);
 
 impl Callbacks {
     pub async fn run<T: Send + 'static>(&self, closure: impl FnOnce() -> T + Send + 'static) -> Result<T> {
         tokio::task::spawn_blocking(closure).await.map_err(|error| {
-            if let Ok(panic) = error.try_into_panic() {
-                self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+            if error.is_panic() {
+                self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
             }
             anyhow!("the test's closure panicked")
         })
@@ -98,7 +96,8 @@ impl Drop for Server {
         self.accepting.abort();
         let panic = self.callbacks.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Some(panic) = panic.filter(|_| !std::thread::panicking()) {
-            panic::resume_unwind(panic);
+            // The first message went to whichever test started the shared lab, so it is repeated here.
+            panic!("the test's closure failed: {panic}");
         }
     }
 }

@@ -43,11 +43,13 @@ fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
 }
 
-/// Raises the request, and waits until the rest is up to a node.
+/// Raises the request, and waits until the resizer has done its part.
 fn expand_in_controller(ns: &Namespace, size: &str) {
+    let before = ns.get("pvc", CLAIM)["status"]["capacity"].take();
     ns.patch("pvc", CLAIM, request(size));
-    ns.wait_for("pvc", CLAIM, "awaits its node", |claim| {
-        condition(claim, "FileSystemResizePending").is_some()
+    // A kubelet syncs a new pod once more by itself, and can then finish between two reads.
+    ns.wait_for("pvc", CLAIM, "is past the resizer", |claim| {
+        condition(claim, "FileSystemResizePending").is_some() || claim["status"]["capacity"] != before
     });
 }
 
