@@ -12,6 +12,7 @@ fn it_leaves_the_journal_of_a_successor_that_died_while_the_set_was_absent() {
     let first = resize.env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
     eventually("the claim is growing", || request(&ns, "data-db-0") == "2Gi");
     Process::of(&first).signal("STOP");
+    proxy.await_renewals();
     drop(stall);
     killed_after(&ns, "resume db -y", deletes_set);
     ns.wait_gone("statefulset", "db");

@@ -10,7 +10,7 @@ use super::{Output, Process, disturbed};
 
 /// Renewals of the lease come at any time, so they cannot be counted on.
 pub fn is_step(request: &Request) -> bool {
-    request.is_write() && !(request.method == "PATCH" && request.path.contains("/leases/"))
+    request.is_write() && !request.is_renewal()
 }
 
 /// Runs it with the answer to the first attempt at each write lost on the way back.

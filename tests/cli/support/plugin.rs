@@ -64,7 +64,11 @@ pub fn disturbed(
     let proxy = ns.proxy(move |request| rule(request, &handle));
     let child = command(ns, line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
     process.0.set(child.id()).unwrap();
-    (child.wait_with_output().unwrap().into(), proxy.requests())
+    let output = Output::from(child.wait_with_output().unwrap());
+    if output.code.is_none() {
+        proxy.await_renewals();
+    }
+    (output, proxy.requests())
 }
 
 /// Runs it, and returns the requests that would change the cluster.

@@ -123,9 +123,7 @@ impl Run {
     pub fn suspend(&mut self) {
         self.signal("STOP");
         lab::eventually("every thread has stopped", || self.has_ended() || self.is_stopped());
-        lab::eventually("the last renewal has been answered", || {
-            self.writes().iter().all(|write| is_step(write) || write.status.is_some())
-        });
+        self.proxy.await_renewals();
     }
 
     /// Every write so far, renewals included, in order of arrival.

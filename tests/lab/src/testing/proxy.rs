@@ -13,7 +13,7 @@ use hyper::body::Bytes;
 use serde_json::{Value, json};
 
 use super::{
-    Namespace, User,
+    Namespace, User, eventually,
     serve::{Answer, Callbacks, Server, json_answer},
 };
 use crate::api::Api;
@@ -42,6 +42,10 @@ impl Request {
 
     pub fn is_watch(&self) -> bool {
         self.query.split('&').any(|pair| pair == "watch=true" || pair == "watch=1")
+    }
+
+    pub fn is_renewal(&self) -> bool {
+        self.method == "PATCH" && self.path.contains("/leases/")
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -129,6 +133,14 @@ impl Proxy {
     /// The requests for which [`Request::is_write`] holds.
     pub fn writes(&self) -> Vec<Request> {
         self.requests().into_iter().filter(Request::is_write).collect()
+    }
+
+    /// Call this once the client is killed or suspended. A late renewal would make the client look alive.
+    #[track_caller]
+    pub fn await_renewals(&self) {
+        eventually("the last renewal has been answered", || {
+            self.requests().iter().all(|request| !request.is_renewal() || request.status.is_some())
+        });
     }
 }
 
