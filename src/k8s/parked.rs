@@ -137,6 +137,11 @@ impl Parked {
             && volume.claim_uid() == Some(&self.claim_uid)
     }
 
+    /// The PV controller changes the phase only some time after the claim is deleted.
+    pub(crate) fn is_still_bound(&self, volume: &Volume) -> bool {
+        volume.phase() == Phase::Bound && volume.claim_uid() == Some(&self.claim_uid)
+    }
+
     /// Explains why the volume is pruned only if the user names it.
     pub(crate) fn protection(&self, volume: &Volume) -> Option<&'static str> {
         match () {

@@ -5,6 +5,8 @@
 //! ```
 //! The replica may have written to the other volume, so that volume is kept too.
 
+use std::time::Duration;
+
 use super::hold::{READINESS_LAG, live, stop};
 use super::{park, snapshot};
 use crate::journal::Journal;
@@ -15,10 +17,13 @@ use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
 use crate::k8s::pod::Pod;
 use crate::k8s::restart::pod_to_stop;
-use crate::k8s::storage::ReclaimPolicy;
+use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};
 use crate::text::note::Note;
+
+/// The PV controller looks at every volume each 15 s, even if it has missed the deletion of a claim.
+const RELEASE_LAG: Duration = Duration::from_secs(20);
 
 /// Returns the next step towards deleting `rival`, which has taken the name of a claim being re-created.
 pub(crate) fn remove(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop, rival: &Claim) -> Next {
@@ -133,4 +138,18 @@ pub(crate) fn leave_parked(
     let mut volumes = left.filter_map(|(name, _)| cluster.volumes.get(name));
     let volume = volumes.find(|volume| volume.meta.is_marked(&journal.id) && Parked::on(volume).is_some())?;
     Some(Next::edit(Edit::LeaveParked, &volume.meta, patches::leave_parked()))
+}
+
+/// Delays `then` until the parked volumes are Released, because `prune` and `status` go by that phase.
+pub(crate) fn await_released(cluster: &ClusterState, journal: &Journal, then: Next) -> Next {
+    let mut volumes = journal.progress.parked.keys().filter_map(|name| cluster.volumes.get(name));
+    let is_due = |volume: &&Volume| {
+        Parked::on(volume).is_some_and(|mark| {
+            mark.is_still_bound(volume) && cluster.claims.values().all(|it| it.meta.uid != mark.claim_uid)
+        })
+    };
+    match volumes.find(is_due).map(|volume| &volume.meta.name) {
+        Some(name) => then.after(RELEASE_LAG, format!("bound {name}"), format!("pv/{name} to be Released")),
+        None => then,
+    }
 }

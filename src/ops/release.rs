@@ -14,7 +14,6 @@ use super::{rebind, rescue, snapshot};
 use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
-use crate::k8s::binding::Phase;
 use crate::k8s::claim::{Claim, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
@@ -193,11 +192,10 @@ fn refusal(input: &ReleaseInput, release: &Release, claim: &Claim, volume: &Volu
 /// Returns the volume once its claim is gone and only the parking is left to do.
 fn is_left<'a>(input: &ReleaseInput, part: &ReleaseView<'a>) -> Option<&'a Volume> {
     // A volume that is bound to any other claim has been taken back, and will never be Released.
-    let is_still_bound = |volume: &Volume| {
-        volume.phase() == Phase::Bound && volume.claim_uid() == Some(&part.release.mark.claim_uid)
-    };
     part.volume.filter(|volume| {
-        volume.meta.is_marked(&input.journal.id) && part.old().is_none() && !is_still_bound(volume)
+        volume.meta.is_marked(&input.journal.id)
+            && part.old().is_none()
+            && !part.release.mark.is_still_bound(volume)
     })
 }
 

@@ -39,7 +39,10 @@ pub(crate) fn next_step(
             .or_else(|| each(rebind::restore))
             .or_else(|| each(displace::leave_parked))
             .or_else(|| hold::release(cluster, pod_stop));
-    Some(next.unwrap_or_else(|| close(cluster, journal, pod_stop, direction)))
+    // The pod is released by then, so this wait adds no downtime.
+    Some(next.unwrap_or_else(|| {
+        displace::await_released(cluster, journal, close(cluster, journal, pod_stop, direction))
+    }))
 }
 
 /// Returns the next step that can still be undone, or `None` when those steps are done or no longer wanted.

@@ -61,6 +61,9 @@ fn collect_garbage(store: &mut Store, now: &ClusterState) {
 
 fn sync_volumes(store: &mut Store, now: &ClusterState) {
     for (name, volume) in &now.volumes {
+        if store.lagging.as_ref() == Some(name) {
+            continue;
+        }
         let phase = match volume.claim_uid() {
             None => "Available",
             Some(uid) if now.claims.values().any(|claim| claim.meta.uid == uid) => "Bound",

@@ -10,7 +10,8 @@ use super::recordings::{CLAIM, JOBS, JOURNAL, started};
 use super::store::Store;
 use super::{Simulation, Write, server, simulate};
 use crate::engine::resume::ResumeRequest;
-use crate::fixtures::reasons;
+use crate::fixtures::{reasons, shown};
+use crate::jobs::prune;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind::{self, PersistentVolume, PersistentVolumeClaim, StatefulSet};
 use crate::k8s::marks;
@@ -343,6 +344,38 @@ fn a_replica_that_got_an_empty_volume_is_put_back_with_consent_whenever_that_is_
         is_killed
     };
     assert!((1..).take_while(|count| simulate(is_killed_after(*count))).count() > 10);
+}
+
+#[test]
+fn a_run_waits_a_while_for_its_parked_volume_to_be_released_but_the_pod_does_not() {
+    for (lag, took) in [(5, 5), (100, 20)] {
+        simulate(async {
+            let simulation = scaled_down("2Gi");
+            simulation.resume_until(|write| write.is("DELETE", PersistentVolumeClaim)).await;
+            scale(&simulation, 1);
+            let empty = simulation.store().cluster().claims[CLAIM].volume.clone().unwrap();
+            simulation.change(|store| store.lagging = Some(empty.clone()));
+            let plan =
+                simulation.plan(ResumeRequest { allow_restart: true, ..ResumeRequest::finish(true) }).await;
+            let prune = || {
+                let cluster = simulation.store().cluster();
+                prune::planner::plan(&cluster, &cluster.volumes[&empty], true, Default::default())
+            };
+            let start = Instant::now();
+
+            let run = async { (simulation.run(&plan).await.ending, start.elapsed().as_secs()) };
+            let controller = async {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                assert!(simulation.store().cluster().pods["db-0"].ready);
+                assert!(shown(&prune()).contains("still Bound"), "{}", shown(&prune()));
+                tokio::time::sleep(Duration::from_secs(lag - 1)).await;
+                simulation.change(|store| store.lagging = None);
+            };
+
+            assert_eq!(tokio::join!(run, controller).0, (Ending::Done, took));
+            assert!(prune().has_work());
+        });
+    }
 }
 
 /// The rollback with `--delete-unused`, planned now.

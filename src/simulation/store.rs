@@ -21,6 +21,8 @@ pub(crate) struct Store {
     pub changes: Vec<(Kind, Value)>,
     /// The volumes whose disks the provisioner has deleted.
     pub erased: Vec<String>,
+    /// A volume that the PV controller has not yet come to.
+    pub lagging: Option<String>,
 }
 
 impl Store {

@@ -30,6 +30,14 @@ pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, by_name: bool, now: 
             return plan;
         }
         Some(parked) if parked.is_still_parked(volume) => parked,
+        Some(parked) if parked.is_still_bound(volume) => {
+            keep(
+                "This volume is still Bound, and only a Released volume is pruned. If the volume has just \
+                 been parked, run the command again in a minute"
+                    .into(),
+            );
+            return plan;
+        }
         Some(_) => {
             keep("This volume has been given to a claim again since it was parked".into());
             return plan;
