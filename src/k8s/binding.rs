@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::claim::Claim;
 use super::json::Json;
 use super::marks;
+use super::size::Size;
 use super::storage::{ReclaimPolicy, Volume};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -20,6 +21,15 @@ pub(crate) enum Phase {
 }
 
 impl Volume {
+    /// Whether a new claim of this class and size could bind the volume. A reserved volume is Available too.
+    pub(crate) fn is_free_for(&self, class: &str, size: Size, spec: &Value) -> bool {
+        self.phase() == Phase::Available
+            && self.raw.at("/spec/claimRef").is_null()
+            && self.raw.text("/spec/storageClassName").unwrap_or_default() == class
+            && self.size >= size
+            && self.has_modes_of(spec)
+    }
+
     /// Provisioners name a volume after the UID of the claim that it is made for.
     pub(crate) fn is_named_after(&self, claim: &Claim) -> bool {
         self.meta.name.ends_with(&claim.meta.uid)

@@ -46,15 +46,6 @@ impl Volume {
         self.policy == ReclaimPolicy::Retain
     }
 
-    /// Whether a new claim of this class and size could bind the volume. A reserved volume is Available too.
-    pub(crate) fn is_free_for(&self, class: &str, size: Size, spec: &Value) -> bool {
-        self.raw.at("/status/phase") == "Available"
-            && self.raw.at("/spec/claimRef").is_null()
-            && self.raw.text("/spec/storageClassName").unwrap_or_default() == class
-            && self.size >= size
-            && self.has_modes_of(spec)
-    }
-
     /// Whether the volume has the volume mode and the access modes that a claim's spec asks for.
     pub(crate) fn has_modes_of(&self, spec: &Value) -> bool {
         let is_block = |spec: &Value| spec["volumeMode"] == "Block";

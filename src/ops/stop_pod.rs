@@ -39,7 +39,7 @@ pub(crate) fn next_step(
             .or_else(|| each(rebind::restore))
             .or_else(|| each(displace::leave_parked))
             .or_else(|| hold::release(cluster, pod_stop));
-    // The pod is released by then, so this wait adds no downtime.
+    // The hold on the pod is gone by then, so this wait adds no downtime.
     Some(next.unwrap_or_else(|| {
         displace::await_released(cluster, journal, close(cluster, journal, pod_stop, direction))
     }))

@@ -4,12 +4,15 @@
 //! tested in the lab, never here.
 
 mod controllers;
+mod delete_unused;
 mod edited_journals;
 mod formats;
 mod recordings;
 mod run_loop;
+mod scale_up;
 mod server;
 mod store;
+mod takeover;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -94,6 +97,16 @@ impl Observer for Silent {
     fn waiting(&self, _: &Workload, _: &str) {}
     fn claims(&self, _: &Workload, _: &[ClaimReport]) {}
     fn ended(&self, _: &Workload) {}
+}
+
+#[track_caller]
+fn assert_ends(outcome: &Outcome, word: &str, text: &str) {
+    let message = outcome.ending.note().map(|note| note.message.as_str()).unwrap_or_default();
+    assert!(outcome.ending.word() == word && message.contains(text), "{:?}", outcome.ending);
+}
+
+fn steps(writes: &[Write]) -> usize {
+    writes.iter().filter(|write| !write.is("PATCH", Kind::Lease)).count()
 }
 
 /// Runs a test on a clock that jumps ahead whenever every task waits.

@@ -21,7 +21,7 @@ pub(crate) struct Store {
     pub changes: Vec<(Kind, Value)>,
     /// The volumes whose disks the provisioner has deleted.
     pub erased: Vec<String>,
-    /// A volume that the PV controller has not yet come to.
+    /// The PV controller does not update the phase of this volume.
     pub lagging: Option<String>,
 }
 
