@@ -44,7 +44,7 @@ impl GrowthRule {
         let is_expanding = |claim: &&Claim| claim.bound && !diagnose(cluster, claim).state.is_at_rest();
         let full = claims.iter().filter_map(|claim| {
             let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
-            (space.fullest_percent() >= self.at && !may_be_old(space, claim)).then_some((space, *claim))
+            (space.fullest_percent() >= self.at && !self.may_be_old(space, claim)).then_some((space, *claim))
         });
         let missed_growth =
             |space: &Space, claim: &Claim| claim.grown_at.is_some() && space.is_far_smaller_than(claim);
@@ -89,11 +89,14 @@ impl GrowthRule {
             (false, _) => UsageVerdict::NotNeeded,
         }
     }
-}
 
-/// A scrape does not say when the kubelet measured, and after a small growth the size does not show it either.
-fn may_be_old(space: &Space, claim: &Claim) -> bool {
-    space.is_older_than_growth(claim) || (space.is_scraped && space.is_soon_after_growth(claim))
+    /// A small step leaves no clear gap between the old filesystem and the claim. So, just after a growth, a
+    /// filesystem that is a whole step below the claim counts as the old one.
+    fn may_be_old(&self, space: &Space, claim: &Claim) -> bool {
+        let is_one_step_below = self.by.resolve(Size::from_bytes(space.capacity_bytes)) <= claim.capacity;
+        space.is_older_than_growth(claim)
+            || (space.is_scraped && space.is_soon_after_growth(claim) && is_one_step_below)
+    }
 }
 
 /// A driver may round a volume up while the claim goes on showing its request, and a step within that would
@@ -204,17 +207,15 @@ mod tests {
 
         let rule = GrowthRule { at: 80, by: SizeSpec::More(Size::GI), max: None };
         let cluster = grown("61Gi").cluster();
-        let after_a_small_step = |filesystem: u64, at: &str| {
-            let measured_at = format!("2026-01-02T{at}Z").parse().ok();
+        let after_a_small_step = |filesystem: u64| {
+            let measured_at = "2026-01-02T03:00:03Z".parse().ok();
             let capacity_bytes = Size::gi(filesystem).bytes() - Size::MI.bytes() * 200;
             let space =
                 Space { percent: 85, capacity_bytes, measured_at, is_scraped: true, ..Space::default() };
             let usages = [(("shop".into(), "data-db-0".into()), space)].into();
             size(rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages))
         };
-        // The larger filesystem may be the old one too, if someone has grown the claim by a few megabytes.
-        assert_eq!([60, 61].map(|filesystem| after_a_small_step(filesystem, "03:00:03")), [None, None]);
-        assert_eq!(after_a_small_step(61, "03:03:00"), Some(Size::gi(62)));
+        assert_eq!([60, 61].map(after_a_small_step), [None, Some(Size::gi(62))]);
     }
 
     #[test]

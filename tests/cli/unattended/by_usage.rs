@@ -1,7 +1,7 @@
 //! Growth by usage, on the command line and in watch mode. `scenarios/status.rs` reads real kubelets.
 
 use lab::{Namespace, eventually};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::prometheus::{Figure, Prometheus};
 use crate::support::*;
@@ -75,18 +75,6 @@ fn the_plan_says_what_the_maximum_did_to_the_size() {
     assert_eq!(capacity(&ns, "data-db-0"), "5Gi");
 }
 
-/// Skips the three minutes after a growth, in which figures from Prometheus are ignored.
-fn backdate_growth(ns: &lab::Namespace, claim: &str) {
-    let mut meta = ns.get("pvc", claim)["metadata"].take();
-    for writer in meta["managedFields"].as_array_mut().unwrap() {
-        writer["time"] = "2020-01-01T00:00:00Z".into();
-    }
-    // The API server ignores a write that changes only those times.
-    let annotations = json!({"lab.test/backdated": meta["resourceVersion"]});
-    let meta = json!({"managedFields": meta["managedFields"], "annotations": annotations});
-    ns.patch("pvc", claim, json!({"metadata": meta}));
-}
-
 #[test]
 fn watch_mode_keeps_the_set_together_and_stops_at_the_maximum() {
     let ns = running("autogrow", db(2, "standard"));
@@ -100,7 +88,6 @@ fn watch_mode_keeps_the_set_together_and_stops_at_the_maximum() {
 
     for (filesystem_mib, size) in [(1024, "2Gi"), (2048, "3Gi")] {
         prometheus.report(&[Figure::new("data-db-1", filesystem_mib, 85)]);
-        backdate_growth(&ns, "data-db-1");
         let has_template = |set: Value| {
             set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"] == size
         };
@@ -109,7 +96,6 @@ fn watch_mode_keeps_the_set_together_and_stops_at_the_maximum() {
         });
     }
     prometheus.report(&[Figure::new("data-db-1", 3072, 85)]);
-    backdate_growth(&ns, "data-db-1");
 
     assert!(await_event(&ns, "AutogrowAtMax").contains("maximum of 3Gi"));
     watcher.await_metric("kubectl_volume_autogrow_stopped{reason=\"max\"} 1");
