@@ -8,14 +8,18 @@ use anyhow::{Context, anyhow};
 use http::header::CONTENT_TYPE;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::k8s::space::{Space, Usages};
+use crate::k8s::space_history::{LAG, Samples};
 
+const CAPACITY: &str = "kubelet_volume_stats_capacity_bytes";
+const USED: &str = "kubelet_volume_stats_used_bytes";
 /// Each metric, and the field that has the same figure in a kubelet's summary.
 const METRICS: [(&str, &str); 5] = [
-    ("kubelet_volume_stats_capacity_bytes", "capacityBytes"),
-    ("kubelet_volume_stats_used_bytes", "usedBytes"),
+    (CAPACITY, "capacityBytes"),
+    (USED, "usedBytes"),
     ("kubelet_volume_stats_available_bytes", "availableBytes"),
     ("kubelet_volume_stats_inodes", "inodes"),
     ("kubelet_volume_stats_inodes_used", "inodesUsed"),
@@ -26,19 +30,28 @@ const CLAIMS_PER_QUERY: usize = 250;
 /// Prometheus itself keeps returning a series for five minutes after its last sample, and can be set to do so
 /// for longer.
 const OLDEST: SignedDuration = SignedDuration::from_mins(5);
+/// How far back a claim's samples are read around its resize. This bridges a gap in the scrapes.
+const HISTORY: &str = "1h";
 
 /// The server's base URL. The cluster's credentials are never sent there.
 #[derive(Clone, Debug)]
 pub(crate) struct Prometheus(http::Uri);
 
 #[derive(Deserialize)]
-struct Answer {
-    data: Samples,
+struct Answer<T> {
+    data: Data<T>,
 }
 
 #[derive(Deserialize)]
-struct Samples {
-    result: Vec<Sample>,
+struct Data<T> {
+    result: Vec<T>,
+}
+
+#[derive(Deserialize)]
+struct Series {
+    metric: SampleLabels,
+    /// The time and the value of each sample.
+    values: Vec<(f64, String)>,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +64,8 @@ struct Sample {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SampleLabels {
+    #[serde(rename = "__name__")]
+    name: String,
     namespace: String,
     persistentvolumeclaim: String,
 }
@@ -83,7 +98,7 @@ impl fmt::Display for Prometheus {
 impl Prometheus {
     /// Reads the figures of the claims with these names, or of all claims if `claims` is empty.
     pub(crate) async fn usages(&self, namespace: &str, claims: &[String]) -> anyhow::Result<Usages> {
-        let client = kube::Client::try_from(kube::Config::new(self.0.clone()))?;
+        let client = self.client()?;
         let place = if namespace.is_empty() { String::new() } else { format!("namespace={namespace:?},") };
         if claims.is_empty() {
             return usages_of(&client, &format!("{{{place}}}")).await;
@@ -94,6 +109,30 @@ impl Prometheus {
             usages.extend(usages_of(&client, &selector).await?);
         }
         Ok(usages)
+    }
+
+    /// Reads a claim's samples from before its resize until `LAG` after it.
+    pub(crate) async fn samples(
+        &self,
+        (namespace, claim): &(String, String),
+        resized_at: Timestamp,
+    ) -> anyhow::Result<Samples> {
+        let labels = format!("namespace={namespace:?},persistentvolumeclaim={claim:?}");
+        let query = format!("{{__name__=~\"{CAPACITY}|{USED}\",{labels}}}[{HISTORY}]");
+        let end = (resized_at.as_second() + LAG.as_secs()).to_string();
+        let mut samples = Samples::default();
+        for Series { metric, values } in post(&self.client()?, &[("query", &query), ("time", &end)]).await? {
+            let list =
+                if metric.name == CAPACITY { &mut samples.capacity_bytes } else { &mut samples.used_bytes };
+            list.extend(values.iter().filter_map(|(time, value)| {
+                Some((Timestamp::from_second(*time as i64).ok()?, number(value)? as u64))
+            }));
+        }
+        Ok(samples)
+    }
+
+    fn client(&self) -> kube::Result<kube::Client> {
+        kube::Client::try_from(kube::Config::new(self.0.clone()))
     }
 }
 
@@ -125,7 +164,7 @@ async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usag
             },
         ))
     };
-    Ok(ask(client, &newest(METRICS[1].0)).await?.filter_map(space).collect())
+    Ok(ask(client, &newest(USED)).await?.filter_map(space).collect())
 }
 
 /// Returns each claim, with the time of the query and its value.
@@ -133,20 +172,25 @@ async fn ask(
     client: &kube::Client,
     query: &str,
 ) -> anyhow::Result<impl Iterator<Item = ((String, String), f64, f64)> + use<>> {
-    let query = form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
+    let samples = post(client, &[("query", query)]).await?;
+    Ok(samples.into_iter().filter_map(|Sample { metric, value: (now, value) }| {
+        Some(((metric.namespace, metric.persistentvolumeclaim), now, number(&value)?))
+    }))
+}
+
+async fn post<T: DeserializeOwned>(client: &kube::Client, form: &[(&str, &str)]) -> anyhow::Result<Vec<T>> {
+    let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
     // A list of names is too long for a URL.
     let request =
         http::Request::post("/api/v1/query").header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let text = client.request_text(request.body(query.into_bytes())?).await.map_err(in_words)?;
-    let answer: Answer =
+    let text = client.request_text(request.body(form.into_bytes())?).await.map_err(in_words)?;
+    let answer: Answer<T> =
         serde_json::from_str(&text).context("its answer is not that of a Prometheus query")?;
-    Ok(answer.data.result.into_iter().filter_map(|Sample { metric, value: (now, value) }| {
-        Some((
-            (metric.namespace, metric.persistentvolumeclaim),
-            now,
-            value.parse::<f64>().ok().filter(|value| value.is_finite())?,
-        ))
-    }))
+    Ok(answer.data.result)
+}
+
+fn number(value: &str) -> Option<f64> {
+    value.parse::<f64>().ok().filter(|value| value.is_finite())
 }
 
 /// kube's own text repeats itself, and has the whole body, which from a proxy is a page of HTML.

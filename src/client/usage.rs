@@ -1,18 +1,23 @@
 //! Reads how full volumes are, from the kubelets or from Prometheus.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::CONCURRENCY;
 use super::error::{ApiError, ErrorKind};
 use super::prometheus::Prometheus;
 use crate::connect::Connection;
+use crate::k8s::claim::Claim;
 use crate::k8s::space::{Space, Usages};
 use crate::text::name::is_valid_name;
 use crate::text::note::listing;
+
+/// By default, Prometheus runs 20 queries at once for all of its users.
+const PROMETHEUS_CONCURRENCY: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct UsageSource {
@@ -26,6 +31,25 @@ pub(crate) struct UsageSource {
 pub(crate) struct UsageReading {
     pub usages: Usages,
     pub not_read: Option<String>,
+}
+
+/// The time of a claim's last resize, by namespace and claim name.
+pub(crate) type Resizes = BTreeMap<(String, String), Timestamp>;
+
+impl UsageReading {
+    /// Picks the claims whose history is needed before they grow. Each claim comes with its namespace, and with
+    /// the percentage at which it grows.
+    pub(crate) fn resizes_to_check<'a>(
+        &self,
+        claims: impl IntoIterator<Item = (&'a str, &'a Claim, u64)>,
+    ) -> Resizes {
+        let resize = |(namespace, claim, full_at): (&str, &Claim, u64)| {
+            let key = (namespace.to_owned(), claim.meta.name.clone());
+            let space = self.usages.get(&key).filter(|space| space.fullest_percent() >= full_at)?;
+            Some((key, space.needs_history_at(claim)?))
+        };
+        claims.into_iter().filter_map(resize).collect()
+    }
 }
 
 impl UsageSource {
@@ -46,20 +70,9 @@ impl UsageSource {
         claims: &[String],
     ) -> UsageReading {
         if let Some(prometheus) = &self.prometheus {
-            return match tokio::time::timeout(self.timeout, prometheus.usages(namespace, claims)).await {
-                Ok(Ok(usages)) => UsageReading { usages, not_read: None },
-                failed => {
-                    let why = failed
-                        .ok()
-                        .and_then(Result::err)
-                        .map_or("it gave no answer in time".into(), |error| format!("{error:#}"));
-                    UsageReading {
-                        not_read: Some(format!(
-                            "used space (Prometheus at {prometheus} cannot be read: {why})"
-                        )),
-                        ..UsageReading::default()
-                    }
-                }
+            return match self.answer_of(prometheus, prometheus.usages(namespace, claims)).await {
+                Ok(usages) => UsageReading { usages, not_read: None },
+                Err(what) => UsageReading { not_read: Some(what), ..UsageReading::default() },
             };
         }
         let ask = async |node: String| {
@@ -83,6 +96,42 @@ impl UsageSource {
             }
         }
         UsageReading { usages, not_read: why.map(|why| format!("used space on {} ({why})", listing(silent))) }
+    }
+
+    /// Adds to each of these claims' figures what has changed since its resize. If that cannot be read, the
+    /// figure is removed.
+    pub(crate) async fn add_histories(&self, reading: &mut UsageReading, resizes: Resizes) {
+        let Some(prometheus) = &self.prometheus else { return };
+        let ask = async |(claim, resized_at)| {
+            let samples = self.answer_of(prometheus, prometheus.samples(&claim, resized_at)).await;
+            (claim, resized_at, samples)
+        };
+        let mut answers = stream::iter(resizes).map(ask).buffered(PROMETHEUS_CONCURRENCY);
+        while let Some((claim, resized_at, samples)) = answers.next().await {
+            match (samples, reading.usages.get_mut(&claim)) {
+                (Ok(samples), Some(space)) => {
+                    space.history = Some(samples.compare(resized_at, space.capacity_bytes, space.used_bytes))
+                }
+                (failed, _) => {
+                    reading.usages.remove(&claim);
+                    reading.not_read = reading.not_read.take().or(failed.err());
+                }
+            }
+        }
+    }
+
+    /// The error is a phrase for `not_read`.
+    async fn answer_of<T>(
+        &self,
+        prometheus: &Prometheus,
+        query: impl Future<Output = anyhow::Result<T>>,
+    ) -> Result<T, String> {
+        let why = match tokio::time::timeout(self.timeout, query).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => format!("{error:#}"),
+            Err(_) => "it gave no answer in time".into(),
+        };
+        Err(format!("used space (Prometheus at {prometheus} cannot be read: {why})"))
     }
 
     /// There is no retry: a kubelet that does not answer is usually down, and must not delay the other nodes.

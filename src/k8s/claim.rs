@@ -1,6 +1,6 @@
 //! A PersistentVolumeClaim.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::json::Json;
@@ -23,10 +23,13 @@ pub(crate) struct Claim {
     pub request: Size,
     /// The time when the storage request was last written, or a little later.
     pub requested_at: Option<Timestamp>,
-    /// The time of the latest expansion, or `None` if the claim has always had its size.
-    pub grown_at: Option<Timestamp>,
     /// The same as `requested_at`, for the attributes class.
     pub class_requested_at: Option<Timestamp>,
+    /// The time when the latest expansion ended, or `None` if the claim has always had its capacity.
+    pub grown_at: Option<Timestamp>,
+    /// The time of creation, if the claim named its volume from the start. Such a claim may have replaced one
+    /// of the same name, after a rebind or a copy.
+    pub prebound_at: Option<Timestamp>,
     pub capacity: Size,
     /// The size that the resizer is working on, or last worked on.
     pub allocated: Option<Size>,
@@ -86,11 +89,6 @@ impl Claim {
             .text("/status/allocatedResourceStatuses/storage")
             .or_else(|| raw.text("/status/resizeStatus"));
         let true_conditions = raw.items("/status/conditions").iter().filter(|c| c["status"] == "True");
-        let written_at = |field: &str| {
-            let writers =
-                raw.items("/metadata/managedFields").iter().filter(|entry| !entry.at(field).is_null());
-            writers.filter_map(|entry| entry.time("/time")).min()
-        };
         let (capacity, allocated) = (
             raw.size("/status/capacity/storage").unwrap_or_default(),
             raw.size("/status/allocatedResources/storage"),
@@ -98,20 +96,16 @@ impl Claim {
         let stage = stage.as_deref().and_then(ResizeStage::parse);
         let has_leftover_stage = raw.at("/status/allocatedResourceStatuses/storage") == "NodeResizePending"
             && allocated.is_none_or(|allocated| allocated <= capacity);
-        let requested_at = written_at("/fieldsV1/f:spec/f:resources/f:requests/f:storage");
-
-        // Before Kubernetes 1.32 no size is allocated, so only a later request shows an expansion.
-        let has_grown = allocated.is_some() || requested_at > meta.created;
+        let is_prebound = meta.annotation("pv.kubernetes.io/bound-by-controller").is_none();
         Self {
-            grown_at: requested_at
-                .max(written_at("/fieldsV1/f:status/f:capacity/f:storage"))
-                .filter(|_| has_grown),
             bound: raw.at("/status/phase") == "Bound",
             volume: raw.text("/spec/volumeName"),
             class: class.or_else(|| raw.text("/spec/storageClassName")).filter(|class| !class.is_empty()),
             request: raw.size("/spec/resources/requests/storage").unwrap_or_default(),
-            requested_at,
-            class_requested_at: written_at("/fieldsV1/f:spec/f:volumeAttributesClassName"),
+            requested_at: written_at(&raw, "/fieldsV1/f:spec/f:resources/f:requests/f:storage"),
+            class_requested_at: written_at(&raw, "/fieldsV1/f:spec/f:volumeAttributesClassName"),
+            grown_at: grown_at(&raw),
+            prebound_at: meta.created.filter(|_| is_prebound),
             capacity,
             allocated,
             stage: stage.filter(|_| !has_leftover_stage),
@@ -197,5 +191,58 @@ impl Claim {
     /// Whether the resizer's status is still about an earlier request than the current one.
     pub(crate) fn is_behind(&self) -> bool {
         self.stage.is_some() && self.allocated.is_some_and(|allocated| allocated != self.request)
+    }
+}
+
+/// Returns the earliest entry of `managedFields` that has the field. An entry's time is that of its manager's
+/// last write to any field.
+fn writer_of<'a>(raw: &'a Value, field: &str) -> Option<(Timestamp, &'a Value)> {
+    let writers = raw.items("/metadata/managedFields").iter().filter(|entry| !entry.at(field).is_null());
+    writers.filter_map(|entry| Some((entry.time("/time")?, entry))).min_by_key(|(time, _)| *time)
+}
+
+fn written_at(raw: &Value, field: &str) -> Option<Timestamp> {
+    writer_of(raw, field).map(|(time, _)| time)
+}
+
+/// The PV controller binds a claim, and then writes its phase and its capacity together. Any other write of the
+/// capacity is an expansion.
+fn grown_at(raw: &Value) -> Option<Timestamp> {
+    const BINDING_TAKES: SignedDuration = SignedDuration::from_secs(30);
+    let (written, writer) = writer_of(raw, "/fieldsV1/f:status/f:capacity/f:storage")?;
+    let is_other_manager = writer.at("/fieldsV1/f:status/f:phase").is_null();
+    // In k3s the kubelet and the PV controller are one manager, so only the time shows an expansion.
+    let is_later = written_at(raw, "/fieldsV1/f:metadata/f:annotations/f:pv.kubernetes.io~1bind-completed")
+        .is_some_and(|bound| written.duration_since(bound) > BINDING_TAKES);
+    (is_other_manager || is_later).then_some(written)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_write_of_the_capacity_after_the_binding_is_a_growth() {
+        let at = |minute: u8| format!("2026-01-02T03:{minute:02}:00Z");
+        let request = json!({"f:spec": {"f:resources": {"f:requests": {"f:storage": {}}}}});
+        let binding = json!({"f:metadata": {"f:annotations": {"f:pv.kubernetes.io/bind-completed": {}}}});
+        let phase = json!({"f:status": {"f:phase": {}}});
+        let capacity = json!({"f:status": {"f:capacity": {"f:storage": {}}}});
+        let both = json!({"f:status": {"f:phase": {}, "f:capacity": {"f:storage": {}}}});
+        for (case, writes, grown) in [
+            ("bound a minute after its creation", vec![(1, &request), (1, &both)], None),
+            ("labelled later by its deployer", vec![(9, &request), (1, &both)], None),
+            ("grown at once", vec![(1, &request), (1, &phase), (1, &capacity)], Some(1)),
+            ("grown, and labelled later", vec![(9, &request), (1, &phase), (5, &capacity)], Some(5)),
+            ("grown under k3s", vec![(4, &request), (5, &both)], Some(5)),
+        ] {
+            let entries = [(1, &binding)].into_iter().chain(writes);
+            let entries = entries.map(|(minute, fields)| json!({"time": at(minute), "fieldsV1": fields}));
+            let meta = json!({"creationTimestamp": at(0), "managedFields": Vec::from_iter(entries)});
+            let grown_at = Claim::of(json!({"metadata": meta})).grown_at;
+            assert_eq!(grown_at.map(|time| time.to_string()), grown.map(at), "{case}");
+        }
     }
 }

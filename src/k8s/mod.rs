@@ -34,6 +34,7 @@ pub(crate) mod set_edit;
 pub(crate) mod size;
 pub(crate) mod snapshot;
 pub(crate) mod space;
+pub(crate) mod space_history;
 pub(crate) mod storage;
 pub(crate) mod target;
 pub(crate) mod unbound;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::claim::Claim;
 use super::json::Json;
 use super::size::Size;
+use super::space_history::{Change, History, LAG};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,10 +31,10 @@ pub(crate) struct Space {
     /// The time is that of a scrape, and the kubelet may have measured minutes before.
     #[serde(skip)]
     pub is_scraped: bool,
+    /// It is read only for a claim that is full enough to grow.
+    #[serde(skip)]
+    pub history: Option<History>,
 }
-
-/// A kubelet measures every one to two minutes.
-const LAG: SignedDuration = SignedDuration::from_mins(3);
 
 /// By namespace and claim name.
 pub(crate) type Usages = BTreeMap<(String, String), Space>;
@@ -71,6 +72,7 @@ impl Space {
             is_out_of_inodes: inodes.is_some_and(|(total, used)| is_used_up(total, used)),
             measured_at: volume.time("/time"),
             is_scraped: false,
+            history: None,
         })
     }
 
@@ -84,20 +86,31 @@ impl Space {
         self.capacity_bytes < (claim.capacity.bytes() / 100 * 85).saturating_sub(Size::MI.bytes() * 128)
     }
 
-    /// Whether a kubelet may have measured before the last growth, although the figures' time is later.
-    pub(crate) fn is_soon_after_growth(&self, claim: &Claim) -> bool {
+    /// Whether a kubelet may have measured before the last resize, although the figures' time is later.
+    pub(crate) fn is_soon_after_resize(&self, claim: &Claim) -> bool {
         self.measured_at
-            .zip(claim.grown_at)
-            .is_some_and(|(measured, grown)| measured.duration_since(grown) < LAG)
+            .zip(claim.grown_at.or(claim.prebound_at))
+            .is_some_and(|(measured, resized)| measured.duration_since(resized) < LAG)
     }
 
-    /// Whether the figures are those of an earlier claim of the same name. A claim that was put on another
-    /// volume names that volume from the start, so the PV controller has not chosen it.
+    /// Returns the time of the last resize, if only earlier samples can show that the figures are newer.
+    pub(crate) fn needs_history_at(&self, claim: &Claim) -> Option<Timestamp> {
+        // A replaced claim's pod has stopped, so its kubelet does not go on reporting the old volume.
+        let replaced_at = claim.prebound_at.filter(|_| self.is_soon_after_resize(claim));
+        claim.grown_at.or(replaced_at).filter(|_| self.is_scraped)
+    }
+
+    /// Returns `None` if the history was not read, or the claim has grown again since then.
+    pub(crate) fn change_since_resize(&self, claim: &Claim) -> Option<Change> {
+        let history = self.history?;
+        (Some(history.resized_at) == self.needs_history_at(claim)).then_some(history.change)
+    }
+
+    /// Whether the figures are those of an earlier claim of the same name.
     pub(crate) fn is_of_earlier_claim(&self, claim: &Claim) -> bool {
         let lag = if self.is_scraped && self.is_far_smaller_than(claim) { LAG } else { SignedDuration::ZERO };
         let is_early = |(measured, created): (Timestamp, _)| measured.duration_since(created) < lag;
-        claim.meta.annotation("pv.kubernetes.io/bound-by-controller").is_none()
-            && self.measured_at.zip(claim.meta.created).is_some_and(is_early)
+        self.measured_at.zip(claim.prebound_at).is_some_and(is_early)
     }
 
     /// Whether the figures may describe the volume as it was before its last growth, in place or by a copy.
@@ -111,6 +124,6 @@ impl Space {
         let least = claim.capacity.bytes() / 100 * if self.is_scraped { 96 } else { 88 };
         // Kubernetes stores whole seconds.
         measured.as_second() <= grown.as_second()
-            || (self.is_soon_after_growth(claim) && self.capacity_bytes < least)
+            || (self.is_soon_after_resize(claim) && self.capacity_bytes < least)
     }
 }

@@ -90,12 +90,13 @@ impl Autogrow {
         let largest = claims.iter().map(|claim| claim.request).max().unwrap_or(floor);
         let present = rule.max.map_or(largest, |max| largest.min(max)).max(floor);
         match rule.judge(&view.inventory.cluster, claims, floor, &view.usages) {
-            UsageVerdict::NotNeeded => present,
+            UsageVerdict::NotNeeded | UsageVerdict::OldFigure(_) => present,
             UsageVerdict::To(size, _) => {
                 self.is_due = true;
                 size.max(present)
             }
             UsageVerdict::Stuck(note) => {
+                self.is_due = true;
                 self.problems.push(Problem::new(WatchReason::NeedsPerson, present, note));
                 present
             }
@@ -110,6 +111,13 @@ impl Autogrow {
             }
         }
     }
+}
+
+/// Returns the lowest percentage at which a rule of the claim, or of its StatefulSet, makes a claim grow.
+pub(crate) fn lowest_threshold(claim: &Claim, set: Option<&Set>) -> Option<u64> {
+    let rules = |meta: &Meta, set| parse_all(meta.annotation(marks::AUTOGROW)?, set).ok();
+    let of_set = set.and_then(|set| rules(&set.meta, Some(set)));
+    rules(&claim.meta, None).into_iter().chain(of_set).flat_map(Rules::into_values).map(|rule| rule.at).min()
 }
 
 /// Returns the pause before used space is read again. A volume may have filled just after the last reading

@@ -105,10 +105,12 @@ impl Controller<'_> {
             let started = Instant::now();
             let nodes = self.shared.cache.borrow().nodes_to_measure();
             let claims = self.shared.cache.borrow().claims_to_measure();
-            let reading = match nodes.is_empty() {
+            let mut reading = match nodes.is_empty() {
                 true => UsageReading::default(),
                 false => usage_source.read(nodes, namespace, &claims).await,
             };
+            let resizes = self.shared.cache.borrow().resizes_to_check(&reading);
+            usage_source.add_histories(&mut reading, resizes).await;
             metrics.usage_readable.set(reading.not_read.is_none().into());
             if let Some(what) = reading.not_read.as_ref().filter(|_| reading.not_read != last_failure) {
                 warn!("Cannot read the {}", clean(what));

@@ -65,7 +65,7 @@ impl LimitArgs {
             return Ok(());
         }
         let mut reading = UsageReading::default();
-        if self.if_used.is_some() {
+        if let Some(at) = self.if_used {
             let nodes = found.iter().flat_map(|(inventory, all)| {
                 let claims: Vec<_> = all
                     .requests
@@ -75,24 +75,19 @@ impl LimitArgs {
                 nodes_of(&inventory.cluster, claims.iter().map(String::as_str))
             });
             let namespace = if let [(only, _)] = &*found { &only.cluster.namespace } else { "" };
-            reading = session
-                .usage_source(self.prometheus_args.prometheus.clone())
-                .read(nodes.collect(), namespace, &[])
-                .await;
+            let source = session.usage_source(self.prometheus_args.prometheus.clone());
+            reading = source.read(nodes.collect(), namespace, &[]).await;
+            let claims = claims_of(found).map(|(cluster, claim)| (cluster.namespace.as_str(), claim, at));
+            let resizes = reading.resizes_to_check(claims);
+            source.add_histories(&mut reading, resizes).await;
         }
         // A CronJob that can measure nothing must not pass as if every disk had room.
         if let Some(what) = reading.not_read.as_ref().filter(|_| reading.usages.is_empty()) {
             return Err(Failure::new(Exit::Failed, format!("cannot read the {what}")));
         }
-        let mut mounted = found
-            .iter()
-            .flat_map(|(inventory, all)| {
-                let groups = all.requests.iter().flat_map(|request| groups(inventory, request));
-                let claims = groups
-                    .flat_map(|group| group.claims)
-                    .filter(|claim| has_figures(&inventory.cluster, claim));
-                claims.map(|claim| (inventory.cluster.namespace.clone(), claim.meta.name.clone()))
-            })
+        let mut mounted = claims_of(found)
+            .filter(|(cluster, claim)| has_figures(cluster, claim))
+            .map(|(cluster, claim)| (cluster.namespace.clone(), claim.meta.name.clone()))
             .peekable();
         let is_idle = found.iter().all(|(inventory, all)| {
             all.requests.iter().all(|it| inventory.record_of(&it.workload).is_none())
@@ -106,6 +101,7 @@ impl LimitArgs {
                            kubelets report it and, with --prometheus, that this server scrapes them";
             return Err(Failure::new(Exit::Failed, message));
         }
+        drop(mounted);
         for (inventory, all) in found {
             for mut request in take(&mut all.requests) {
                 self.check_templates(inventory, &request)?;
@@ -202,6 +198,7 @@ impl LimitArgs {
             match (GrowthRule { at, by: step, max: self.max }).judge(cluster, &claims, floor, &reading.usages)
             {
                 UsageVerdict::NotNeeded => {}
+                UsageVerdict::OldFigure(why) => plan.findings.push(format!("{why}.")),
                 UsageVerdict::AtMax(why) => {
                     plan.warnings.push(Note::new(format!("{why}. Raise --max, or free some space")))
                 }
@@ -254,6 +251,13 @@ fn report_stuck(plan: &mut Plan, request: &ResizeRequest, reason: Reason, note: 
 /// A kubelet measures only the filesystems that are mounted.
 fn has_figures(cluster: &ClusterState, claim: &Claim) -> bool {
     cluster.growing_pod(claim.name()).is_some() && claim.raw.at("/spec/volumeMode") != "Block"
+}
+
+fn claims_of(found: &[(Inventory, ResizeWorkloads)]) -> impl Iterator<Item = (&ClusterState, &Claim)> {
+    found.iter().flat_map(|(inventory, all)| {
+        let groups = all.requests.iter().flat_map(|request| groups(inventory, request));
+        groups.flat_map(|group| group.claims).map(|claim| (&inventory.cluster, claim))
+    })
 }
 
 fn groups<'a>(inventory: &'a Inventory, request: &ResizeRequest) -> Vec<Group<'a>> {

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::autogrow::lowest_threshold;
 use super::workload_view::WorkloadView;
-use crate::client::usage::UsageReading;
+use crate::client::usage::{Resizes, UsageReading};
 use crate::journal::original::Original;
 use crate::journal::record::Record;
 use crate::k8s::claim::Claim;
@@ -166,6 +167,13 @@ impl Cache {
         names.into_iter().collect()
     }
 
+    /// Picks the claims whose history is needed before they grow.
+    pub(crate) fn resizes_to_check(&self, reading: &UsageReading) -> Resizes {
+        reading.resizes_to_check(self.autogrown().filter_map(|(cluster, claim)| {
+            Some((cluster.namespace.as_str(), claim, lowest_threshold(claim, cluster.set_of(claim))?))
+        }))
+    }
+
     /// Keeps the figures that matter, and returns the workloads whose figures have changed.
     pub(crate) fn note_usages(&mut self, reading: &UsageReading) -> BTreeSet<Workload> {
         let (mut kept, mut concerned) = (Usages::new(), BTreeSet::new());
@@ -176,7 +184,8 @@ impl Cache {
                     space.fullest_percent(),
                     space.capacity_bytes,
                     space.is_older_than_growth(claim),
-                    space.is_soon_after_growth(claim),
+                    space.is_soon_after_resize(claim),
+                    space.history,
                 )
             };
             let before = self.usages.get(&key);

@@ -31,4 +31,6 @@ fn a_full_disk_comes_first_and_a_silent_kubelet_is_unknown() {
     volume(&ns, "status --usage").exits(0).says("100%").says("is full");
     volume(&ns, "resize db --if-used 90% +1Gi --dry-run").exits(0).says("pvc/data-db-1 is 100% full");
     cure(&ns, "--usage", "diskFull");
+    // The kubelet may still report the full filesystem.
+    volume(&ns, "resize db --if-used 90% +1Gi -y").exits(0).says("nothing to do");
 }

@@ -1,0 +1,188 @@
+//! Decides how far claims grow for being full, for `resize --if-used` and for watch mode.
+
+use std::collections::BTreeSet;
+
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::expansion::diagnose;
+use crate::k8s::size::Size;
+use crate::k8s::size::typed::SizeSpec;
+use crate::k8s::space::{Space, Usages};
+use crate::k8s::space_history::Change;
+use crate::k8s::target::Target;
+use crate::text::note::{Command, Note};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct GrowthRule {
+    /// The percentage of the bytes or of the inodes at which a volume counts as full.
+    pub at: u64,
+    pub by: SizeSpec,
+    pub max: Option<Size>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum UsageVerdict {
+    /// No claim is known to be full, or an expansion is not over.
+    NotNeeded,
+    /// A claim was full, but may have grown since it was measured.
+    OldFigure(String),
+    /// The text says which claim is how full.
+    To(Size, String),
+    AtMax(String),
+    /// A claim is full, and growing would not help until a person has acted.
+    Stuck(Note),
+}
+
+/// Whether a figure describes the volume as it is now. The most trusted figure of a set decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trust {
+    /// It may be from before the last resize, and a newer one should follow soon.
+    MayBeOld,
+    /// A newer figure is overdue, or the filesystem has not grown with the claim.
+    LacksGrowth,
+    Current,
+}
+
+impl GrowthRule {
+    /// Judges claims that keep one size together. `floor` is the size of their template.
+    ///
+    /// Nothing grows while one of them is expanding, which includes waiting out a provider's cooldown.
+    pub(crate) fn judge(
+        &self,
+        cluster: &ClusterState,
+        claims: &[&Claim],
+        floor: Size,
+        usages: &Usages,
+    ) -> UsageVerdict {
+        let is_expanding = |claim: &&Claim| claim.bound && !diagnose(cluster, claim).state.is_at_rest();
+        let full = claims.iter().filter_map(|claim| {
+            let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
+            (space.fullest_percent() >= self.at).then(|| (self.trust(space, claim), space, *claim))
+        });
+        let Some((trust, space, claim)) =
+            full.max_by_key(|(trust, space, claim)| (*trust, claim.capacity, space.fullest_percent()))
+        else {
+            return UsageVerdict::NotNeeded;
+        };
+        if trust == Trust::MayBeOld {
+            return UsageVerdict::OldFigure(format!(
+                "pvc/{} was reported as full, but that figure may be older than its last resize. The claim does \
+                 not grow until there is a newer figure",
+                claim.name()
+            ));
+        }
+        let why = match space.percent >= self.at {
+            true => format!("pvc/{} is {}% full", claim.name(), space.percent),
+            false => format!("pvc/{} has used {}% of its inodes", claim.name(), space.fullest_percent()),
+        };
+        if let Some(failed) = claims.iter().find(|claim| diagnose(cluster, claim).is_failure()) {
+            let failed = Target::claim(failed.name());
+            let note =
+                Note::new(format!("{why}, but nothing grows, because the expansion of {failed} has failed"));
+            return UsageVerdict::Stuck(note.suggest("To recover", Command::plugin("recover").arg(failed)));
+        } else if claims.iter().any(is_expanding) || claim.request > claim.capacity {
+            return UsageVerdict::NotNeeded;
+        }
+        // A replica that is behind the others only catches up, so a run that was cut short does not add a
+        // second step.
+        let largest = claims.iter().map(|claim| claim.request).fold(floor, Size::max);
+        let size = real_size(space, claim);
+        let wanted = if size < largest { largest } else { self.by.resolve(size) };
+        let to = self.max.map_or(wanted, |max| wanted.min(max));
+        if trust == Trust::LacksGrowth {
+            return UsageVerdict::Stuck(lacks_growth(&why, claim, Some(to).filter(|to| *to > size)));
+        }
+        match (to > size, self.max) {
+            (true, Some(max)) if max < floor => UsageVerdict::AtMax(format!(
+                "{why}, but its template's size of {floor} is above the maximum of {max}"
+            )),
+            (true, _) => UsageVerdict::To(to, why),
+            (false, Some(max)) if max <= size => {
+                UsageVerdict::AtMax(format!("{why}, and has reached the maximum of {max}"))
+            }
+            (false, _) => UsageVerdict::NotNeeded,
+        }
+    }
+
+    fn trust(&self, space: &Space, claim: &Claim) -> Trust {
+        let fits = self.fits_present_size(space, claim);
+        let change = space.change_since_resize(claim).map(|change| match change {
+            Change::SizeInSameSecond if fits => Change::Size,
+            Change::SizeInSameSecond => Change::Nothing,
+            other => other,
+        });
+        let may_be_old = match change {
+            _ if space.is_older_than_growth(claim) => true,
+            None => space.needs_history_at(claim).is_some(),
+            Some(_) if !space.is_soon_after_resize(claim) => false,
+            Some(Change::Size) => !fits,
+            // A new claim has no earlier samples.
+            Some(Change::Unknown) => claim.grown_at.is_some(),
+            Some(_) => true,
+        };
+        let has_grown = claim.grown_at.is_some() || claim.allocated.is_some();
+        match () {
+            () if may_be_old => Trust::MayBeOld,
+            () if has_grown && space.is_far_smaller_than(claim) => Trust::LacksGrowth,
+            () if change == Some(Change::Nothing) => Trust::LacksGrowth,
+            () => Trust::Current,
+        }
+    }
+
+    /// After two growths in a row, a new size of the filesystem may come from the first one. So the filesystem
+    /// must be less than a step below the claim, and the volume must be full at the claim's size too.
+    fn fits_present_size(&self, space: &Space, claim: &Claim) -> bool {
+        let filesystem = Size::from_bytes(space.capacity_bytes);
+        let share = |percent: u64, of: Size| u128::from(percent) * u128::from(of.bytes());
+        self.by.resolve(filesystem) > claim.capacity
+            && share(space.fullest_percent(), filesystem) >= share(self.at, claim.capacity)
+    }
+}
+
+fn lacks_growth(why: &str, claim: &Claim, next_size: Option<Size>) -> Note {
+    let note = Note::new(format!(
+        "{why}, but it does not grow, because the reported size of its filesystem does not show the last \
+         expansion, to {}. Either that figure is old, or the expansion did not reach the filesystem. Check the \
+         filesystem with df",
+        claim.capacity
+    ));
+    let Some(size) = next_size else { return note };
+    note.suggest(
+        "To grow the claim anyway",
+        Command::plugin("resize").arg(Target::claim(claim.name())).arg(size),
+    )
+}
+
+/// A driver may round a volume up while the claim goes on showing its request, and a step within that would
+/// change nothing. A much larger filesystem is a share, whose size says nothing about the claim.
+fn real_size(space: &Space, claim: &Claim) -> Size {
+    let filesystem = Size::from_bytes(space.capacity_bytes);
+    match filesystem > claim.capacity && filesystem < claim.capacity + Size::from_bytes(16 * Size::GI.bytes())
+    {
+        true => filesystem.round_up(Size::GI),
+        false => claim.capacity,
+    }
+}
+
+/// Reads a threshold such as `80%`.
+pub(crate) fn percentage(text: &str) -> Result<u64, String> {
+    let percent =
+        text.trim().trim_end_matches('%').parse().ok().filter(|percent| (1..=100).contains(percent));
+    percent.ok_or_else(|| format!("{text:?} is not a percentage from 1% to 100%"))
+}
+
+/// Returns the nodes on which the claims are mounted.
+pub(crate) fn nodes_of<'a>(
+    cluster: &'a ClusterState,
+    claims: impl IntoIterator<Item = &'a str>,
+) -> BTreeSet<String> {
+    claims
+        .into_iter()
+        .flat_map(|claim| cluster.users(claim))
+        .filter(|pod| !pod.ended)
+        .filter_map(|pod| pod.node.clone())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests;
