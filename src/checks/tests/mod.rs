@@ -4,6 +4,7 @@ mod gitops;
 mod operators;
 mod restarts;
 mod room;
+mod snapshots;
 mod storage;
 
 use serde_json::{Value, json};
@@ -144,7 +145,7 @@ impl Case {
     fn answer(&self, lookup: &Lookup) -> Option<Vec<Value>> {
         let is_forbidden = (self.is_forbidden)(lookup);
         let (kind, name) = match lookup {
-            Lookup::SnapshotClasses => return Some(Vec::new()),
+            Lookup::SnapshotClasses => ("VolumeSnapshotClass".into(), None),
             Lookup::May(_) => return Some(vec![json!({"status": {"allowed": !is_forbidden}})]),
             Lookup::Eviction { .. } => {
                 return Some(Vec::from_iter(is_forbidden.then(|| json!("the budget says no"))));

@@ -198,7 +198,7 @@ impl LimitArgs {
             match (GrowthRule { at, by: step, max: self.max }).judge(cluster, &claims, floor, &reading.usages)
             {
                 UsageVerdict::NotNeeded => {}
-                UsageVerdict::OldFigure(why) => plan.findings.push(format!("{why}.")),
+                UsageVerdict::Waits(why) => plan.findings.push(format!("{why}.")),
                 UsageVerdict::AtMax(why) => {
                     plan.warnings.push(Note::new(format!("{why}. Raise --max, or free some space")))
                 }

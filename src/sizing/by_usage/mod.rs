@@ -22,10 +22,10 @@ pub(crate) struct GrowthRule {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum UsageVerdict {
-    /// No claim is known to be full, or an expansion is not over.
+    /// No claim is known to be full.
     NotNeeded,
-    /// A claim was full, but may have grown since it was measured.
-    OldFigure(String),
+    /// A claim is reported as full, but the figure may be old, or an expansion is not over.
+    Waits(String),
     /// The text says which claim is how full.
     To(Size, String),
     AtMax(String),
@@ -54,7 +54,6 @@ impl GrowthRule {
         floor: Size,
         usages: &Usages,
     ) -> UsageVerdict {
-        let is_expanding = |claim: &&Claim| claim.bound && !diagnose(cluster, claim).state.is_at_rest();
         let full = claims.iter().filter_map(|claim| {
             let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
             (space.fullest_percent() >= self.at).then(|| (self.trust(space, claim), space, *claim))
@@ -65,7 +64,7 @@ impl GrowthRule {
             return UsageVerdict::NotNeeded;
         };
         if trust == Trust::MayBeOld {
-            return UsageVerdict::OldFigure(format!(
+            return UsageVerdict::Waits(format!(
                 "pvc/{} was reported as full, but that figure may be older than its last resize. The claim does \
                  not grow until there is a newer figure",
                 claim.name()
@@ -80,8 +79,17 @@ impl GrowthRule {
             let note =
                 Note::new(format!("{why}, but nothing grows, because the expansion of {failed} has failed"));
             return UsageVerdict::Stuck(note.suggest("To recover", Command::plugin("recover").arg(failed)));
-        } else if claims.iter().any(is_expanding) || claim.request > claim.capacity {
-            return UsageVerdict::NotNeeded;
+        }
+        for other in claims.iter().filter(|other| other.bound) {
+            let state = diagnose(cluster, other).state;
+            if !state.is_at_rest() || (other.name() == claim.name() && claim.request > claim.capacity) {
+                return UsageVerdict::Waits(format!(
+                    "{why}, but nothing grows until pvc/{} has finished its expansion to {} ({})",
+                    other.name(),
+                    other.request,
+                    state.in_words()
+                ));
+            }
         }
         // A replica that is behind the others only catches up, so a run that was cut short does not add a
         // second step.

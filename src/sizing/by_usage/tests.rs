@@ -61,7 +61,7 @@ fn a_template_above_the_maximum_takes_no_claim_beyond_it() {
 fn name(verdict: &UsageVerdict) -> &'static str {
     match verdict {
         UsageVerdict::To(..) => "grows",
-        UsageVerdict::OldFigure(_) => "waits",
+        UsageVerdict::Waits(_) => "waits",
         UsageVerdict::Stuck(_) => "is stuck",
         other => panic!("{other:?}"),
     }
@@ -186,7 +186,7 @@ fn a_full_claim_is_named_while_a_failed_expansion_keeps_its_set_from_growing() {
 #[test]
 fn nothing_grows_again_while_a_replica_waits_for_its_provider() {
     let waiting = World::db(2).expanding("data-db-1", "15Gi", "ControllerResizeInProgress");
-    assert_eq!(judge(&waiting, 99, 10, "04:00:00"), UsageVerdict::NotNeeded);
+    assert_eq!(name(&judge(&waiting, 99, 10, "04:00:00")), "waits");
 }
 
 #[test]

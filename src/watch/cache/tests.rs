@@ -68,3 +68,38 @@ fn the_last_figures_are_kept_while_their_source_is_down() {
     };
     assert_eq!([figures_after(Some("used space".into())), figures_after(None)], [1, 0]);
 }
+
+#[test]
+fn only_what_grows_by_itself_is_measured() {
+    let on = |node: &str| json!({"spec": {"nodeName": node}});
+    let world = World::db(1).claim("files", "1Gi").pod("web", &["files".into()]);
+    let world = world.edit(Kind::Pod, "db-0", on("node-a")).edit(Kind::Pod, "web", on("node-b"));
+    let measured = |world: &World| {
+        let cache = cached(world);
+        [Vec::from_iter(cache.nodes_to_measure()), cache.claims_to_measure()].concat()
+    };
+    let rule = json!({"metadata": {"annotations": {marks::AUTOGROW: "max=50Gi"}}});
+    assert!(measured(&world).is_empty());
+    assert_eq!(measured(&world.clone().edit_set(rule.clone())), ["node-a", "data-db-0"]);
+    assert_eq!(measured(&world.edit(Kind::PersistentVolumeClaim, "files", rule)), ["node-b", "files"]);
+}
+
+#[test]
+fn history_is_read_only_for_a_claim_that_has_grown_and_is_full_by_some_rule() {
+    let rule = |text: &str| json!({"metadata": {"annotations": {marks::AUTOGROW: text}}});
+    let capacity = json!({"f:status": {"f:capacity": {"f:storage": {}}}});
+    let grown =
+        json!({"metadata": {"managedFields": [{"time": "2026-01-02T03:00:00Z", "fieldsV1": capacity}]}});
+    let claim = Kind::PersistentVolumeClaim;
+    let world =
+        World::db(3).edit_set(rule("at=90%,max=50Gi")).edit(claim, "data-db-2", rule("at=70%,max=50Gi"));
+    let cache = cached(&world.edit(claim, "data-db-1", grown.clone()).edit(claim, "data-db-2", grown));
+    let checked = |percent| {
+        let space = Space { percent, is_scraped: true, ..Space::default() };
+        let usages =
+            (0..3).map(|ordinal| ((NAMESPACE.into(), format!("data-db-{ordinal}")), space)).collect();
+        let resizes = cache.resizes_to_check(&UsageReading { usages, not_read: None });
+        Vec::from_iter(resizes.into_keys().map(|(_, name)| name))
+    };
+    assert_eq!([69, 70, 90].map(checked), [vec![], vec!["data-db-2"], vec!["data-db-1", "data-db-2"]]);
+}

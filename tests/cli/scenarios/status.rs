@@ -4,6 +4,7 @@ use lab::eventually;
 use serde_json::Value;
 
 use crate::support::*;
+use crate::watch::{AUTOGROW, Installation, annotate};
 
 #[test]
 fn a_full_disk_comes_first_and_a_silent_kubelet_is_unknown() {
@@ -33,4 +34,20 @@ fn a_full_disk_comes_first_and_a_silent_kubelet_is_unknown() {
     cure(&ns, "--usage", "diskFull");
     // The kubelet may still report the full filesystem.
     volume(&ns, "resize db --if-used 90% +1Gi -y").exits(0).says("nothing to do");
+}
+
+#[test]
+#[ignore = "needs real nodes: cargo real-nodes scenarios::status"]
+fn watch_mode_grows_a_full_disk_once_by_its_kubelets_figures() {
+    let ns = running("usage-autogrow", db(1, "standard"));
+    ns.pod("db-0").fill("/data");
+    annotate(&ns, AUTOGROW, "by=100%,max=8Gi");
+
+    let _watcher = Installation::new(&ns, "--allow=autogrow --usage-interval=1s").start();
+
+    eventually("the kubelet has measured the larger filesystem", || {
+        let document = volume(&ns, "status --usage -o json").json();
+        document["claims"][0]["usage"]["capacityBytes"].as_u64() > Some(lab::GI) && !has_journal(&ns)
+    });
+    assert_eq!(request(&ns, "data-db-0"), "2Gi");
 }

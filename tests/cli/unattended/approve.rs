@@ -1,8 +1,10 @@
 //! `--approve` runs the plan that was reviewed, or nothing.
 
-use lab::Grant;
+use lab::{Grant, Namespace};
 use serde_json::json;
 
+use crate::apply::{applying, with_template};
+use crate::migrate::migrating;
 use crate::support::*;
 
 #[test]
@@ -40,4 +42,44 @@ fn the_id_follows_identities_effects_and_consents_and_nothing_else() {
 
     volume(&ns, &format!("resize db 2Gi --approve {}", id("2Gi"))).exits(0);
     assert_resized(&ns, "db", "2Gi");
+}
+
+/// Runs the command with the ID of its dry run, after another ID has changed nothing.
+#[track_caller]
+fn run_as_reviewed(ns: &Namespace, line: &str) {
+    let line = line.trim_end_matches(" -y");
+    let reviewed = volume(ns, &format!("{line} --dry-run -o json")).exits(0).json();
+    let (refusal, writes) = recorded(ns, &format!("{line} --approve 0123456789abcdef"));
+    refusal.exits(3).says(text(&reviewed, "/planId"));
+    assert!(writes.is_empty(), "{line}: {writes:?}");
+    volume(ns, &format!("{line} --approve {}", text(&reviewed, "/planId"))).exits(0);
+}
+
+#[test]
+fn apply_recover_and_resume_run_as_reviewed() {
+    let ns = running("approve-jobs", db(1, "standard"));
+    let larger = json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}});
+    run_as_reviewed(&ns, &applying(&ns, &with_template(db(1, "standard").manifest(), larger)));
+    assert_resized(&ns, "db", "2Gi");
+
+    killed_after(&ns, "resize db 3Gi -y", creates_set);
+    run_as_reviewed(&ns, "resume db");
+    assert_resized(&ns, "db", "3Gi");
+
+    fail_expansion(&ns, "data-db-0", "1000Gi");
+    run_as_reviewed(&ns, "recover db --to 4Gi");
+    assert_eq!(capacity(&ns, "data-db-0"), "4Gi");
+}
+
+#[test]
+fn rollback_migrate_and_prune_run_as_reviewed() {
+    let (ns, abandoned) = stuck_db("approve-moves", lopsided_db());
+    run_as_reviewed(&ns, "rollback db");
+    ns.await_ready("db");
+
+    run_as_reviewed(&ns, &format!("prune {}", name(&abandoned)));
+    assert!(ns.try_get("pv", name(&abandoned)).is_none());
+
+    run_as_reviewed(&ns, &migrating(&ns, "db --template data --class cloud"));
+    assert_eq!(ns.get("pvc", "data-db-0")["spec"]["storageClassName"], "cloud");
 }

@@ -1,25 +1,11 @@
 //! Growth by usage, on the command line and in watch mode. `scenarios/status.rs` reads real kubelets.
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use lab::{Namespace, eventually};
+use lab::{Driver, eventually};
 use serde_json::{Value, json};
 
-use super::prometheus::{Figure, Prometheus};
+use super::prometheus::{Figure, Prometheus, percents, report_and_await};
 use crate::support::*;
-use crate::watch::{Installation, annotate, await_event, capacities};
-
-const AUTOGROW: &str = "kubectl-volume.io/autogrow";
-
-fn percents(ns: &Namespace, prometheus: &Prometheus) -> Vec<Value> {
-    let mut document =
-        volume(ns, &format!("status --usage --prometheus {} -o json", prometheus.url)).exits(0).json();
-    document["claims"]
-        .as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .map(|claim| claim["usage"]["percent"].take())
-        .collect()
-}
+use crate::watch::{AUTOGROW, annotate, await_event, capacities};
 
 #[test]
 fn a_full_set_grows_once_for_the_same_figures() {
@@ -50,72 +36,64 @@ fn a_full_set_grows_once_for_the_same_figures() {
     volume(&ns, &line).exits(1).says("cannot be read");
 }
 
-/// Grows `data-db-0` as a person would, and returns the command that grows it by usage.
-fn grow_by_hand(ns: &Namespace, prometheus: &Prometheus, size: &str) -> String {
-    volume(ns, &format!("resize db {size} -y")).exits(0);
-    format!("resize db --if-used 80% +25% --prometheus {} -y", prometheus.url)
-}
-
-fn report_and_await(ns: &Namespace, prometheus: &Prometheus, figure: Figure) {
-    let percent = figure.percent;
-    prometheus.report(&[figure]);
-    eventually("it has scraped", || percents(ns, prometheus) == [percent]);
-}
-
-/// Makes the API server's record say that the claim has grown this long ago.
-fn backdate_growth(ns: &Namespace, seconds: i64) {
-    let time = Timestamp::now() - SignedDuration::from_secs(seconds);
-    let mut meta = ns.get("pvc", "data-db-0")["metadata"].take();
-    for writer in meta["managedFields"].as_array_mut().unwrap() {
-        writer["time"] = format!("{time:.0}").into();
+#[test]
+fn across_namespaces_only_the_full_workloads_grow() {
+    let team = json!({"metadata": {"labels": {"team": "if-used-everywhere"}}});
+    let [full, roomy] = ["everywhere-full", "everywhere-roomy"].map(|hint| running(hint, db(1, "standard")));
+    let prometheus = Prometheus::start(&full);
+    for ns in [&full, &roomy] {
+        ns.patch("statefulset", "db", team.clone());
     }
-    // The API server ignores a write that changes only those times.
-    let meta = json!({"managedFields": meta["managedFields"], "annotations": {"lab.test/backdated": "yes"}});
-    ns.patch("pvc", "data-db-0", json!({"metadata": meta}));
+    let elsewhere = Figure { namespace: Some(roomy.name()), ..Figure::new("data-db-0", 1024, 79) };
+    prometheus.report(&[Figure { inodes_percent: 80, ..Figure::new("data-db-0", 1024, 10) }, elsewhere]);
+    eventually("it has scraped", || percents(&roomy, &prometheus) == [79]);
+    let line = format!(
+        "resize -A -l team=if-used-everywhere --if-used 80% +100% --max 9Gi --prometheus {} -y",
+        prometheus.url
+    );
+
+    volume(&roomy, &line).exits(0).says("has used 80% of its inodes");
+    volume(&roomy, &line).exits(0).says("may be older than its last resize");
+
+    assert_resized(&full, "db", "2Gi");
+    assert_resized(&roomy, "db", "1Gi");
 }
 
 #[test]
-fn after_a_slight_growth_only_a_figure_of_the_new_filesystem_counts() {
-    let ns = running("slight-growth", db(1, "standard"));
-    volume(&ns, "resize db 50Gi --allow-large -y").exits(0);
+fn nothing_more_is_requested_during_a_providers_cooldown() {
+    let ns = lab::Lab::shared().namespace("usage-cooldown");
+    let refusal = r#"volume "vol-1" in OPTIMIZING state, cannot currently modify"#;
+    let faults = [("failures", "always"), ("failureCode", "Internal"), ("failureMessage", refusal)];
+    db(1, &ns.class(Driver::Cloud, &faults)).start(&ns);
     let prometheus = Prometheus::start(&ns);
-    report_and_await(&ns, &prometheus, Figure { age_seconds: 60, ..Figure::new("data-db-0", 50 << 10, 90) });
-    let line = grow_by_hand(&ns, &prometheus, "51Gi");
-    backdate_growth(&ns, 30);
+    report_and_await(&ns, &prometheus, Figure::new("data-db-0", 1024, 99));
+    set_request(&ns, "data-db-0", "2Gi");
+    let line = format!("resize db --if-used 80% +300% --prometheus {} -y", prometheus.url);
 
-    // The kubelet measured this just before the growth, and Prometheus scrapes it afterwards.
-    report_and_await(&ns, &prometheus, Figure::new("data-db-0", 50 << 10, 91));
-    volume(&ns, &line).exits(0).says("may be older than its last resize");
-    assert_resized(&ns, "db", "51Gi");
+    eventually("the cooldown is named", || {
+        volume(&ns, &line).exits(0).stdout.contains("(in the provider's cooldown)")
+    });
 
-    report_and_await(&ns, &prometheus, Figure::new("data-db-0", 51 << 10, 92));
-    volume(&ns, &line).exits(0).says("pvc/data-db-0 is 92% full");
-    assert_resized(&ns, "db", "65280Mi");
+    assert_eq!(request(&ns, "data-db-0"), "2Gi");
 }
 
 #[test]
-fn a_figure_that_stays_the_same_after_a_growth_is_reported_and_never_acted_on() {
-    let ns = running("same-figure", db(1, "standard"));
+fn watch_mode_grows_only_the_named_template_and_a_claim_that_asks_for_itself() {
+    let ns = running("autogrow-named", db(1, "standard").template("wal", "1Gi", "standard"));
+    let mut files = claim("files", "standard");
+    files["metadata"]["annotations"][AUTOGROW] = "by=2Gi,max=9Gi".into();
+    ns.create(files);
+    ns.create(bare_pod("app", mounting(&["files"])));
+    annotate(&ns, AUTOGROW, "template=wal,by=1Gi,max=9Gi");
     let prometheus = Prometheus::start(&ns);
-    let line = grow_by_hand(&ns, &prometheus, "51Gi --allow-large");
-    let old = |percent, age_seconds| Figure { age_seconds, ..Figure::new("data-db-0", 50 << 10, percent) };
-    report_and_await(&ns, &prometheus, old(89, 230));
-    backdate_growth(&ns, 200);
-    report_and_await(&ns, &prometheus, old(90, 150));
-    prometheus.report(&[old(90, 0)]);
-    eventually("it has scraped the same figure again", || volume(&ns, &line).code == Some(3));
-    volume(&ns, &line).exits(3).says("does not show the last expansion, to 51Gi");
+    prometheus.report(&["data-db-0", "wal-db-0", "files"].map(|claim| Figure::new(claim, 1024, 90)));
 
-    let options = format!("--allow=autogrow --usage-interval=1s --prometheus={}", prometheus.url);
-    let watcher = Installation::new(&ns, &options).start();
-    annotate(&ns, AUTOGROW, "by=25%,max=60Gi");
-    assert!(await_event(&ns, "NeedsPerson").contains("does not show the last expansion"));
-    watcher.await_metric("kubectl_volume_autogrow_stopped{reason=\"blocked\"} 1");
-    assert_eq!(capacities(&ns), ["51Gi"]);
+    let _watcher = prometheus.start_watch_mode(&ns);
 
-    // A figure that changes this late was measured after the growth.
-    prometheus.report(&[old(91, 0)]);
-    eventually("the claim has grown", || capacities(&ns) == ["60Gi"]);
+    eventually("both claims have grown", || {
+        [capacity(&ns, "wal-db-0"), capacity(&ns, "files")] == ["2Gi", "3Gi"] && !has_journal(&ns)
+    });
+    assert_eq!(request(&ns, "data-db-0"), "1Gi");
 }
 
 #[test]
@@ -148,11 +126,7 @@ fn the_plan_says_what_the_maximum_did_to_the_size() {
 fn watch_mode_keeps_the_set_together_and_stops_at_the_maximum() {
     let ns = running("autogrow", db(2, "standard"));
     let prometheus = Prometheus::start(&ns);
-    let watcher = Installation::new(
-        &ns,
-        &format!("--allow=autogrow --usage-interval=1s --prometheus={}", prometheus.url),
-    )
-    .start();
+    let watcher = prometheus.start_watch_mode(&ns);
     annotate(&ns, AUTOGROW, "at=80%,by=100%,max=3Gi");
 
     for (filesystem_mib, size) in [(1024, "2Gi"), (2048, "3Gi")] {
@@ -182,11 +156,7 @@ fn a_template_that_is_deployed_keeps_its_size_so_that_the_next_deploy_passes() {
     let prometheus = Prometheus::start(&ns);
     prometheus.report(&[Figure::new("data-db-0", 1024, 95)]);
 
-    let _watcher = Installation::new(
-        &ns,
-        &format!("--allow=autogrow --usage-interval=1s --prometheus={}", prometheus.url),
-    )
-    .start();
+    let _watcher = prometheus.start_watch_mode(&ns);
 
     eventually("both claims have grown", || capacities(&ns) == ["2Gi"; 2] && !has_journal(&ns));
     piped(&ns, "apply", &manifest).exits(0);

@@ -2,5 +2,6 @@
 
 mod approve;
 mod by_usage;
+mod old_figures;
 pub mod prometheus;
 mod snapshots;

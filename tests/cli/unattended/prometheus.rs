@@ -7,7 +7,10 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 
 use lab::{Namespace, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::support::volume;
+use crate::watch::{Installation, Watcher};
 
 pub struct Prometheus {
     child: Child,
@@ -18,21 +21,36 @@ pub struct Prometheus {
 
 /// What one kubelet says about one claim.
 pub struct Figure<'a> {
+    /// By default, the namespace for which Prometheus was started.
+    pub namespace: Option<&'a str>,
     pub claim: &'a str,
     pub node: &'a str,
     pub filesystem_mib: u64,
     pub percent: u64,
+    pub inodes_percent: u64,
     pub age_seconds: i64,
 }
 
 impl<'a> Figure<'a> {
     pub fn new(claim: &'a str, filesystem_mib: u64, percent: u64) -> Self {
-        Self { claim, node: "node-a", filesystem_mib, percent, age_seconds: 0 }
+        Self {
+            namespace: None,
+            claim,
+            node: "node-a",
+            filesystem_mib,
+            percent,
+            inodes_percent: 1,
+            age_seconds: 0,
+        }
     }
 }
 
 impl Prometheus {
     pub fn start(ns: &Namespace) -> Self {
+        Self::with_flags(ns, &[])
+    }
+
+    pub fn with_flags(ns: &Namespace, flags: &[&str]) -> Self {
         let (page, listener) =
             (Arc::new(Mutex::new(String::new())), TcpListener::bind("127.0.0.1:0").unwrap());
         let target = json!({"job_name": "kubelet", "static_configs": [{"targets": [listener.local_addr().unwrap().to_string()]}]});
@@ -60,7 +78,7 @@ impl Prometheus {
         )
         .unwrap();
         let mut command = Command::new("prometheus");
-        command.current_dir(ns.home()).arg("--config.file").arg(config).args([
+        command.current_dir(ns.home()).arg("--config.file").arg(config).args(flags).args([
             "--storage.tsdb.path=data",
             "--web.listen-address=127.0.0.1:0",
             "--query.lookback-delta=1h",
@@ -80,9 +98,15 @@ impl Prometheus {
         it
     }
 
+    pub fn start_watch_mode(&self, ns: &Namespace) -> Watcher {
+        Installation::new(ns, &format!("--allow=autogrow --usage-interval=1s --prometheus={}", self.url))
+            .start()
+    }
+
     pub fn report(&self, figures: &[Figure]) {
         let mut page = String::new();
-        for Figure { claim, node, filesystem_mib, percent, age_seconds } in figures {
+        for Figure { namespace, claim, node, filesystem_mib, percent, inodes_percent, age_seconds } in figures
+        {
             let (capacity, now) = (filesystem_mib << 20, k8s_openapi::jiff::Timestamp::now());
             let used = capacity * percent / 100;
             let time = if *age_seconds > 0 {
@@ -90,10 +114,16 @@ impl Prometheus {
             } else {
                 String::new()
             };
-            for (metric, value) in [("capacity", capacity), ("used", used), ("available", capacity - used)] {
-                let labels =
-                    format!("namespace={:?},persistentvolumeclaim={claim:?},node={node:?}", self.namespace);
-                page += format!("kubelet_volume_stats_{metric}_bytes{{{labels}}} {value} {time}").trim_end();
+            let namespace = namespace.unwrap_or(&self.namespace);
+            let labels = format!("namespace={namespace:?},persistentvolumeclaim={claim:?},node={node:?}");
+            for (metric, value) in [
+                ("capacity_bytes", capacity),
+                ("used_bytes", used),
+                ("available_bytes", capacity - used),
+                ("inodes", 100),
+                ("inodes_used", *inodes_percent),
+            ] {
+                page += format!("kubelet_volume_stats_{metric}{{{labels}}} {value} {time}").trim_end();
                 page += "\n";
             }
         }
@@ -106,4 +136,22 @@ impl Drop for Prometheus {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// How full each claim is, as `status` reads it.
+pub fn percents(ns: &Namespace, prometheus: &Prometheus) -> Vec<Value> {
+    let mut document =
+        volume(ns, &format!("status --usage --prometheus {} -o json", prometheus.url)).exits(0).json();
+    document["claims"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .map(|claim| claim["usage"]["percent"].take())
+        .collect()
+}
+
+pub fn report_and_await(ns: &Namespace, prometheus: &Prometheus, figure: Figure) {
+    let percent = figure.percent;
+    prometheus.report(&[figure]);
+    eventually("it has scraped", || percents(ns, prometheus) == [percent]);
 }

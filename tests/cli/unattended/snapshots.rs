@@ -3,6 +3,8 @@
 use lab::{Driver, Lab, Namespace, Request, Verdict, eventually};
 use serde_json::{Value, json};
 
+use crate::apply::{applying, with_template};
+use crate::migrate::migrating;
 use crate::rollback::preferring_a;
 use crate::support::*;
 
@@ -73,6 +75,41 @@ fn every_snapshot_is_ready_before_a_claim_is_touched_and_is_kept() {
     let delete = output.stderr.lines().find_map(|line| line.strip_prefix("    kubectl ")).unwrap();
     ns.kubectl(&Vec::from_iter(delete.split(' ')));
     assert!(ns.list("volumesnapshots").is_empty());
+}
+
+#[test]
+fn apply_recover_and_migrate_take_their_snapshots_first_too() {
+    let check = |hint: &str, line: fn(&Namespace) -> String| {
+        let ns = with_snapshots(hint, 1);
+        let (line, original, place) = (line(&ns), volume_of(&ns, "data-db-0"), ns.clone());
+        let (output, _) = disturbed(&ns, &format!("{line} --snapshot"), move |request, _| {
+            let is_ready =
+                || place.list("volumesnapshots").iter().any(|it| it["status"]["readyToUse"] == true);
+            match (patches_claim(request) || deletes_claim(request) || evicts(request)) && !is_ready() {
+                true => Verdict::refuse(403, "too early"),
+                false => Verdict::Forward,
+            }
+        });
+        output.exits(0).says("No pod is stopped before that").says("volumesnapshot/data-db-0-before-");
+        let [snapshot] = &ns.list("volumesnapshots")[..] else { panic!("there is not exactly one snapshot") };
+        assert!(snapshot["metadata"]["labels"]["kubectl-volume.io/snapshot"].is_string());
+        let content =
+            ns.get("volumesnapshotcontent", text(snapshot, "/status/boundVolumeSnapshotContentName"));
+        assert_eq!(content["spec"]["source"]["volumeHandle"], original["spec"]["csi"]["volumeHandle"]);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| check("snapshot-migrate", |ns| migrating(ns, "db --class standard")));
+        scope.spawn(|| {
+            check("snapshot-apply", |ns| {
+                let gold = json!({"spec": {"volumeAttributesClassName": "gold"}});
+                applying(ns, &with_template(db(1, "cloud").manifest(), gold))
+            })
+        });
+        check("snapshot-recover", |ns| {
+            fail_expansion(ns, "data-db-0", "1000Gi");
+            "recover db --to current --allow-restart -y".into()
+        });
+    });
 }
 
 #[test]

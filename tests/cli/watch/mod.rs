@@ -21,6 +21,7 @@ use crate::support::*;
 
 pub const SIZE: &str = "kubectl-volume.io/size";
 pub const ALLOW: &str = "kubectl-volume.io/allow";
+pub const AUTOGROW: &str = "kubectl-volume.io/autogrow";
 pub const WISH: &str = "kubectl-volume.io/wish";
 pub const STATUS: &str = "kubectl-volume.io/status";
 

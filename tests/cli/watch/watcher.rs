@@ -85,7 +85,7 @@ impl Installation {
         let mut command = command(&self.ns, &line);
         let child =
             command.env("KUBECONFIG", kubeconfig).stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let mut watcher = Watcher { child, log };
+        let mut watcher = Watcher { child, log, _home: self.home.clone() };
         eventually("it is ready", || {
             assert!(watcher.child.try_wait().unwrap().is_none(), "it has ended");
             watcher.port("--port").is_some() && watcher.get("/readyz").starts_with("HTTP/1.1 200")
@@ -116,6 +116,8 @@ impl Installation {
 pub struct Watcher {
     child: Child,
     log: PathBuf,
+    /// On real nodes, a namespace is deleted with its last handle, and this one has the service account.
+    _home: Namespace,
 }
 
 impl Watcher {
