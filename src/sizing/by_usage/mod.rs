@@ -63,13 +63,6 @@ impl GrowthRule {
         else {
             return UsageVerdict::NotNeeded;
         };
-        if trust == Trust::MayBeOld {
-            return UsageVerdict::Waits(format!(
-                "pvc/{} was reported as full, but that figure may be older than its last resize. The claim does \
-                 not grow until there is a newer figure",
-                claim.name()
-            ));
-        }
         let why = match space.percent >= self.at {
             true => format!("pvc/{} is {}% full", claim.name(), space.percent),
             false => format!("pvc/{} has used {}% of its inodes", claim.name(), space.fullest_percent()),
@@ -90,6 +83,14 @@ impl GrowthRule {
                     state.in_words()
                 ));
             }
+        }
+        // This comes after those checks, because each retry of an expansion can move the time of the last growth.
+        if trust == Trust::MayBeOld {
+            return UsageVerdict::Waits(format!(
+                "pvc/{} was reported as full, but that figure may be older than its last resize. The claim does \
+                 not grow until there is a newer figure",
+                claim.name()
+            ));
         }
         // A replica that is behind the others only catches up, so a run that was cut short does not add a
         // second step.

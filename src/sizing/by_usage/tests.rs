@@ -181,6 +181,9 @@ fn a_full_claim_is_named_while_a_failed_expansion_keeps_its_set_from_growing() {
     let verdict = judge(&World::db(2).rejected("data-db-1", "1000Gi"), 99, 10, "04:00:00");
     let UsageVerdict::Stuck(note) = verdict else { panic!("{verdict:?}") };
     assert_eq!(note.suggestions[0].command.words, ["volume", "recover", "pvc/data-db-1"]);
+
+    let retried = grown("15Gi").rejected("data-db-0", "1000Gi");
+    assert_eq!(name(&judge(&retried, 99, 15, "02:59:59")), "is stuck", "each retry renews the claim's time");
 }
 
 #[test]
