@@ -1,7 +1,9 @@
 //! Reads the kubelets' volume metrics from Prometheus, which needs no right on the nodes.
 
+use std::cmp::max_by_key;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow};
@@ -12,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::k8s::space::{Space, Usages};
-use crate::k8s::space_history::{LAG, Samples};
+use crate::k8s::space_history::{LAG, ResizeTime, Sample, Samples};
 
 const CAPACITY: &str = "kubelet_volume_stats_capacity_bytes";
 const USED: &str = "kubelet_volume_stats_used_bytes";
@@ -24,7 +26,6 @@ const METRICS: [(&str, &str); 5] = [
     ("kubelet_volume_stats_inodes", "inodes"),
     ("kubelet_volume_stats_inodes_used", "inodesUsed"),
 ];
-const CLAIM_LABELS: &str = "(namespace, persistentvolumeclaim)";
 /// This keeps a query to some tens of kilobytes.
 const CLAIMS_PER_QUERY: usize = 250;
 /// Prometheus itself keeps returning a series for five minutes after its last sample, and can be set to do so
@@ -48,26 +49,35 @@ struct Data<T> {
 }
 
 #[derive(Deserialize)]
-struct Series {
-    metric: SampleLabels,
+struct RangeResult {
     /// The time and the value of each sample.
     values: Vec<(f64, String)>,
 }
 
 #[derive(Deserialize)]
-struct Sample {
-    metric: SampleLabels,
+struct InstantResult {
+    metric: Series,
     /// The time of the query, by the server's clock, and the value.
     value: (f64, String),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SampleLabels {
-    #[serde(rename = "__name__")]
-    name: String,
-    namespace: String,
-    persistentvolumeclaim: String,
+/// One source of figures for one claim. It is the same for each of the five metrics.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(from = "BTreeMap<String, String>")]
+struct Series {
+    claim: (String, String),
+    /// A hash, because thousands of series with all their labels would take many megabytes.
+    other_labels: u64,
+}
+
+impl From<BTreeMap<String, String>> for Series {
+    fn from(mut labels: BTreeMap<String, String>) -> Self {
+        let [_, namespace, name] = ["__name__", "namespace", "persistentvolumeclaim"]
+            .map(|label| labels.remove(label).unwrap_or_default());
+        let mut hasher = DefaultHasher::new();
+        labels.hash(&mut hasher);
+        Self { claim: (namespace, name), other_labels: hasher.finish() }
+    }
 }
 
 impl FromStr for Prometheus {
@@ -111,24 +121,23 @@ impl Prometheus {
         Ok(usages)
     }
 
-    /// Reads a claim's samples from before its resize until `LAG` after it.
+    /// Reads a claim's samples from around its resize.
     pub(crate) async fn samples(
         &self,
         (namespace, claim): &(String, String),
-        resized_at: Timestamp,
+        resize: ResizeTime,
     ) -> anyhow::Result<Samples> {
-        let labels = format!("namespace={namespace:?},persistentvolumeclaim={claim:?}");
-        let query = format!("{{__name__=~\"{CAPACITY}|{USED}\",{labels}}}[{HISTORY}]");
-        let end = (resized_at.as_second() + LAG.as_secs()).to_string();
-        let mut samples = Samples::default();
-        for Series { metric, values } in post(&self.client()?, &[("query", &query), ("time", &end)]).await? {
-            let list =
-                if metric.name == CAPACITY { &mut samples.capacity_bytes } else { &mut samples.used_bytes };
-            list.extend(values.iter().filter_map(|(time, value)| {
-                Some((Timestamp::from_second(*time as i64).ok()?, number(value)? as u64))
-            }));
+        let client = self.client()?;
+        let range = format!("{{namespace={namespace:?},persistentvolumeclaim={claim:?}}}[{HISTORY}]");
+        let (capacity, used) = (format!("{CAPACITY}{range}"), format!("{USED}{range}"));
+        let capacity_bytes = samples_until(&client, &capacity, Some(resize.began.as_second() + 1)).await?;
+        let mut used_bytes =
+            samples_until(&client, &used, Some(resize.ended.as_second() + LAG.as_secs())).await?;
+        if used_bytes.is_empty() {
+            // Prometheus has dropped those samples, so a later change must show that the kubelet still measures.
+            used_bytes.extend(samples_until(&client, &used, None).await?.into_iter().min());
         }
-        Ok(samples)
+        Ok(Samples { capacity_bytes, used_bytes })
     }
 
     fn client(&self) -> kube::Result<kube::Client> {
@@ -136,46 +145,46 @@ impl Prometheus {
     }
 }
 
-/// A claim has several series when it has moved between nodes, or is scraped twice. The newest sample counts.
+/// A claim has several series when it has moved between nodes, or is scraped twice. The newest one counts, and of
+/// those the one with the largest filesystem, and then the fullest.
 async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usages> {
-    let newest = |metric: &str| format!("max by {CLAIM_LABELS} (timestamp({metric}{selector}))");
-    let mut figures = BTreeMap::<(String, String), [Option<u64>; METRICS.len()]>::new();
+    let mut figures = BTreeMap::<Series, [Option<u64>; METRICS.len()]>::new();
     for (index, (metric, _)) in METRICS.iter().enumerate() {
-        let series = format!("{metric}{selector}");
-        let query = format!(
-            "max by {CLAIM_LABELS} ({series} and (timestamp({series}) == on {CLAIM_LABELS} group_left \
-             {}))",
-            newest(metric)
-        );
-        for (claim, _, value) in ask(client, &query).await? {
-            figures.entry(claim).or_default()[index] = Some(value as u64);
+        for (series, _, value) in ask(client, &format!("{metric}{selector}")).await? {
+            figures.entry(series).or_default()[index] = Some(value as u64);
         }
     }
-    let space = |(claim, now, sampled): ((String, String), f64, f64)| {
-        let summary = METRICS.iter().zip(figures.get(&claim)?).map(|((_, field), figure)| (*field, *figure));
+    let space = |(series, now, sampled): (Series, f64, f64)| {
+        let summary = METRICS.iter().zip(figures.get(&series)?).map(|((_, field), figure)| (*field, *figure));
         let measured_at =
             Timestamp::from_second(sampled as i64).ok().filter(|_| now - sampled <= OLDEST.as_secs_f64())?;
-        Some((
-            claim,
-            Space {
-                measured_at: Some(measured_at),
-                is_scraped: true,
-                ..Space::of(&Value::from_iter(summary))?
-            },
-        ))
+        let space = Space::of(&Value::from_iter(summary))?;
+        Some((series.claim, Space { measured_at: Some(measured_at), is_scraped: true, ..space }))
     };
-    Ok(ask(client, &newest(USED)).await?.filter_map(space).collect())
+    let mut usages = Usages::new();
+    for (claim, space) in ask(client, &format!("timestamp({USED}{selector})")).await?.filter_map(space) {
+        let best = usages.entry(claim).or_insert(space);
+        *best = max_by_key(*best, space, |it| (it.measured_at, it.capacity_bytes, it.fullest_percent()));
+    }
+    Ok(usages)
 }
 
-/// Returns each claim, with the time of the query and its value.
+/// Returns each series, with the time of the query and its value.
 async fn ask(
     client: &kube::Client,
     query: &str,
-) -> anyhow::Result<impl Iterator<Item = ((String, String), f64, f64)> + use<>> {
-    let samples = post(client, &[("query", query)]).await?;
-    Ok(samples.into_iter().filter_map(|Sample { metric, value: (now, value) }| {
-        Some(((metric.namespace, metric.persistentvolumeclaim), now, number(&value)?))
-    }))
+) -> anyhow::Result<impl Iterator<Item = (Series, f64, f64)> + use<>> {
+    let results = post(client, &[("query", query)]).await?.into_iter();
+    Ok(results
+        .filter_map(|InstantResult { metric, value: (now, value) }| Some((metric, now, number(&value)?))))
+}
+
+/// Returns the samples of a range that ends at this second, or else now.
+async fn samples_until(client: &kube::Client, query: &str, end: Option<i64>) -> anyhow::Result<Vec<Sample>> {
+    let end = end.map(|second| second.to_string());
+    let form = Vec::from_iter([("query", query)].into_iter().chain(end.as_deref().map(|end| ("time", end))));
+    let values = post(client, &form).await?.into_iter().flat_map(|RangeResult { values }| values);
+    Ok(values.filter_map(|(time, value)| Some((time as i64, number(&value)? as u64))).collect())
 }
 
 async fn post<T: DeserializeOwned>(client: &kube::Client, form: &[(&str, &str)]) -> anyhow::Result<Vec<T>> {

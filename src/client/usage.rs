@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::CONCURRENCY;
@@ -13,6 +12,7 @@ use super::prometheus::Prometheus;
 use crate::connect::Connection;
 use crate::k8s::claim::Claim;
 use crate::k8s::space::{Space, Usages};
+use crate::k8s::space_history::ResizeTime;
 use crate::text::name::is_valid_name;
 use crate::text::note::listing;
 
@@ -34,7 +34,7 @@ pub(crate) struct UsageReading {
 }
 
 /// The time of a claim's last resize, by namespace and claim name.
-pub(crate) type Resizes = BTreeMap<(String, String), Timestamp>;
+pub(crate) type Resizes = BTreeMap<(String, String), ResizeTime>;
 
 impl UsageReading {
     /// Picks the claims whose history is needed before they grow. Each claim comes with its namespace, and with
@@ -46,7 +46,7 @@ impl UsageReading {
         let resize = |(namespace, claim, full_at): (&str, &Claim, u64)| {
             let key = (namespace.to_owned(), claim.meta.name.clone());
             let space = self.usages.get(&key).filter(|space| space.fullest_percent() >= full_at)?;
-            Some((key, space.needs_history_at(claim)?))
+            Some((key, space.resize_to_check(claim)?))
         };
         claims.into_iter().filter_map(resize).collect()
     }
@@ -102,15 +102,15 @@ impl UsageSource {
     /// figure is removed.
     pub(crate) async fn add_histories(&self, reading: &mut UsageReading, resizes: Resizes) {
         let Some(prometheus) = &self.prometheus else { return };
-        let ask = async |(claim, resized_at)| {
-            let samples = self.answer_of(prometheus, prometheus.samples(&claim, resized_at)).await;
-            (claim, resized_at, samples)
+        let ask = async |(claim, resize)| {
+            let samples = self.answer_of(prometheus, prometheus.samples(&claim, resize)).await;
+            (claim, resize, samples)
         };
         let mut answers = stream::iter(resizes).map(ask).buffered(PROMETHEUS_CONCURRENCY);
-        while let Some((claim, resized_at, samples)) = answers.next().await {
+        while let Some((claim, resize, samples)) = answers.next().await {
             match (samples, reading.usages.get_mut(&claim)) {
                 (Ok(samples), Some(space)) => {
-                    space.history = Some(samples.compare(resized_at, space.capacity_bytes, space.used_bytes))
+                    space.history = Some(samples.compare(resize, space.capacity_bytes, space.used_bytes))
                 }
                 (failed, _) => {
                     reading.usages.remove(&claim);

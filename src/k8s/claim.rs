@@ -13,6 +13,7 @@ pub(crate) const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 pub(crate) const RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 const SNAPSHOT_PROTECTION: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 pub(crate) const PROTECTION: &str = "kubernetes.io/pvc-protection";
+const REQUEST_FIELD: &str = "/fieldsV1/f:spec/f:resources/f:requests/f:storage";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Claim {
@@ -102,7 +103,7 @@ impl Claim {
             volume: raw.text("/spec/volumeName"),
             class: class.or_else(|| raw.text("/spec/storageClassName")).filter(|class| !class.is_empty()),
             request: raw.size("/spec/resources/requests/storage").unwrap_or_default(),
-            requested_at: written_at(&raw, "/fieldsV1/f:spec/f:resources/f:requests/f:storage"),
+            requested_at: written_at(&raw, REQUEST_FIELD),
             class_requested_at: written_at(&raw, "/fieldsV1/f:spec/f:volumeAttributesClassName"),
             grown_at: grown_at(&raw),
             prebound_at: meta.created.filter(|_| is_prebound),
@@ -211,9 +212,11 @@ fn grown_at(raw: &Value) -> Option<Timestamp> {
     const BINDING_TAKES: SignedDuration = SignedDuration::from_secs(30);
     let (written, writer) = writer_of(raw, "/fieldsV1/f:status/f:capacity/f:storage")?;
     let is_other_manager = writer.at("/fieldsV1/f:status/f:phase").is_null();
-    // In k3s the kubelet and the PV controller are one manager, so only the time shows an expansion.
+    // In k3s the kubelet and the PV controller are one manager, so only the times show an expansion.
     let is_later = written_at(raw, "/fieldsV1/f:metadata/f:annotations/f:pv.kubernetes.io~1bind-completed")
-        .is_some_and(|bound| written.duration_since(bound) > BINDING_TAKES);
+        .is_some_and(|bound| {
+            written.duration_since(bound) > BINDING_TAKES && written_at(raw, REQUEST_FIELD) > Some(bound)
+        });
     (is_other_manager || is_later).then_some(written)
 }
 
@@ -234,6 +237,7 @@ mod tests {
         for (case, writes, grown) in [
             ("bound a minute after its creation", vec![(1, &request), (1, &both)], None),
             ("labelled later by its deployer", vec![(9, &request), (1, &both)], None),
+            ("given another access mode by its volume", vec![(1, &request), (9, &both)], None),
             ("grown at once", vec![(1, &request), (1, &phase), (1, &capacity)], Some(1)),
             ("grown, and labelled later", vec![(9, &request), (1, &phase), (5, &capacity)], Some(5)),
             ("grown under k3s", vec![(4, &request), (5, &both)], Some(5)),

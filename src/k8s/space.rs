@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::claim::Claim;
 use super::json::Json;
 use super::size::Size;
-use super::space_history::{Change, History, LAG};
+use super::space_history::{History, LAG, ResizeTime};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,24 +86,24 @@ impl Space {
         self.capacity_bytes < (claim.capacity.bytes() / 100 * 85).saturating_sub(Size::MI.bytes() * 128)
     }
 
+    /// Whether the filesystem has the claim's size, less what ext4 or XFS usually keeps for itself.
+    pub(crate) fn fits(&self, claim: &Claim) -> bool {
+        self.capacity_bytes >= (claim.capacity.bytes() / 100 * 96).saturating_sub(Size::MI.bytes() * 64)
+    }
+
     /// Whether a kubelet may have measured before the last resize, although the figures' time is later.
     pub(crate) fn is_soon_after_resize(&self, claim: &Claim) -> bool {
         self.measured_at
-            .zip(claim.grown_at.or(claim.prebound_at))
-            .is_some_and(|(measured, resized)| measured.duration_since(resized) < LAG)
+            .zip(ResizeTime::of(claim))
+            .is_some_and(|(measured, resize)| measured.duration_since(resize.ended) < LAG)
     }
 
     /// Returns the time of the last resize, if only earlier samples can show that the figures are newer.
-    pub(crate) fn needs_history_at(&self, claim: &Claim) -> Option<Timestamp> {
-        // A replaced claim's pod has stopped, so its kubelet does not go on reporting the old volume.
-        let replaced_at = claim.prebound_at.filter(|_| self.is_soon_after_resize(claim));
-        claim.grown_at.or(replaced_at).filter(|_| self.is_scraped)
-    }
-
-    /// Returns `None` if the history was not read, or the claim has grown again since then.
-    pub(crate) fn change_since_resize(&self, claim: &Claim) -> Option<Change> {
-        let history = self.history?;
-        (Some(history.resized_at) == self.needs_history_at(claim)).then_some(history.change)
+    pub(crate) fn resize_to_check(&self, claim: &Claim) -> Option<ResizeTime> {
+        let may_be_of_earlier_claim =
+            !self.fits(claim) || (claim.prebound_at.is_some() && self.is_soon_after_resize(claim));
+        ResizeTime::of(claim)
+            .filter(|_| self.is_scraped && (claim.grown_at.is_some() || may_be_of_earlier_claim))
     }
 
     /// Whether the figures are those of an earlier claim of the same name.
@@ -119,11 +119,12 @@ impl Space {
             return true;
         }
         let Some((measured, grown)) = self.measured_at.zip(claim.grown_at) else { return false };
-        // A filesystem keeps a part of its disk for itself, so only a clear gap shows that it was measured
-        // while smaller.
-        let least = claim.capacity.bytes() / 100 * if self.is_scraped { 96 } else { 88 };
+        // A kubelet gives the time of its measurement, so only a clear gap shows that its clock is ahead.
+        let is_too_small = match self.is_scraped {
+            true => !self.fits(claim),
+            false => self.capacity_bytes < claim.capacity.bytes() / 100 * 88,
+        };
         // Kubernetes stores whole seconds.
-        measured.as_second() <= grown.as_second()
-            || (self.is_soon_after_resize(claim) && self.capacity_bytes < least)
+        measured.as_second() <= grown.as_second() || (self.is_soon_after_resize(claim) && is_too_small)
     }
 }

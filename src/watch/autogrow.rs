@@ -90,7 +90,11 @@ impl Autogrow {
         let largest = claims.iter().map(|claim| claim.request).max().unwrap_or(floor);
         let present = rule.max.map_or(largest, |max| largest.min(max)).max(floor);
         match rule.judge(&view.inventory.cluster, claims, floor, &view.usages) {
-            UsageVerdict::NotNeeded | UsageVerdict::Waits(_) => present,
+            UsageVerdict::NotNeeded => present,
+            UsageVerdict::Waits(_) => {
+                self.is_due = true;
+                present
+            }
             UsageVerdict::To(size, _) => {
                 self.is_due = true;
                 size.max(present)

@@ -1,14 +1,16 @@
 //! Decides how far claims grow for being full, for `resize --if-used` and for watch mode.
 
+mod trust;
+
 use std::collections::BTreeSet;
 
+use self::trust::Trust;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::space::{Space, Usages};
-use crate::k8s::space_history::Change;
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
@@ -33,16 +35,6 @@ pub(crate) enum UsageVerdict {
     Stuck(Note),
 }
 
-/// Whether a figure describes the volume as it is now. The most trusted figure of a set decides.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Trust {
-    /// It may be from before the last resize, and a newer one should follow soon.
-    MayBeOld,
-    /// A newer figure is overdue, or the filesystem has not grown with the claim.
-    LacksGrowth,
-    Current,
-}
-
 impl GrowthRule {
     /// Judges claims that keep one size together. `floor` is the size of their template.
     ///
@@ -56,7 +48,7 @@ impl GrowthRule {
     ) -> UsageVerdict {
         let full = claims.iter().filter_map(|claim| {
             let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
-            (space.fullest_percent() >= self.at).then(|| (self.trust(space, claim), space, *claim))
+            (space.fullest_percent() >= self.at).then(|| (Trust::of(self, space, claim), space, *claim))
         });
         let Some((trust, space, claim)) =
             full.max_by_key(|(trust, space, claim)| (*trust, claim.capacity, space.fullest_percent()))
@@ -99,7 +91,8 @@ impl GrowthRule {
         let wanted = if size < largest { largest } else { self.by.resolve(size) };
         let to = self.max.map_or(wanted, |max| wanted.min(max));
         if trust == Trust::LacksGrowth {
-            return UsageVerdict::Stuck(lacks_growth(&why, claim, Some(to).filter(|to| *to > size)));
+            let resize = (to > size).then(|| resize_command(cluster, claim, floor, to));
+            return UsageVerdict::Stuck(lacks_growth(&why, claim, resize));
         }
         match (to > size, self.max) {
             (true, Some(max)) if max < floor => UsageVerdict::AtMax(format!(
@@ -112,54 +105,27 @@ impl GrowthRule {
             (false, _) => UsageVerdict::NotNeeded,
         }
     }
-
-    fn trust(&self, space: &Space, claim: &Claim) -> Trust {
-        let fits = self.fits_present_size(space, claim);
-        let change = space.change_since_resize(claim).map(|change| match change {
-            Change::SizeInSameSecond if fits => Change::Size,
-            Change::SizeInSameSecond => Change::Nothing,
-            other => other,
-        });
-        let may_be_old = match change {
-            _ if space.is_older_than_growth(claim) => true,
-            None => space.needs_history_at(claim).is_some(),
-            Some(_) if !space.is_soon_after_resize(claim) => false,
-            Some(Change::Size) => !fits,
-            // A new claim has no earlier samples.
-            Some(Change::Unknown) => claim.grown_at.is_some(),
-            Some(_) => true,
-        };
-        let has_grown = claim.grown_at.is_some() || claim.allocated.is_some();
-        match () {
-            () if may_be_old => Trust::MayBeOld,
-            () if has_grown && space.is_far_smaller_than(claim) => Trust::LacksGrowth,
-            () if change == Some(Change::Nothing) => Trust::LacksGrowth,
-            () => Trust::Current,
-        }
-    }
-
-    /// After two growths in a row, a new size of the filesystem may come from the first one. So the filesystem
-    /// must be less than a step below the claim, and the volume must be full at the claim's size too.
-    fn fits_present_size(&self, space: &Space, claim: &Claim) -> bool {
-        let filesystem = Size::from_bytes(space.capacity_bytes);
-        let share = |percent: u64, of: Size| u128::from(percent) * u128::from(of.bytes());
-        self.by.resolve(filesystem) > claim.capacity
-            && share(space.fullest_percent(), filesystem) >= share(self.at, claim.capacity)
-    }
 }
 
-fn lacks_growth(why: &str, claim: &Claim, next_size: Option<Size>) -> Note {
+fn lacks_growth(why: &str, claim: &Claim, resize: Option<Command>) -> Note {
     let note = Note::new(format!(
-        "{why}, but it does not grow, because the reported size of its filesystem does not show the last \
-         expansion, to {}. Either that figure is old, or the expansion did not reach the filesystem. Check the \
-         filesystem with df",
+        "{why}, but it does not grow, because the reported size of its filesystem does not show its last resize, \
+         to {}. Either that figure is old, or the resize did not reach the filesystem. Check the filesystem \
+         with df",
         claim.capacity
     ));
-    let Some(size) = next_size else { return note };
-    note.suggest(
-        "To grow the claim anyway",
-        Command::plugin("resize").arg(Target::claim(claim.name())).arg(size),
-    )
+    resize.into_iter().fold(note, |note, resize| note.suggest("To grow it anyway", resize))
+}
+
+/// Claims that grow with their template, and so have a `floor`, are resized through their StatefulSet.
+fn resize_command(cluster: &ClusterState, claim: &Claim, floor: Size, size: Size) -> Command {
+    let set = cluster.set_of(claim).filter(|_| floor > Size::ZERO);
+    match set.and_then(|set| Some((set, set.slot_of(claim.name())?.0))) {
+        Some((set, template)) => {
+            Command::plugin("resize").arg(Target::set(set.name())).arg(format!("{}={size}", template.name))
+        }
+        None => Command::plugin("resize").arg(Target::claim(claim.name())).arg(size),
+    }
 }
 
 /// A driver may round a volume up while the claim goes on showing its request, and a step within that would

@@ -3,7 +3,8 @@ use serde_json::json;
 use super::*;
 use crate::fixtures::World;
 use crate::k8s::kind::Kind;
-use crate::k8s::space_history::History;
+use crate::k8s::space_history::FilesystemSize::{self, FromSameSecond, New, Same, Unknown};
+use crate::k8s::space_history::{History, ResizeTime};
 
 /// Judges both claims of `db`, when `data-db-0` was measured with a filesystem of `filesystem` Gi.
 fn judge(world: &World, percent: u64, filesystem: u64, at: &str) -> UsageVerdict {
@@ -78,21 +79,25 @@ fn a_kubelets_figure_from_before_the_last_growth_never_causes_another() {
         assert_eq!(name(&judge(&grown("15Gi"), 99, filesystem, at)), verdict, "{filesystem}Gi at {at}");
     }
     let UsageVerdict::Stuck(note) = judge(&grown("15Gi"), 99, 10, "04:00:00") else { panic!() };
-    assert_eq!(note.suggestions[0].command.words, ["volume", "resize", "pvc/data-db-0", "20Gi"]);
+    assert_eq!(note.suggestions[0].command.words, ["volume", "resize", "statefulset/db", "data=20Gi"]);
 }
 
 const SOON: &str = "03:00:03";
 const LATER: &str = "03:03:00";
 
-/// A figure from Prometheus for a filesystem of about 61Gi. The history is that of a resize at 03:00.
-fn scraped(at: &str, change: Option<Change>) -> Space {
-    let resized_at = "2026-01-02T03:00:00Z".parse().unwrap();
+fn history(size: FilesystemSize) -> History {
+    let time = "2026-01-02T03:00:00Z".parse().unwrap();
+    History { resize: ResizeTime { began: time, ended: time }, size, is_remeasured: false }
+}
+
+/// A figure from Prometheus for a filesystem of about 61Gi.
+fn scraped(at: &str, history: impl Into<Option<History>>) -> Space {
     Space {
         percent: 85,
         capacity_bytes: Size::gi(61).bytes() - Size::MI.bytes() * 200,
         measured_at: format!("2026-01-02T{at}Z").parse().ok(),
         is_scraped: true,
-        history: change.map(|change| History { resized_at, change }),
+        history: history.into(),
         ..Space::default()
     }
 }
@@ -103,56 +108,73 @@ fn judge_with_step(world: &World, step: u64, space: Space) -> &'static str {
     name(&rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages))
 }
 
+/// Returns the verdicts just after the resize, later for the same figure, and later for a changed figure.
+fn over_time(world: &World, step: u64, size: FilesystemSize) -> [&'static str; 3] {
+    let remeasured = History { is_remeasured: true, ..history(size) };
+    [scraped(SOON, history(size)), scraped(LATER, history(size)), scraped(LATER, remeasured)]
+        .map(|space| judge_with_step(world, step, space))
+}
+
 #[test]
 fn a_scraped_figure_counts_only_if_its_history_shows_that_it_is_new() {
-    for (change, soon, later) in [
-        (Some(Change::Size), "grows", "grows"),
-        (Some(Change::UsedBytes), "waits", "grows"),
-        (Some(Change::Unknown), "waits", "grows"),
-        (Some(Change::Nothing), "waits", "is stuck"),
-        (None, "waits", "waits"),
+    for (claim, step, size, verdicts) in [
+        ("61Gi", 1, New, ["grows", "grows", "grows"]),
+        ("61Gi", 1, FromSameSecond, ["grows", "grows", "grows"]),
+        ("61Gi", 1, Unknown, ["waits", "grows", "grows"]),
+        ("61Gi", 20, Same, ["waits", "is stuck", "grows"]),
+        ("62Gi", 1, Same, ["waits", "is stuck", "grows"]),
+        ("62Gi", 1, FromSameSecond, ["waits", "is stuck", "grows"]),
+        // The new size may come from the growth before the last.
+        ("62Gi", 1, New, ["waits", "grows", "grows"]),
+        ("66Gi", 20, New, ["waits", "is stuck", "grows"]),
+        ("66Gi", 20, Unknown, ["waits", "is stuck", "grows"]),
+        ("90Gi", 50, New, ["waits", "is stuck", "is stuck"]),
     ] {
-        // The step is the size of the last growth, or far larger.
-        for step in [1, 20] {
-            let verdicts = [SOON, LATER].map(|at| judge_with_step(&grown("61Gi"), step, scraped(at, change)));
-            assert_eq!(verdicts, [soon, later], "{change:?}, by {step}Gi");
-        }
+        assert_eq!(over_time(&grown(claim), step, size), verdicts, "{claim}, by {step}Gi, {size:?}");
     }
 }
 
 #[test]
-fn a_new_filesystem_size_may_come_from_the_growth_before_the_last() {
-    let space = |percent| Space { percent, ..scraped(SOON, Some(Change::Size)) };
-    assert_eq!(judge_with_step(&grown("62Gi"), 1, space(99)), "waits", "a whole step is missing");
-    assert_eq!(judge_with_step(&grown("62Gi"), 20, space(81)), "waits", "62Gi are not 80% full");
-    assert_eq!(judge_with_step(&grown("62Gi"), 20, space(82)), "grows");
+fn just_after_a_growth_the_volume_must_be_full_at_the_claims_size() {
+    let judge =
+        |percent| judge_with_step(&grown("62Gi"), 20, Space { percent, ..scraped(SOON, history(New)) });
+    assert_eq!([81, 82].map(judge), ["waits", "grows"]);
 
-    let at_once = scraped(LATER, Some(Change::SizeInSameSecond));
-    assert_eq!(["61Gi", "62Gi"].map(|size| judge_with_step(&grown(size), 1, at_once)), ["grows", "is stuck"]);
-
-    let resized_at = "2026-01-02T02:00:00Z".parse().unwrap();
-    let history = Some(History { resized_at, change: Change::Size });
-    assert_eq!(judge_with_step(&grown("61Gi"), 1, Space { history, ..scraped(LATER, None) }), "waits");
+    let small_ext4 = Space { capacity_bytes: 1946 * Size::MI.bytes(), ..scraped(SOON, history(New)) };
+    assert_eq!(judge_with_step(&grown("2Gi"), 1, small_ext4), "grows");
 }
 
 #[test]
-fn a_new_claim_waits_only_if_its_figure_may_be_that_of_the_claim_that_it_replaced() {
-    let created = |annotations: serde_json::Value| {
+fn a_history_counts_only_for_the_growth_for_which_it_was_read() {
+    let time = "2026-01-02T02:00:00Z".parse().unwrap();
+    let earlier = History { resize: ResizeTime { began: time, ended: time }, ..history(New) };
+    for history in [None, Some(earlier)] {
+        assert_eq!(judge_with_step(&grown("61Gi"), 1, scraped(LATER, history)), "waits");
+    }
+}
+
+#[test]
+fn a_new_claim_is_held_back_only_by_the_figure_of_a_claim_that_it_replaced() {
+    let created = |size: &str, is_prebound: bool| {
+        let annotations = json!({"pv.kubernetes.io/bound-by-controller": (!is_prebound).then_some("yes")});
         let meta = json!({"creationTimestamp": "2026-01-02T03:00:00Z", "annotations": annotations});
-        let world = World::db(1).requested("data-db-0", "61Gi").grown("data-db-0", "61Gi");
+        let world = World::db(1).requested("data-db-0", size).grown("data-db-0", size);
         world.edit(Kind::PersistentVolumeClaim, "data-db-0", json!({"metadata": meta}))
     };
-    let provisioned = created(json!({"pv.kubernetes.io/bound-by-controller": "yes"}));
-    assert_eq!(judge_with_step(&provisioned, 1, scraped(SOON, None)), "grows");
-
-    let prebound = created(json!({"pv.kubernetes.io/bound-by-controller": null}));
-    for (at, change, verdict) in [
-        (SOON, Change::Unknown, "grows"),
-        (SOON, Change::Size, "grows"),
-        (SOON, Change::Nothing, "waits"),
-        (LATER, Change::Nothing, "grows"),
+    for (claim, is_prebound, size, verdicts) in [
+        ("61Gi", false, Same, ["grows", "grows", "grows"]),
+        ("61Gi", true, Unknown, ["grows", "grows", "grows"]),
+        ("61Gi", true, New, ["grows", "grows", "grows"]),
+        ("61Gi", true, Same, ["waits", "grows", "grows"]),
+        ("66Gi", true, Same, ["waits", "is stuck", "grows"]),
+        ("99Gi", false, Same, ["waits", "is stuck", "grows"]),
+        ("99Gi", false, Unknown, ["grows", "grows", "grows"]),
     ] {
-        assert_eq!(judge_with_step(&prebound, 1, scraped(at, Some(change))), verdict, "{change:?} at {at}");
+        assert_eq!(
+            over_time(&created(claim, is_prebound), 1, size),
+            verdicts,
+            "{claim}, {is_prebound}, {size:?}"
+        );
     }
 }
 
@@ -161,7 +183,7 @@ fn an_old_figure_of_one_replica_does_not_hide_another_that_is_full() {
     let rule = GrowthRule { at: 80, by: SizeSpec::MorePercent(50), max: None };
     let cluster = grown("61Gi").cluster();
     let small = Space { percent: 80, capacity_bytes: Size::gi(10).bytes(), ..Space::default() };
-    let usages = [("data-db-0", scraped(SOON, Some(Change::Nothing))), ("data-db-1", small)]
+    let usages = [("data-db-0", scraped(SOON, history(Same))), ("data-db-1", small)]
         .map(|(claim, space)| (("shop".into(), claim.into()), space));
     let verdict = rule.judge(&cluster, &Vec::from_iter(cluster.claims.values()), Size::ZERO, &usages.into());
     assert_eq!(verdict, UsageVerdict::To(Size::gi(61), "pvc/data-db-1 is 80% full".into()));

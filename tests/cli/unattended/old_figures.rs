@@ -4,7 +4,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use lab::{Namespace, eventually};
 use serde_json::json;
 
-use super::prometheus::{Figure, Prometheus, report_and_await};
+use super::prometheus::{Figure, Prometheus, percents, report_and_await};
+use crate::migrate::migrating;
 use crate::support::*;
 use crate::watch::{AUTOGROW, annotate, await_event, capacities};
 
@@ -56,11 +57,11 @@ fn a_figure_that_stays_the_same_after_a_growth_is_reported_and_never_acted_on() 
     report_and_await(&ns, &prometheus, old(90, 150));
     prometheus.report(&[old(90, 0)]);
     eventually("it has scraped the same figure again", || volume(&ns, &line).code == Some(3));
-    volume(&ns, &line).exits(3).says("does not show the last expansion, to 51Gi");
+    volume(&ns, &line).exits(3).says("does not show its last resize, to 51Gi");
 
     let watcher = prometheus.start_watch_mode(&ns);
     annotate(&ns, AUTOGROW, "by=25%,max=60Gi");
-    assert!(await_event(&ns, "NeedsPerson").contains("does not show the last expansion"));
+    assert!(await_event(&ns, "NeedsPerson").contains("does not show its last resize"));
     watcher.await_metric("kubectl_volume_autogrow_stopped{reason=\"blocked\"} 1");
     assert_eq!(capacities(&ns), ["51Gi"]);
 
@@ -72,7 +73,7 @@ fn a_figure_that_stays_the_same_after_a_growth_is_reported_and_never_acted_on() 
 #[test]
 fn a_claim_that_has_grown_does_not_grow_again_if_its_earlier_samples_cannot_be_read() {
     let ns = running("no-history", db(1, "standard"));
-    // This is enough for the present figure, but not for those of more than ten seconds.
+    // This is enough for the present figure, but not for the samples of 20 seconds.
     let prometheus = Prometheus::with_flags(&ns, &["--query.max-samples=20"]);
     report_and_await(&ns, &prometheus, Figure::new("data-db-0", 1024, 90));
     let line = grow_by_hand(&ns, &prometheus, "2Gi");
@@ -82,4 +83,34 @@ fn a_claim_that_has_grown_does_not_grow_again_if_its_earlier_samples_cannot_be_r
 
     volume(&ns, &line).exits(1).says("it answered with the HTTP status 422");
     assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
+fn the_figure_of_a_volume_that_was_copied_does_not_count_for_its_copy() {
+    let ns = running("copied-figure", db(1, "cloud"));
+    let prometheus = Prometheus::start(&ns);
+    report_and_await(&ns, &prometheus, Figure::new("data-db-0", 1024, 99));
+    volume(&ns, &migrating(&ns, "db 1050Mi --class standard")).exits(0);
+    let line = format!("resize db --if-used 80% +1Gi --prometheus {} -y", prometheus.url);
+
+    report_and_await(&ns, &prometheus, Figure::new("data-db-0", 1024, 98));
+    volume(&ns, &line).exits(0).says("may be older than its last resize");
+
+    report_and_await(&ns, &prometheus, Figure::new("data-db-0", 1050, 97));
+    volume(&ns, &line).exits(0).says("pvc/data-db-0 is 97% full");
+}
+
+#[test]
+fn series_from_the_same_scrape_are_never_mixed() {
+    let ns = running("two-series", db(1, "standard"));
+    let prometheus = Prometheus::start(&ns);
+    let on_b = |filesystem_mib, percent| Figure {
+        node: "node-b",
+        ..Figure::new("data-db-0", filesystem_mib, percent)
+    };
+    // The fuller one counts, unless the other has a larger filesystem and so is newer.
+    for (other, percent) in [(on_b(1000, 10), 99), (on_b(1024, 20), 20)] {
+        prometheus.report(&[Figure::new("data-db-0", 1000, 99), other]);
+        eventually("one series counts", || percents(&ns, &prometheus) == [percent]);
+    }
 }
