@@ -145,8 +145,6 @@ impl Prometheus {
     }
 }
 
-/// A claim has several series when it has moved between nodes, or is scraped twice. The newest one counts, and of
-/// those the one with the largest filesystem, and then the fullest.
 async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usages> {
     let mut figures = BTreeMap::<Series, [Option<u64>; METRICS.len()]>::new();
     for (index, (metric, _)) in METRICS.iter().enumerate() {
@@ -164,9 +162,20 @@ async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usag
     let mut usages = Usages::new();
     for (claim, space) in ask(client, &format!("timestamp({USED}{selector})")).await?.filter_map(space) {
         let best = usages.entry(claim).or_insert(space);
-        *best = max_by_key(*best, space, |it| (it.measured_at, it.capacity_bytes, it.fullest_percent()));
+        *best = newer(*best, space);
     }
     Ok(usages)
+}
+
+/// A claim has several series when it has moved between nodes, or is scraped twice. Targets are scraped at different
+/// moments, so within one interval the larger filesystem is the newer one.
+fn newer(one: Space, other: Space) -> Space {
+    const SCRAPE_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+    let gap = one.measured_at.zip(other.measured_at).map(|(one, other)| one.duration_since(other).abs());
+    let are_close = gap.is_some_and(|gap| gap <= SCRAPE_INTERVAL);
+    max_by_key(one, other, |it| {
+        (are_close.then_some(it.capacity_bytes), it.measured_at, it.fullest_percent())
+    })
 }
 
 /// Returns each series, with the time of the query and its value.
@@ -207,5 +216,29 @@ fn in_words(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("it answered with the HTTP status {}", status.code),
         other => anyhow!("{}", anyhow::Error::from(other).root_cause()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_series_the_larger_counts_unless_it_is_no_longer_scraped() {
+        let space = |(second, capacity_bytes, percent)| Space {
+            measured_at: Timestamp::from_second(second).ok(),
+            capacity_bytes,
+            percent,
+            ..Space::default()
+        };
+        for pair in [
+            [(100, 20, 50), (130, 10, 99)],
+            [(200, 10, 50), (100, 20, 99)],
+            [(130, 10, 50), (100, 10, 99)],
+            [(100, 10, 99), (100, 10, 50)],
+        ] {
+            let [counts, other] = pair.map(space);
+            assert_eq!([newer(counts, other), newer(other, counts)], [counts; 2], "{pair:?}");
+        }
     }
 }

@@ -217,7 +217,7 @@ fn grown_at(raw: &Value) -> Option<Timestamp> {
         .is_some_and(|bound| {
             written.duration_since(bound) > BINDING_TAKES && written_at(raw, REQUEST_FIELD) > Some(bound)
         });
-    (is_other_manager || is_later).then_some(written)
+    (is_other_manager || (is_later && writer["manager"] != "kube-controller-manager")).then_some(written)
 }
 
 #[cfg(test)]
@@ -234,16 +234,20 @@ mod tests {
         let phase = json!({"f:status": {"f:phase": {}}});
         let capacity = json!({"f:status": {"f:capacity": {"f:storage": {}}}});
         let both = json!({"f:status": {"f:phase": {}, "f:capacity": {"f:storage": {}}}});
-        for (case, writes, grown) in [
-            ("bound a minute after its creation", vec![(1, &request), (1, &both)], None),
-            ("labelled later by its deployer", vec![(9, &request), (1, &both)], None),
-            ("given another access mode by its volume", vec![(1, &request), (9, &both)], None),
-            ("grown at once", vec![(1, &request), (1, &phase), (1, &capacity)], Some(1)),
-            ("grown, and labelled later", vec![(9, &request), (1, &phase), (5, &capacity)], Some(5)),
-            ("grown under k3s", vec![(4, &request), (5, &both)], Some(5)),
+        const CONTROLLER: &str = "kube-controller-manager";
+        for (case, binder, writes, grown) in [
+            ("bound a minute after its creation", CONTROLLER, vec![(1, &request), (1, &both)], None),
+            ("labelled later by its deployer", "k3s", vec![(9, &request), (1, &both)], None),
+            ("given another access mode by its volume", "k3s", vec![(1, &request), (9, &both)], None),
+            ("labelled, and given another access mode", CONTROLLER, vec![(4, &request), (5, &both)], None),
+            ("grown under k3s", "k3s", vec![(4, &request), (5, &both)], Some(5)),
+            ("grown at once", CONTROLLER, vec![(1, &request), (1, &phase), (1, &capacity)], Some(1)),
+            ("grown, and labelled", CONTROLLER, vec![(9, &request), (1, &phase), (5, &capacity)], Some(5)),
         ] {
-            let entries = [(1, &binding)].into_iter().chain(writes);
-            let entries = entries.map(|(minute, fields)| json!({"time": at(minute), "fieldsV1": fields}));
+            let entries = [(1, &binding)].into_iter().chain(writes).map(|(minute, fields)| {
+                let manager = if *fields == request || *fields == capacity { "other" } else { binder };
+                json!({"manager": manager, "time": at(minute), "fieldsV1": fields})
+            });
             let meta = json!({"creationTimestamp": at(0), "managedFields": Vec::from_iter(entries)});
             let grown_at = Claim::of(json!({"metadata": meta})).grown_at;
             assert_eq!(grown_at.map(|time| time.to_string()), grown.map(at), "{case}");

@@ -100,10 +100,7 @@ impl Space {
 
     /// Returns the time of the last resize, if only earlier samples can show that the figures are newer.
     pub(crate) fn resize_to_check(&self, claim: &Claim) -> Option<ResizeTime> {
-        let may_be_of_earlier_claim =
-            !self.fits(claim) || (claim.prebound_at.is_some() && self.is_soon_after_resize(claim));
-        ResizeTime::of(claim)
-            .filter(|_| self.is_scraped && (claim.grown_at.is_some() || may_be_of_earlier_claim))
+        ResizeTime::of(claim).filter(|_| self.is_scraped)
     }
 
     /// Whether the figures are those of an earlier claim of the same name.

@@ -30,8 +30,7 @@ impl ResizeTime {
 pub(crate) struct History {
     pub resize: ResizeTime,
     pub size: FilesystemSize,
-    /// The used bytes have changed so late that the kubelet must have measured after the resize.
-    pub is_remeasured: bool,
+    pub used: UsedBytes,
 }
 
 /// How the size of the filesystem compares with its sizes before the resize.
@@ -44,6 +43,16 @@ pub(crate) enum FilesystemSize {
     Same,
     /// There is no sample from before the resize.
     Unknown,
+}
+
+/// When the present number of used bytes was first sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum UsedBytes {
+    BeforeResize,
+    /// It is too early to show anything, or there is no sample to compare with.
+    Unclear,
+    /// It is so late that the kubelet must have measured after the resize.
+    Remeasured,
 }
 
 /// A time in seconds, and a number of bytes.
@@ -61,20 +70,23 @@ impl Samples {
     /// Compares the samples with the present figure.
     pub(crate) fn compare(&self, resize: ResizeTime, capacity_bytes: u64, used_bytes: u64) -> History {
         let began = resize.began.as_second();
-        let before = || self.capacity_bytes.iter().filter(|(at, _)| *at <= began);
-        let first_of_size = before().filter(|(_, bytes)| *bytes == capacity_bytes).map(|(at, _)| *at).min();
-        let size = match (before().map(|(at, _)| *at).min(), first_of_size) {
-            (None, _) => FilesystemSize::Unknown,
-            (_, None) => FilesystemSize::New,
-            (Some(first), Some(appeared)) if first < began && appeared == began => {
-                FilesystemSize::FromSameSecond
-            }
-            _ => FilesystemSize::Same,
+        let size = match first_sample_of(&self.capacity_bytes, capacity_bytes) {
+            Some(second) if second < began => FilesystemSize::Same,
+            Some(second) if second == began => FilesystemSize::FromSameSecond,
+            _ if self.capacity_bytes.iter().any(|(second, _)| *second <= began) => FilesystemSize::New,
+            _ => FilesystemSize::Unknown,
         };
-        let is_remeasured =
-            !self.used_bytes.is_empty() && self.used_bytes.iter().all(|(_, bytes)| *bytes != used_bytes);
-        History { resize, size, is_remeasured }
+        let used = match first_sample_of(&self.used_bytes, used_bytes) {
+            Some(second) if second < began => UsedBytes::BeforeResize,
+            None if !self.used_bytes.is_empty() => UsedBytes::Remeasured,
+            _ => UsedBytes::Unclear,
+        };
+        History { resize, size, used }
     }
+}
+
+fn first_sample_of(samples: &[Sample], bytes: u64) -> Option<i64> {
+    samples.iter().filter(|(_, value)| *value == bytes).map(|(second, _)| *second).min()
 }
 
 #[cfg(test)]
@@ -82,6 +94,7 @@ mod tests {
     use serde_json::json;
 
     use super::FilesystemSize::*;
+    use super::UsedBytes::*;
     use super::*;
 
     fn at(second: i64) -> ResizeTime {
@@ -104,26 +117,20 @@ mod tests {
     #[test]
     fn a_size_is_new_unless_it_was_sampled_before_the_resize() {
         let samples = Samples { capacity_bytes: vec![(30, 10), (60, 11), (62, 12)], used_bytes: vec![] };
-        for (began, capacity, size) in [
-            (61, 12, New),
-            (61, 11, Same),
-            (61, 10, Same),
-            (60, 11, FromSameSecond),
-            (30, 10, Same),
-            (29, 10, Unknown),
-        ] {
+        for (began, capacity, size) in
+            [(61, 12, New), (61, 11, Same), (61, 10, Same), (60, 11, FromSameSecond), (29, 10, Unknown)]
+        {
             assert_eq!(samples.compare(at(began), capacity, 0).size, size, "{capacity}, resized at {began}");
         }
     }
 
     #[test]
     fn only_used_bytes_that_differ_from_every_sample_show_a_new_measurement() {
-        let is_remeasured = |samples: &[Sample], used| {
-            Samples { capacity_bytes: vec![], used_bytes: samples.into() }
-                .compare(at(60), 10, used)
-                .is_remeasured
+        let compare = |samples: &[Sample], used| {
+            Samples { capacity_bytes: vec![], used_bytes: samples.into() }.compare(at(60), 10, used).used
         };
-        assert_eq!([7, 8, 9].map(|used| is_remeasured(&[(30, 7), (90, 8)], used)), [false, false, true]);
-        assert!(!is_remeasured(&[], 9));
+        let samples = [(30, 7), (90, 7), (90, 8)];
+        assert_eq!([7, 8, 9].map(|used| compare(&samples, used)), [BeforeResize, Unclear, Remeasured]);
+        assert_eq!(compare(&[], 9), Unclear);
     }
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::fixtures::World;
 use crate::k8s::kind::Kind;
 use crate::k8s::space_history::FilesystemSize::{self, FromSameSecond, New, Same, Unknown};
-use crate::k8s::space_history::{History, ResizeTime};
+use crate::k8s::space_history::{History, ResizeTime, UsedBytes};
 
 /// Judges both claims of `db`, when `data-db-0` was measured with a filesystem of `filesystem` Gi.
 fn judge(world: &World, percent: u64, filesystem: u64, at: &str) -> UsageVerdict {
@@ -87,7 +87,7 @@ const LATER: &str = "03:03:00";
 
 fn history(size: FilesystemSize) -> History {
     let time = "2026-01-02T03:00:00Z".parse().unwrap();
-    History { resize: ResizeTime { began: time, ended: time }, size, is_remeasured: false }
+    History { resize: ResizeTime { began: time, ended: time }, size, used: UsedBytes::BeforeResize }
 }
 
 /// A figure from Prometheus for a filesystem of about 61Gi.
@@ -110,7 +110,7 @@ fn judge_with_step(world: &World, step: u64, space: Space) -> &'static str {
 
 /// Returns the verdicts just after the resize, later for the same figure, and later for a changed figure.
 fn over_time(world: &World, step: u64, size: FilesystemSize) -> [&'static str; 3] {
-    let remeasured = History { is_remeasured: true, ..history(size) };
+    let remeasured = History { used: UsedBytes::Remeasured, ..history(size) };
     [scraped(SOON, history(size)), scraped(LATER, history(size)), scraped(LATER, remeasured)]
         .map(|space| judge_with_step(world, step, space))
 }
@@ -153,28 +153,53 @@ fn a_history_counts_only_for_the_growth_for_which_it_was_read() {
     }
 }
 
+fn created(size: &str, is_prebound: bool) -> World {
+    let annotations = json!({"pv.kubernetes.io/bound-by-controller": (!is_prebound).then_some("yes")});
+    let meta = json!({"creationTimestamp": "2026-01-02T03:00:00Z", "annotations": annotations});
+    let world = World::db(1).requested("data-db-0", size).grown("data-db-0", size);
+    world.edit(Kind::PersistentVolumeClaim, "data-db-0", json!({"metadata": meta}))
+}
+
 #[test]
-fn a_new_claim_is_held_back_only_by_the_figure_of_a_claim_that_it_replaced() {
-    let created = |size: &str, is_prebound: bool| {
-        let annotations = json!({"pv.kubernetes.io/bound-by-controller": (!is_prebound).then_some("yes")});
-        let meta = json!({"creationTimestamp": "2026-01-02T03:00:00Z", "annotations": annotations});
-        let world = World::db(1).requested("data-db-0", size).grown("data-db-0", size);
-        world.edit(Kind::PersistentVolumeClaim, "data-db-0", json!({"metadata": meta}))
-    };
+fn a_new_claim_is_held_back_only_by_the_figure_of_a_claim_that_it_may_have_replaced() {
+    let (at_once, when_remeasured) = (["grows"; 3], ["waits", "is stuck", "grows"]);
     for (claim, is_prebound, size, verdicts) in [
-        ("61Gi", false, Same, ["grows", "grows", "grows"]),
-        ("61Gi", true, Unknown, ["grows", "grows", "grows"]),
-        ("61Gi", true, New, ["grows", "grows", "grows"]),
-        ("61Gi", true, Same, ["waits", "grows", "grows"]),
-        ("66Gi", true, Same, ["waits", "is stuck", "grows"]),
-        ("99Gi", false, Same, ["waits", "is stuck", "grows"]),
-        ("99Gi", false, Unknown, ["grows", "grows", "grows"]),
+        ("61Gi", true, Unknown, at_once),
+        ("61Gi", true, New, at_once),
+        ("61Gi", false, FromSameSecond, at_once),
+        ("99Gi", false, Unknown, at_once),
+        ("50Gi", false, Same, when_remeasured),
+        ("61Gi", false, Same, when_remeasured),
+        ("62Gi", true, Same, when_remeasured),
+        ("99Gi", false, Same, when_remeasured),
+        ("66Gi", true, Unknown, when_remeasured),
+        ("66Gi", true, New, when_remeasured),
     ] {
-        assert_eq!(
-            over_time(&created(claim, is_prebound), 1, size),
-            verdicts,
-            "{claim}, {is_prebound}, {size:?}"
-        );
+        let found = over_time(&created(claim, is_prebound), 20, size);
+        assert_eq!(found, verdicts, "{claim}, {is_prebound}, {size:?}");
+    }
+    let other_figure = scraped(SOON, History { used: UsedBytes::Unclear, ..history(Same) });
+    let judge = |size| judge_with_step(&created(size, false), 20, other_figure);
+    assert_eq!(["50Gi", "61Gi", "99Gi"].map(judge), ["waits", "grows", "waits"]);
+}
+
+#[test]
+fn a_completely_full_volume_grows_after_a_change_that_kept_its_size() {
+    let writer = |fields| json!({"time": "2026-01-02T03:00:00Z", "fieldsV1": fields});
+    let spec = json!({"f:resources": {"f:requests": {"f:storage": {}}}, "f:volumeAttributesClassName": {}});
+    let writers =
+        [json!({"f:spec": spec}), json!({"f:status": {"f:capacity": {"f:storage": {}}}})].map(writer);
+    let change = json!({"metadata": {"managedFields": writers}});
+    let with_new_class = grown("61Gi").edit(Kind::PersistentVolumeClaim, "data-db-0", change);
+    let full = Space { percent: 100, is_full: true, ..scraped(LATER, history(Same)) };
+    for (case, world, verdict) in [
+        ("a rebind", created("61Gi", true), "grows"),
+        ("a new attributes class", with_new_class, "grows"),
+        ("a growth", grown("61Gi"), "is stuck"),
+        ("a smaller volume", created("50Gi", true), "is stuck"),
+        ("a larger volume", created("66Gi", true), "is stuck"),
+    ] {
+        assert_eq!(judge_with_step(&world, 20, full), verdict, "{case}");
     }
 }
 

@@ -4,7 +4,7 @@ use super::GrowthRule;
 use crate::k8s::claim::Claim;
 use crate::k8s::size::Size;
 use crate::k8s::space::Space;
-use crate::k8s::space_history::{FilesystemSize, History};
+use crate::k8s::space_history::{FilesystemSize, History, UsedBytes};
 
 /// Whether a figure describes the volume as it is now. The most trusted figure of a set decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,16 +42,40 @@ fn is_new(rule: &GrowthRule, space: &Space, claim: &Claim, history: History) -> 
     let is_full_at_claims_size = share(space.fullest_percent(), filesystem) >= share(rule.at, claim.capacity);
     let is_soon = space.is_soon_after_resize(claim);
     match history.size {
-        FilesystemSize::New | FilesystemSize::Unknown if claim.grown_at.is_none() => true,
+        _ if claim.grown_at.is_none() && is_of_this_claim(space, claim, history) => true,
         // After two growths in a row, a new size may come from the first one.
         FilesystemSize::New | FilesystemSize::FromSameSecond if is_soon => {
-            is_within_step && is_full_at_claims_size
+            space.fits(claim) && is_within_step && is_full_at_claims_size
         }
         _ if is_soon => false,
-        _ if history.is_remeasured => true,
+        _ if history.used == UsedBytes::Remeasured => true,
         // The used bytes of a volume that is completely full never change, so its size must decide.
-        FilesystemSize::New | FilesystemSize::Unknown => space.fits(claim),
-        FilesystemSize::FromSameSecond => space.fits(claim) && is_within_step,
-        FilesystemSize::Same => false,
+        _ if !space.fits(claim) => false,
+        FilesystemSize::New | FilesystemSize::Unknown => true,
+        FilesystemSize::FromSameSecond => is_within_step,
+        FilesystemSize::Same => {
+            (space.is_full || space.is_out_of_inodes)
+                && has_claims_size(space, claim)
+                && may_have_kept_size(claim)
+        }
     }
+}
+
+/// Whether nothing suggests that the figure of a claim that never grew is that of an earlier claim.
+fn is_of_this_claim(space: &Space, claim: &Claim, history: History) -> bool {
+    let is_size_old = history.size == FilesystemSize::Same;
+    match claim.prebound_at {
+        // A copy or a rebind may have followed a growth of which no sample is left.
+        Some(_) => !is_size_old && space.fits(claim),
+        None => !is_size_old || (has_claims_size(space, claim) && history.used != UsedBytes::BeforeResize),
+    }
+}
+
+fn has_claims_size(space: &Space, claim: &Claim) -> bool {
+    space.fits(claim) && space.capacity_bytes <= claim.capacity.bytes()
+}
+
+/// A rebind keeps the size. So does a new attributes class, although it can move both times of the last growth.
+fn may_have_kept_size(claim: &Claim) -> bool {
+    claim.grown_at.is_none() || claim.class_requested_at.is_some_and(|at| Some(at) >= claim.requested_at)
 }

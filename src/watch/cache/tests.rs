@@ -85,21 +85,19 @@ fn only_what_grows_by_itself_is_measured() {
 }
 
 #[test]
-fn history_is_read_only_for_a_claim_that_has_grown_and_is_full_by_some_rule() {
+fn history_is_read_only_for_a_claim_that_is_full_by_some_rule() {
     let rule = |text: &str| json!({"metadata": {"annotations": {marks::AUTOGROW: text}}});
-    let capacity = json!({"f:status": {"f:capacity": {"f:storage": {}}}});
-    let grown =
-        json!({"metadata": {"managedFields": [{"time": "2026-01-02T03:00:00Z", "fieldsV1": capacity}]}});
-    let claim = Kind::PersistentVolumeClaim;
-    let world =
-        World::db(3).edit_set(rule("at=90%,max=50Gi")).edit(claim, "data-db-2", rule("at=70%,max=50Gi"));
-    let cache = cached(&world.edit(claim, "data-db-1", grown.clone()).edit(claim, "data-db-2", grown));
+    let (claim, created) =
+        (Kind::PersistentVolumeClaim, json!({"metadata": {"creationTimestamp": "2026-01-02T03:00:00Z"}}));
+    let world = World::db(2).edit(claim, "data-db-0", created.clone()).edit(claim, "data-db-1", created);
+    let cache =
+        cached(&world.edit_set(rule("at=90%,max=50Gi")).edit(claim, "data-db-1", rule("at=70%,max=50Gi")));
     let checked = |percent| {
         let space = Space { percent, is_scraped: true, ..Space::default() };
         let usages =
-            (0..3).map(|ordinal| ((NAMESPACE.into(), format!("data-db-{ordinal}")), space)).collect();
+            (0..2).map(|ordinal| ((NAMESPACE.into(), format!("data-db-{ordinal}")), space)).collect();
         let resizes = cache.resizes_to_check(&UsageReading { usages, not_read: None });
         Vec::from_iter(resizes.into_keys().map(|(_, name)| name))
     };
-    assert_eq!([69, 70, 90].map(checked), [vec![], vec!["data-db-2"], vec!["data-db-1", "data-db-2"]]);
+    assert_eq!([69, 70, 90].map(checked), [vec![], vec!["data-db-1"], vec!["data-db-0", "data-db-1"]]);
 }
