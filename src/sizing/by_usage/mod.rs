@@ -87,7 +87,7 @@ impl GrowthRule {
         // A replica that is behind the others only catches up, so a run that was cut short does not add a
         // second step.
         let largest = claims.iter().map(|claim| claim.request).fold(floor, Size::max);
-        let size = real_size(space, claim);
+        let size = if trust == Trust::Current { real_size(space, claim) } else { claim.capacity };
         let wanted = if size < largest { largest } else { self.by.resolve(size) };
         let to = self.max.map_or(wanted, |max| wanted.min(max));
         if trust == Trust::LacksGrowth {

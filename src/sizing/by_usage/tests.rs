@@ -244,3 +244,13 @@ fn a_replica_that_is_behind_only_catches_up() {
     let uneven = World::db(2).requested("data-db-1", "12Gi").grown("data-db-1", "12Gi");
     assert_eq!(size(judge(&uneven, 99, 10, "04:00:00")), Some(Size::gi(12)));
 }
+
+#[test]
+fn the_size_that_is_suggested_does_not_come_from_an_old_figure() {
+    let rule = GrowthRule { at: 80, by: SizeSpec::More(Size::GI), max: None };
+    let cluster = created("50Gi", true).cluster();
+    let usages = [(("shop".into(), "data-db-0".into()), scraped(LATER, history(Same)))].into();
+    let verdict = rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages);
+    let UsageVerdict::Stuck(note) = verdict else { panic!("{verdict:?}") };
+    assert_eq!(note.suggestions[0].command.words, ["volume", "resize", "pvc/data-db-0", "51Gi"]);
+}
