@@ -15,7 +15,8 @@ use crate::k8s::meta::Meta;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::{SizeSpec, absolute};
-use crate::sizing::by_usage::{GrowthRule, UsageVerdict, percentage};
+use crate::sizing::by_usage::UsageVerdict;
+use crate::sizing::by_usage::rule::{GrowthRule, percentage};
 use crate::text::note::Note;
 
 /// The sizes that a workload's `autogrow` annotations ask for.

@@ -1,26 +1,19 @@
 //! Decides how far claims grow for being full, for `resize --if-used` and for watch mode.
 
+pub(crate) mod rule;
 mod trust;
 
 use std::collections::BTreeSet;
 
+use self::rule::GrowthRule;
 use self::trust::Trust;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
 use crate::k8s::size::Size;
-use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::space::{Space, Usages};
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct GrowthRule {
-    /// The percentage of the bytes or of the inodes at which a volume counts as full.
-    pub at: u64,
-    pub by: SizeSpec,
-    pub max: Option<Size>,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum UsageVerdict {
@@ -137,13 +130,6 @@ fn real_size(space: &Space, claim: &Claim) -> Size {
         true => filesystem.round_up(Size::GI),
         false => claim.capacity,
     }
-}
-
-/// Reads a threshold such as `80%`.
-pub(crate) fn percentage(text: &str) -> Result<u64, String> {
-    let percent =
-        text.trim().trim_end_matches('%').parse().ok().filter(|percent| (1..=100).contains(percent));
-    percent.ok_or_else(|| format!("{text:?} is not a percentage from 1% to 100%"))
 }
 
 /// Returns the nodes on which the claims are mounted.

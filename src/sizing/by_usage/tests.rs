@@ -3,6 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::fixtures::World;
 use crate::k8s::kind::Kind;
+use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::space_history::FilesystemSize::{self, FromSameSecond, New, Same, Unknown};
 use crate::k8s::space_history::{History, ResizeTime, UsedBytes};
 

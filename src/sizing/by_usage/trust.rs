@@ -1,6 +1,6 @@
 //! Decides whether a figure of used space is newer than its claim's last resize.
 
-use super::GrowthRule;
+use super::rule::GrowthRule;
 use crate::k8s::claim::Claim;
 use crate::k8s::size::Size;
 use crate::k8s::space::Space;
