@@ -46,7 +46,7 @@ impl Prometheus {
         Ok(prometheus)
     }
 
-    /// When each burst of queries began, oldest first.
+    /// When the first query of each burst was answered, oldest first.
     pub fn polls(&self) -> Result<Vec<SystemTime>> {
         let (mut polls, mut previous) = (Vec::new(), SystemTime::UNIX_EPOCH);
         // The last line may be half written.
@@ -54,7 +54,8 @@ impl Prometheus {
             fs::read_to_string(&self.queries)?.split_inclusive('\n').filter(|line| line.ends_with('\n'))
         {
             let query: Value = serde_json::from_str(line)?;
-            let asked = humantime::parse_rfc3339(query["params"]["start"].as_str().context("no time")?)?;
+            // A query for earlier samples names its own time, so only the time of the log's line will do.
+            let asked = humantime::parse_rfc3339(query["ts"].as_str().context("no time")?)?;
             if asked > previous + BETWEEN_POLLS {
                 polls.push(asked);
             }
