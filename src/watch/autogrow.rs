@@ -26,7 +26,7 @@ pub(crate) struct Autogrow {
     /// By the name of a claim that has an annotation of its own.
     pub claims: BTreeMap<String, Size>,
     pub problems: Vec<Problem>,
-    /// Whether a volume is full and should grow.
+    /// Whether a volume is reported as full, even if that volume cannot grow now.
     pub is_due: bool,
     pub is_at_max: bool,
 }
@@ -90,18 +90,12 @@ impl Autogrow {
     fn size(&mut self, view: &WorkloadView, rule: &GrowthRule, claims: &[&Claim], floor: Size) -> Size {
         let largest = claims.iter().map(|claim| claim.request).max().unwrap_or(floor);
         let present = rule.max.map_or(largest, |max| largest.min(max)).max(floor);
-        match rule.judge(&view.inventory.cluster, claims, floor, &view.usages) {
-            UsageVerdict::NotNeeded => present,
-            UsageVerdict::Waits(_) => {
-                self.is_due = true;
-                present
-            }
-            UsageVerdict::To(size, _) => {
-                self.is_due = true;
-                size.max(present)
-            }
+        let verdict = rule.judge(&view.inventory.cluster, claims, floor, &view.usages);
+        self.is_due |= verdict != UsageVerdict::NotNeeded;
+        match verdict {
+            UsageVerdict::NotNeeded | UsageVerdict::Waits(_) => present,
+            UsageVerdict::To(size, _) => size.max(present),
             UsageVerdict::Stuck(note) => {
-                self.is_due = true;
                 self.problems.push(Problem::new(WatchReason::NeedsPerson, present, note));
                 present
             }

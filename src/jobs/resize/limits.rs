@@ -67,14 +67,7 @@ impl LimitArgs {
         }
         let mut reading = UsageReading::default();
         if let Some(at) = self.if_used {
-            let nodes = found.iter().flat_map(|(inventory, all)| {
-                let claims: Vec<_> = all
-                    .requests
-                    .iter()
-                    .flat_map(|it| inventory.claims_in(&it.workload, &it.size_request.scope))
-                    .collect();
-                nodes_of(&inventory.cluster, claims.iter().map(String::as_str))
-            });
+            let nodes = claims_of(found).flat_map(|(cluster, claim)| nodes_of(cluster, claim));
             let namespace = if let [(only, _)] = &*found { &only.cluster.namespace } else { "" };
             let source = session.usage_source(self.prometheus_args.prometheus.clone());
             reading = source.read(nodes.collect(), namespace, &[]).await;
@@ -86,23 +79,20 @@ impl LimitArgs {
         if let Some(what) = reading.not_read.as_ref().filter(|_| reading.usages.is_empty()) {
             return Err(Failure::new(Exit::Failed, format!("cannot read the {what}")));
         }
-        let mut mounted = claims_of(found)
+        let are_measured: Vec<bool> = claims_of(found)
             .filter(|(cluster, claim)| has_figures(cluster, claim))
-            .map(|(cluster, claim)| (cluster.namespace.clone(), claim.meta.name.clone()))
-            .peekable();
+            .map(|(cluster, claim)| {
+                reading.usages.contains_key(&(cluster.namespace.clone(), claim.meta.name.clone()))
+            })
+            .collect();
         let is_idle = found.iter().all(|(inventory, all)| {
             all.requests.iter().all(|it| inventory.record_of(&it.workload).is_none())
         });
-        if self.if_used.is_some()
-            && is_idle
-            && mounted.peek().is_some()
-            && !mounted.any(|key| reading.usages.contains_key(&key))
-        {
+        if self.if_used.is_some() && is_idle && !are_measured.is_empty() && !are_measured.contains(&true) {
             let message = "there is no recent figure for the used space of any of these claims. Check that the \
                            kubelets report it and, with --prometheus, that this server scrapes them";
             return Err(Failure::new(Exit::Failed, message));
         }
-        drop(mounted);
         for (inventory, all) in found {
             for mut request in take(&mut all.requests) {
                 self.check_templates(inventory, &request)?;
@@ -195,6 +185,8 @@ impl LimitArgs {
             {
                 plan.not_checked
                     .push(format!("the used space of {} (there is no recent figure)", listing(unknown)));
+                plan.not_checked
+                    .extend(reading.not_read.clone().filter(|why| !plan.not_checked.contains(why)));
             }
             match (GrowthRule { at, by: step, max: self.max }).judge(cluster, &claims, floor, &reading.usages)
             {

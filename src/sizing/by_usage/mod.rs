@@ -3,10 +3,9 @@
 pub(crate) mod rule;
 mod trust;
 
-use std::collections::BTreeSet;
-
 use self::rule::GrowthRule;
 use self::trust::Trust;
+use crate::checks::managers::manager::Manager;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::expansion::diagnose;
@@ -73,7 +72,7 @@ impl GrowthRule {
         if trust == Trust::MayBeOld {
             return UsageVerdict::Waits(format!(
                 "pvc/{} was reported as full, but that figure may be older than its last resize. The claim does \
-                 not grow until there is a newer figure",
+                 not grow until there is a newer figure, so try again in three minutes",
                 claim.name()
             ));
         }
@@ -102,23 +101,23 @@ impl GrowthRule {
 
 fn lacks_growth(why: &str, claim: &Claim, resize: Option<Command>) -> Note {
     let note = Note::new(format!(
-        "{why}, but it does not grow, because the reported size of its filesystem does not show its last resize, \
-         to {}. Either that figure is old, or the resize did not reach the filesystem. Check the filesystem \
-         with df",
+        "{why}, but the claim does not grow, because that figure may be from before the claim got its size of {}. \
+         Either the figure is old, or the filesystem has not grown with the claim. Check the filesystem with df",
         claim.capacity
     ));
-    resize.into_iter().fold(note, |note, resize| note.suggest("To grow it anyway", resize))
+    resize.into_iter().fold(note, |note, resize| note.suggest("To grow the claim anyway", resize))
 }
 
 /// Claims that grow with their template, and so have a `floor`, are resized through their StatefulSet.
 fn resize_command(cluster: &ClusterState, claim: &Claim, floor: Size, size: Size) -> Command {
     let set = cluster.set_of(claim).filter(|_| floor > Size::ZERO);
-    match set.and_then(|set| Some((set, set.slot_of(claim.name())?.0))) {
-        Some((set, template)) => {
-            Command::plugin("resize").arg(Target::set(set.name())).arg(format!("{}={size}", template.name))
-        }
-        None => Command::plugin("resize").arg(Target::claim(claim.name())).arg(size),
-    }
+    let Some((set, (template, _))) = set.and_then(|set| Some((set, set.slot_of(claim.name())?))) else {
+        return Command::plugin("resize").arg(Target::claim(claim.name())).arg(size);
+    };
+    // A template that is larger than in its source manifest would make the next deploy fail.
+    let claims_only = Manager::of(&cluster.namespace, set).map(|_| "--claims-only");
+    let resize = Command::plugin("resize").arg(Target::set(set.name()));
+    resize.arg(format!("{}={size}", template.name)).args(claims_only)
 }
 
 /// A driver may round a volume up while the claim goes on showing its request, and a step within that would
@@ -132,17 +131,9 @@ fn real_size(space: &Space, claim: &Claim) -> Size {
     }
 }
 
-/// Returns the nodes on which the claims are mounted.
-pub(crate) fn nodes_of<'a>(
-    cluster: &'a ClusterState,
-    claims: impl IntoIterator<Item = &'a str>,
-) -> BTreeSet<String> {
-    claims
-        .into_iter()
-        .flat_map(|claim| cluster.users(claim))
-        .filter(|pod| !pod.ended)
-        .filter_map(|pod| pod.node.clone())
-        .collect()
+/// Returns the nodes on which the claim is mounted.
+pub(crate) fn nodes_of<'a>(cluster: &'a ClusterState, claim: &'a Claim) -> impl Iterator<Item = String> {
+    cluster.users(claim.name()).filter(|pod| !pod.ended).filter_map(|pod| pod.node.clone())
 }
 
 #[cfg(test)]

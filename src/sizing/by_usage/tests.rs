@@ -81,6 +81,11 @@ fn a_kubelets_figure_from_before_the_last_growth_never_causes_another() {
     }
     let UsageVerdict::Stuck(note) = judge(&grown("15Gi"), 99, 10, "04:00:00") else { panic!() };
     assert_eq!(note.suggestions[0].command.words, ["volume", "resize", "statefulset/db", "data=20Gi"]);
+
+    let deployed =
+        grown("15Gi").edit_set(json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "db"}}}));
+    let UsageVerdict::Stuck(note) = judge(&deployed, 99, 10, "04:00:00") else { panic!() };
+    assert_eq!(note.suggestions[0].command.words[3..], ["data=20Gi", "--claims-only"]);
 }
 
 const SOON: &str = "03:00:03";

@@ -158,7 +158,7 @@ impl Cache {
 
     /// Returns the nodes that mount a claim which grows by itself.
     pub(crate) fn nodes_to_measure(&self) -> BTreeSet<String> {
-        self.autogrown().flat_map(|(cluster, claim)| nodes_of(cluster, [claim.name()])).collect()
+        self.autogrown().flat_map(|(cluster, claim)| nodes_of(cluster, claim)).collect()
     }
 
     /// Returns the names of the claims that grow by themselves, each name once.

@@ -57,11 +57,11 @@ fn a_figure_that_stays_the_same_after_a_growth_is_reported_and_never_acted_on() 
     report_and_await(&ns, &prometheus, old(90, 150));
     prometheus.report(&[old(90, 0)]);
     eventually("it has scraped the same figure again", || volume(&ns, &line).code == Some(3));
-    volume(&ns, &line).exits(3).says("does not show its last resize, to 51Gi");
+    volume(&ns, &line).exits(3).says("from before the claim got its size of 51Gi");
 
     let watcher = prometheus.start_watch_mode(&ns);
     annotate(&ns, AUTOGROW, "by=25%,max=60Gi");
-    assert!(await_event(&ns, "NeedsPerson").contains("does not show its last resize"));
+    assert!(await_event(&ns, "NeedsPerson").contains("from before the claim got its size"));
     watcher.await_metric("kubectl_volume_autogrow_stopped{reason=\"blocked\"} 1");
     assert_eq!(capacities(&ns), ["51Gi"]);
 
@@ -82,6 +82,13 @@ fn a_claim_that_has_grown_does_not_grow_again_if_its_earlier_samples_cannot_be_r
     report_and_await(&ns, &prometheus, Figure::new("data-db-0", 2048, 91));
 
     volume(&ns, &line).exits(1).says("it answered with the HTTP status 422");
+
+    // With a figure for another claim, the run goes on, and still names the cause.
+    scale(&ns, "db", 2);
+    prometheus.report(&[Figure::new("data-db-0", 2048, 91), Figure::new("data-db-1", 2048, 10)]);
+    eventually("it has scraped both claims", || percents(&ns, &prometheus) == [91, 10]);
+    ns.await_ready("db");
+    volume(&ns, &line).exits(0).says("the used space of pvc/data-db-0").says("the HTTP status 422");
     assert_resized(&ns, "db", "2Gi");
 }
 
