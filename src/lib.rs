@@ -10,6 +10,8 @@ mod cli;
 mod client;
 mod command;
 pub mod connect;
+mod copy_pods;
+mod diagnose;
 mod engine;
 mod jobs;
 mod journal;
@@ -17,11 +19,13 @@ mod k8s;
 mod manifest;
 mod mover;
 mod ops;
+mod placement;
 mod plan;
 mod render;
 mod sizing;
 mod status;
 mod text;
+mod usage;
 mod watch;
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::input::{CheckInput, ResizedClaim, grouped, largest_fit, names};
 use super::lookups::Lookup;
+use crate::diagnose::drivers::is_node_local;
 use crate::journal::goal::Change;
-use crate::k8s::drivers::is_node_local;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::{Labels, selects};

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::input::{CheckInput, ResizedClaim, names};
 use super::lookups::{CustomKind, CustomResource, Lookup};
-use crate::k8s::drivers::{DriverFact, FACTS, Fact, When, facts_about};
-use crate::k8s::expansion::is_known_to_need_detach;
+use crate::diagnose::drivers::{DriverFact, FACTS, Fact, When, facts_about};
+use crate::diagnose::expansion::is_known_to_need_detach;
 use crate::k8s::json::Json;
 use crate::k8s::storage::{MIGRATED_TO, Volume};
 use crate::plan::Plan;

@@ -2,8 +2,8 @@
 
 use super::input::CheckInput;
 use super::restarts::{NotChecked, refusals};
+use crate::diagnose::deleted_claim::{retain_command, scale_down_danger};
 use crate::journal::goal::Goal;
-use crate::k8s::deleted_claim::{retain_command, scale_down_danger};
 use crate::k8s::storage::ReclaimPolicy;
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;

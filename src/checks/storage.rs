@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::input::{CheckInput, ResizedClaim, grouped, names};
 use super::lookups::Lookup;
-use crate::k8s::expandability::{self, Obstacle};
+use crate::diagnose::expandability::{self, Obstacle};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::storage::Class;

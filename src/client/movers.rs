@@ -8,12 +8,12 @@ use super::dry_run_answer::{OPERATION, refusal_as_answer};
 use super::error::ApiError;
 use super::inventory::if_allowed;
 use super::options::Filter;
+use crate::copy_pods::non_root_workload;
 use crate::journal::copy::{CopyGoal, without_passwords, workload_spec};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::deployment_using;
-use crate::mover::non_root_workload;
 
 /// Without a workload, only root is sure to read every file. A dry run shows whether the namespace admits
 /// root, because Pod Security's defaults and other policies cannot be read.

@@ -12,8 +12,8 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
-use crate::k8s::placement_facts::PlacementFacts;
 use crate::k8s::storage::{Class, Volume};
+use crate::placement::facts::PlacementFacts;
 
 pub(super) fn not_ended() -> Filter {
     Filter::fields("status.phase!=Succeeded,status.phase!=Failed")

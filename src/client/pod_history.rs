@@ -14,8 +14,8 @@ use super::error::{ApiError, Backoff, ErrorKind};
 use super::options::Filter;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::placement_facts::PastPods;
 use crate::k8s::pod::Pod;
+use crate::placement::facts::PastPods;
 
 /// A one-second watch that has not ended after this long has lost its connection.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(30);

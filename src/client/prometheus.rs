@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::k8s::space::{Space, Usages};
-use crate::k8s::space_history::{LAG, ResizeTime, Sample, Samples};
+use crate::usage::space::{Space, Usages};
+use crate::usage::space_history::{LAG, ResizeTime, Sample, Samples};
 
 const CAPACITY: &str = "kubelet_volume_stats_capacity_bytes";
 const USED: &str = "kubelet_volume_stats_used_bytes";

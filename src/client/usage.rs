@@ -11,10 +11,10 @@ use super::error::{ApiError, ErrorKind};
 use super::prometheus::Prometheus;
 use crate::connect::Connection;
 use crate::k8s::claim::Claim;
-use crate::k8s::space::{Space, Usages};
-use crate::k8s::space_history::ResizeTime;
 use crate::text::name::is_valid_name;
 use crate::text::note::listing;
+use crate::usage::space::{Space, Usages};
+use crate::usage::space_history::ResizeTime;
 
 /// By default, Prometheus runs 20 queries at once for all of its users.
 const PROMETHEUS_CONCURRENCY: usize = 4;

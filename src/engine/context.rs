@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::client::api::Api;
 use crate::client::journals::Slot;
+use crate::copy_pods::CopyProgress;
 use crate::k8s::meta::ObjectVersion;
 use crate::k8s::target::Workload;
-use crate::mover::CopyProgress;
 use crate::plan::job::Jobs;
 use crate::plan::outcome::ClaimReport;
 use crate::plan::step::Step;

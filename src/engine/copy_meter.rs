@@ -7,8 +7,8 @@ use futures::future;
 use tokio::time::Instant;
 
 use crate::client::api::Api;
-use crate::mover::CopyProgress;
-use crate::mover::VolumeCopy;
+use crate::copy_pods::CopyProgress;
+use crate::copy_pods::VolumeCopy;
 
 pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
 

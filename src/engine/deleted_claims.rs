@@ -1,10 +1,10 @@
 //! Warns of Terminating claims that a command leaves at risk. Many messages invite the user to stop a pod, and
 //! none of them knows of the pod's other claims.
 
+use crate::diagnose::deleted_claim::retain_command;
+use crate::diagnose::reconnect::volume_to_return_to;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::deleted_claim::retain_command;
 use crate::k8s::marks;
-use crate::k8s::reconnect::volume_to_return_to;
 use crate::k8s::storage::Volume;
 use crate::plan::Plan;
 use crate::text::note::{Note, listing};

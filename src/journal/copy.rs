@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::copy_pods::{VolumeCopy, is_mover};
 use crate::k8s::claim::{Claim, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
@@ -13,7 +14,6 @@ use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
 use crate::k8s::storage::MIGRATED_TO;
-use crate::mover::{VolumeCopy, is_mover};
 use crate::text::name::digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

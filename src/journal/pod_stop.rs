@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::goal::{Action, Goal};
+use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::k8s::claim::{Claim, RESIZER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::meta::is_stateful_set;
-use crate::k8s::restart::{StopMethod, StoppedPod};
 use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
 use crate::k8s::{json, marks};

@@ -9,10 +9,10 @@ use super::copy::Copying;
 use super::job_fields::JobFields;
 use super::pod_stop::PodStop;
 use super::swap::Swap;
-use crate::k8s::expansion::state::FailedTries;
+use crate::diagnose::expansion::state::FailedTries;
+use crate::diagnose::restart::StoppedPod;
 use crate::k8s::json;
 use crate::k8s::parked::{Evidence, Parked};
-use crate::k8s::restart::StoppedPod;
 
 /// The original values that an operation has changed, and the progress that the cluster does not show.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

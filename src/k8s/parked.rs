@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::binding::Phase;
 use super::cluster_state::ClusterState;
 use super::marks;
-use super::reconnect;
 use super::storage::{ReclaimPolicy, Volume};
+use super::target::Target;
 use crate::text::note::{Command, Suggestion};
 
 pub(crate) const FORMAT_VERSION: u64 = 1;
@@ -87,7 +87,10 @@ impl ParkedBy {
                 purpose: format!(
                     "To put pvc/{claim} back on this volume, which has the data as it was when it was parked"
                 ),
-                command: reconnect::command(claim, volume).arg("--allow-restart"),
+                command: Command::plugin("recover")
+                    .arg(Target::claim(claim))
+                    .arg(format!("--volume={volume}"))
+                    .arg("--allow-restart"),
             };
         }
         // The pod could not run with this volume, so another claim must take it.

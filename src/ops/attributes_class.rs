@@ -1,7 +1,7 @@
 //! The write that ends a claim's failed move to another VolumeAttributesClass.
 
+use crate::diagnose::modification::{self, current_class};
 use crate::k8s::claim::Claim;
-use crate::k8s::modification::{self, current_class};
 use crate::plan::step::{Edit, Step};
 
 pub(crate) fn take_back(claim: &Claim) -> Step {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::hold::{READINESS_LAG, live, stop};
 use super::{park, snapshot};
+use crate::diagnose::restart::pod_to_stop;
 use crate::journal::Journal;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::k8s::claim::Claim;
@@ -16,7 +17,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
 use crate::k8s::pod::Pod;
-use crate::k8s::restart::pod_to_stop;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};

@@ -4,13 +4,13 @@
 use super::growth::{ClaimGrowth, EVENT_LAG, obstacle};
 use super::hold;
 use super::wake::wake_kubelets;
+use crate::diagnose::drivers::Meaning;
+use crate::diagnose::expansion::state::ExpansionState;
 use crate::journal::Journal;
 use crate::journal::goal::Action;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::claim::{Claim, ResizeStage};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::drivers::Meaning;
-use crate::k8s::expansion::state::ExpansionState;
 use crate::plan::job::Job;
 use crate::plan::next::Next;
 use crate::text::note::counted;

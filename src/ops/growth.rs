@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::diagnose::expansion::state::{Expansion, ExpansionState, PATIENCE};
+use crate::diagnose::expansion::{diagnose, is_known_to_need_detach, node_failures};
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::state::{Expansion, ExpansionState, PATIENCE};
-use crate::k8s::expansion::{diagnose, is_known_to_need_detach, node_failures};
 use crate::k8s::patches;
 use crate::k8s::pod::Pod;
 use crate::k8s::target::Target;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::snapshot;
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::ExpansionState;
+use crate::diagnose::restart::{Readiness, StopMethod, StoppedPod, lost_claim, pod_to_stop};
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::pod::Pod;
-use crate::k8s::restart::{Readiness, StopMethod, StoppedPod, lost_claim, pod_to_stop};
 use crate::k8s::{marks, patches};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};

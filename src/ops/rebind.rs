@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::displace;
 use super::hold::{self, is_replaced_by_set, live};
+use crate::diagnose::restart::StopMethod;
 use crate::journal::Journal;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::k8s::binding::Phase;
@@ -20,7 +21,6 @@ use crate::k8s::claim::{Claim, PROTECTION};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::restart::StopMethod;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::{marks, patches};
 use crate::plan::next::Next;

@@ -7,11 +7,11 @@
 use super::growth::ClaimGrowth;
 use super::hold::{self, live};
 use super::{displace, grow_detached, rebind, reconnect, rescue};
+use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::marks;
-use crate::k8s::restart::{StopMethod, StoppedPod};
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Next};
 use crate::plan::step::Step;

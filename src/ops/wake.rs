@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 
 use super::growth::ClaimGrowth;
+use crate::diagnose::expansion::state::ExpansionState;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal};
 use crate::k8s::claim::{Claim, RESIZER, ResizeStage};
 use crate::k8s::cluster_state::{ClusterState, with_prefix};
-use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::{marks, patches};
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};

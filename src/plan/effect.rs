@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::diagnose::claim_edit::ClaimEdit;
 use crate::journal::goal::{Action, Change, ClaimGoal, Goal, TemplateRoute};
-use crate::k8s::claim_edit::ClaimEdit;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::parked::Usage;
 use crate::k8s::target::Workload;

@@ -12,8 +12,8 @@ use crate::journal::record::Unreadable;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Evidence;
-use crate::k8s::placement_facts::UsageTraces;
 use crate::k8s::target::{Target, Workload};
+use crate::placement::facts::UsageTraces;
 use crate::text::note::{Command, Note};
 
 /// Finds a job by its stored name.

@@ -1,10 +1,10 @@
 //! The `migrate` command that other commands point to.
 
+use crate::copy_pods::PUBLIC_IMAGE;
 use crate::journal::goal::Goal;
 use crate::journal::size_request::Scope;
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
-use crate::mover::PUBLIC_IMAGE;
 use crate::text::note::Command;
 
 /// An official release is built with its own image as the default.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::ExpansionState;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal, JobName};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::parked::{Parked, ParkedBy, Usage};
 use crate::k8s::size::Size;
 use crate::k8s::target::Workload;

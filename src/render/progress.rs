@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::page::{Stream, is_dumb};
+use crate::copy_pods::CopyProgress;
+use crate::diagnose::expansion::state::ExpansionState;
 use crate::engine::context::Observer;
-use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::target::Workload;
-use crate::mover::CopyProgress;
 use crate::plan::Plan;
 use crate::plan::outcome::ClaimReport;
 use crate::plan::step::{Edit, Step};

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sizes;
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::{Expansion, ExpansionState};
 use crate::journal::goal::{Action, Change, ClaimGoal, Goal};
 use crate::journal::size_request::{SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::pod::Pod;
 use crate::k8s::set::{Set, Template};
 use crate::k8s::size::Size;

@@ -6,21 +6,21 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::report::{ClaimHealth, Concern, Finding, StatusRow};
+use crate::diagnose::deleted_claim;
+use crate::diagnose::expansion::LEFTOVER_STAGE;
+use crate::diagnose::expansion::state::{Expansion, ExpansionState};
+use crate::diagnose::modification;
+use crate::diagnose::reconnect::{obstacle, volume_to_return_to};
+use crate::diagnose::unbound::why_unbound;
 use crate::jobs::recover::planner::case::RecoverRequest;
 use crate::jobs::recover::planner::choice;
 use crate::journal::size_request::{Scope, SizeRequest};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::deleted_claim;
-use crate::k8s::expansion::LEFTOVER_STAGE;
-use crate::k8s::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::json::Json;
-use crate::k8s::modification;
-use crate::k8s::reconnect::{obstacle, volume_to_return_to};
 use crate::k8s::set::Set;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
-use crate::k8s::unbound::why_unbound;
 use crate::plan::migration::{self, WITHOUT_RESIZER};
 use crate::text::note::{Command, Note, listing};
 

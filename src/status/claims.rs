@@ -8,10 +8,10 @@ use super::claim_findings::{binding_finding, class_finding, expansion_finding, m
 use super::index::Index;
 use super::input::NamespaceInput;
 use super::report::{ClaimHealth, Finding, Rows, StatusRow};
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
 

@@ -2,11 +2,11 @@
 
 use super::input::StatusInput;
 use super::report::{Concern, StatusRow};
+use crate::diagnose::expandability::{Obstacle, obstacle};
+use crate::diagnose::expansion::state::ExpansionState;
+use crate::diagnose::restart::why_shared;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expandability::{Obstacle, obstacle};
-use crate::k8s::expansion::state::ExpansionState;
-use crate::k8s::restart::why_shared;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::storage::NO_PROVISIONER;

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
-use crate::k8s::space::Usages;
 use crate::k8s::storage::Class;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::inventory::Inventory;
+use crate::usage::space::Usages;
 
 #[derive(Default)]
 pub(crate) struct StatusInput {

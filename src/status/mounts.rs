@@ -1,9 +1,9 @@
 //! Finds pods that have a node, and cannot start because a volume does not attach or mount.
 
 use super::index::Index;
+use crate::diagnose::expansion::diagnose;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::event::Event;
-use crate::k8s::expansion::diagnose;
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::Pod;

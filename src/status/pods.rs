@@ -6,16 +6,16 @@ use super::index::Index;
 use super::input::NamespaceInput;
 use super::mounts;
 use super::report::{ClaimHealth, Concern, Finding, Rows};
+use crate::diagnose::pending::{self, PendingCause};
+use crate::diagnose::unbound::why_unbound;
 use crate::k8s::claim::SELECTED_NODE;
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::is_stateful_set;
-use crate::k8s::pending::{self, PendingCause};
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::NO_PROVISIONER;
 use crate::k8s::target::Target;
-use crate::k8s::unbound::why_unbound;
 use crate::text::note::{Command, Note, age};
 
 /// Returns the findings about pods, and marks the rows of a stuck pod's claims as `PodStuck`.

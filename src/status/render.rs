@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::report::{ClaimHealth, Finding, StatusReport, StatusRow};
 use crate::k8s::size::{Size, roughly};
-use crate::k8s::space::Space;
 use crate::render::page::{KubeContext, Page, Tone};
 use crate::text::clean::clean;
 use crate::text::note::{Note, counted};
+use crate::usage::space::Space;
 
 const FORMAT_VERSION: u32 = 1;
 

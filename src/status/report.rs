@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::k8s::expansion::state::ExpansionState;
+use crate::diagnose::expansion::state::ExpansionState;
 use crate::k8s::size::Size;
-use crate::k8s::space::Space;
 use crate::k8s::target::Target;
 use crate::text::note::Note;
+use crate::usage::space::Space;
 
 #[derive(Debug, Default)]
 pub(crate) struct StatusReport {

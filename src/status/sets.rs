@@ -3,8 +3,8 @@
 use super::index::Index;
 use super::input::NamespaceInput;
 use super::report::{Concern, Finding, Rows};
+use crate::diagnose::deleted_claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::deleted_claim;
 use crate::k8s::event::Event;
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;

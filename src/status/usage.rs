@@ -3,18 +3,18 @@
 use super::growth::Growth;
 use super::input::StatusInput;
 use super::report::{ClaimHealth, Concern, Finding, Rows, StatusRow};
+use crate::diagnose::expansion::state::ExpansionState;
+use crate::diagnose::restart::back_off_advice;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
-use crate::k8s::restart::back_off_advice;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::size::{Size, roughly};
-use crate::k8s::space::Space;
 use crate::k8s::storage::without_resizer;
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
+use crate::usage::space::Space;
 
 const LOW_FROM_PERCENT: u64 = 90;
 /// The C library's words for ENOSPC and EDQUOT, and those of common databases.

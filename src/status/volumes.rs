@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::input::NamespaceInput;
 use super::report::{Concern, Finding, Rows};
+use crate::diagnose::deleted_claim::retain_command;
+use crate::diagnose::reconnect::{self, last_claim, obstacle};
 use crate::k8s::binding::Phase;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::deleted_claim::retain_command;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Parked;
-use crate::k8s::reconnect::{self, last_claim, obstacle};
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::target::Target;
 use crate::ops::reconnect::pod_in_the_way;

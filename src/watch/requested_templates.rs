@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::k8s::claim_edit::is_binding_annotation;
+use crate::diagnose::claim_edit::is_binding_annotation;
+use crate::diagnose::modification::attributes_class;
 use crate::k8s::json::{self, Json};
 use crate::k8s::marks;
-use crate::k8s::modification::attributes_class;
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::TEMPLATES;
 use crate::k8s::target::Target;

@@ -9,9 +9,9 @@ use crate::k8s::marks;
 use crate::k8s::meta::Meta;
 use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
-use crate::k8s::space::Usages;
 use crate::k8s::target::Workload;
 use crate::plan::inventory::Inventory;
+use crate::usage::space::Usages;
 
 #[derive(Clone, Debug)]
 pub(crate) struct WorkloadView {

@@ -7,11 +7,32 @@ use std::path::Path;
 use syn::visit::{self, Visit};
 
 /// A module imports only from those before it.
-const LAYERS: [&str; 18] = [
-    "text", "connect", "k8s", "mover", "journal", "plan", "ops", "checks", "client", "engine", "manifest",
-    "render", "command", "sizing", "jobs", "status", "watch", "cli",
+const LAYERS: [&str; 22] = [
+    "text",
+    "connect",
+    "mover",
+    "k8s",
+    "placement",
+    "usage",
+    "diagnose",
+    "copy_pods",
+    "journal",
+    "plan",
+    "ops",
+    "checks",
+    "client",
+    "engine",
+    "manifest",
+    "render",
+    "command",
+    "sizing",
+    "jobs",
+    "status",
+    "watch",
+    "cli",
 ];
-const PURE_LAYERS: [&str; 6] = ["k8s", "mover", "journal", "plan", "ops", "checks"];
+const PURE_LAYERS: [&str; 9] =
+    ["k8s", "placement", "usage", "diagnose", "copy_pods", "journal", "plan", "ops", "checks"];
 
 /// A module's path below the crate's root.
 type Module = Vec<String>;

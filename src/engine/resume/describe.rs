@@ -1,15 +1,15 @@
 //! Describes what is left to do of a half-done swap, release or pod stop.
 
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::reconnect::is_reconnected;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal};
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::progress::Release;
 use crate::journal::swap::Swap;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::diagnose;
 use crate::k8s::json::Json;
 use crate::k8s::marks;
-use crate::k8s::reconnect::is_reconnected;
 use crate::k8s::set::Set;
 use crate::ops::recreate_set::planning;
 use crate::plan::job::Intent;

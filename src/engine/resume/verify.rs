@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
+use crate::diagnose::restart::StopMethod;
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::journal::progress::Release;
@@ -12,7 +13,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
-use crate::k8s::restart::StopMethod;
 use crate::k8s::set::Set;
 use crate::plan::Plan;
 use crate::plan::inventory::Inventory;

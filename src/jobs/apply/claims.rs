@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::stored::{ApplyGoal, Rejection};
+use crate::diagnose::claim_edit::ClaimEdit;
+use crate::diagnose::expansion::state::PATIENCE;
+use crate::diagnose::modification::{IGNORED, Modification, SILENCE, attributes_class};
 use crate::journal::Journal;
 use crate::k8s::claim::Claim;
-use crate::k8s::claim_edit::ClaimEdit;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::state::PATIENCE;
-use crate::k8s::modification::{IGNORED, Modification, SILENCE, attributes_class};
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};
 

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::pods::has_pods_without_volumes;
 use super::stored::ApplyGoal;
+use crate::diagnose::modification::attributes_class;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::modification::attributes_class;
 use crate::k8s::set_edit::comparable_templates;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::reason::Reason;

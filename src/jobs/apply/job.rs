@@ -2,22 +2,22 @@
 
 use super::stored::{ApplyGoal, Rejection};
 use super::{claims, describe, pods};
+use crate::diagnose::claim_edit::is_binding_annotation;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal};
 use crate::journal::progress::Release;
 use crate::journal::record::Unreadable;
 use crate::journal::size_request::{SizeRequest, Sizes};
-use crate::k8s::claim_edit::is_binding_annotation;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Evidence;
-use crate::k8s::placement_facts::UsageTraces;
 use crate::k8s::set::Set;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::recreate_set::planning;
 use crate::ops::sizes;
+use crate::placement::facts::UsageTraces;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};

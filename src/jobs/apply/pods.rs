@@ -3,9 +3,9 @@
 //! A running pod cannot be given another volume. The controller tries for ever to add it to the lowest pod that
 //! lacks it, and does nothing for the pods above, so the pods must go lowest ordinal first.
 
+use crate::diagnose::restart::lost_claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::pod::Pod;
-use crate::k8s::restart::lost_claim;
 use crate::k8s::set::Set;
 use crate::ops::hold;
 use crate::plan::next::Next;

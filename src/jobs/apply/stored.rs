@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnose::claim_edit::ClaimEdit;
 use crate::journal::job_fields::JobField;
-use crate::k8s::claim_edit::ClaimEdit;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

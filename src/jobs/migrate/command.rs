@@ -8,7 +8,7 @@ use crate::command::session::{Proposal, Session};
 use crate::command::words;
 use crate::journal::size_request::Sizes;
 use crate::k8s::kind::Kind;
-use crate::k8s::placement_facts::PlacementFacts;
+use crate::placement::facts::PlacementFacts;
 use crate::plan::UsageError;
 use crate::plan::migration::DEFAULT_IMAGE;
 

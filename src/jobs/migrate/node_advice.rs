@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use super::destination::Move;
 use super::node_search::{Search, tied_claims};
+use crate::diagnose::deleted_claim::scale_down_danger;
 use crate::k8s::claim::Claim;
-use crate::k8s::deleted_claim::scale_down_danger;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
 use crate::k8s::pod::{Pod, deployment_using};
 use crate::k8s::target::Target;
-use crate::k8s::{fit, neighbours};
+use crate::placement::{fit, neighbours};
 use crate::plan::Plan;
 use crate::plan::reason::Reason;
 use crate::text::note::{Command, Note};

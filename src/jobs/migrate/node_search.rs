@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::destination::Move;
 use super::request::MigrateWorkloads;
+use crate::copy_pods::tolerations;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::fit;
 use crate::k8s::json::Json;
 use crate::k8s::meta::selects;
-use crate::k8s::neighbours;
 use crate::k8s::node::Node;
 use crate::k8s::pod::Pod;
 use crate::k8s::size::{Size, roughly};
 use crate::k8s::storage::Volume;
-use crate::mover::tolerations;
+use crate::placement::fit;
+use crate::placement::neighbours;
 use crate::plan::Plan;
 use crate::text::note::{Command, Note, listing};
 

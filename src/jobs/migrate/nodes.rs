@@ -6,13 +6,13 @@ use super::destination::Move;
 use super::job::are_of_one_pod;
 use super::node_search::{Search, in_reach, tied_claims};
 use super::request::{MigrateWorkloads, Relocations};
+use crate::copy_pods::is_mover;
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::placement_facts::OTHER_NAMESPACES;
 use crate::k8s::pod::deployment_using;
-use crate::mover::is_mover;
+use crate::placement::facts::OTHER_NAMESPACES;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row};
 

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use crate::journal::job_fields::JobField;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
-use crate::k8s::placement_facts::PlacementFacts;
 use crate::k8s::size::Size;
 use crate::k8s::target::Workload;
+use crate::placement::facts::PlacementFacts;
 use crate::text::note::Command;
 
 /// The flags besides the sizes. The journal keeps them to recognise the same command later.

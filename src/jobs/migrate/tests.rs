@@ -1,16 +1,16 @@
 use serde_json::{Value, json};
 
 use super::request::{MigrateOptions, MigrateWorkloads};
+use crate::diagnose::restart::pod_to_stop;
 use crate::engine::prepare::Request;
 use crate::fixtures::{World, db, journal_of, reasons, shown};
 use crate::jobs;
 use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::placement_facts::PlacementFacts;
-use crate::k8s::restart::pod_to_stop;
 use crate::k8s::storage::Class;
 use crate::k8s::target::{Target, Workload};
+use crate::placement::facts::PlacementFacts;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError, Work};
 

@@ -4,11 +4,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::planner::case::RecoverRequest;
+use crate::diagnose::modification::{self, Modification};
 use crate::journal::Journal;
 use crate::journal::goal::{Goal, JobName};
 use crate::journal::job_fields::JobField;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::modification::{self, Modification};
 use crate::plan::next::Next;
 use crate::plan::{Plan, Work};
 use crate::text::note::counted;

@@ -2,6 +2,7 @@
 
 use super::classes::{self, StuckClasses};
 use super::quota::{self, QuotaChecked};
+use crate::diagnose::reconnect::is_reconnected;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal};
 use crate::journal::progress::Release;
@@ -10,11 +11,10 @@ use crate::journal::size_request::Sizes;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Evidence;
-use crate::k8s::placement_facts::UsageTraces;
-use crate::k8s::reconnect::is_reconnected;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::{reconnect, sizes};
+use crate::placement::facts::UsageTraces;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};

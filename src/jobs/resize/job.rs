@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::diagnose::restart::back_off_advice;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal};
 use crate::journal::progress::Release;
@@ -9,11 +10,10 @@ use crate::journal::record::Unreadable;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Evidence;
-use crate::k8s::placement_facts::UsageTraces;
-use crate::k8s::restart::back_off_advice;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::sizes;
+use crate::placement::facts::UsageTraces;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};

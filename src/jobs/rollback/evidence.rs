@@ -11,9 +11,9 @@ use crate::k8s::event::Event;
 use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::parked::{Evidence, MAY_HOLD_DATA, Usage};
-use crate::k8s::placement_facts::{PlacementFacts, UsageTraces};
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::Volume;
+use crate::placement::facts::{PlacementFacts, UsageTraces};
 
 /// A new volume is Bound within seconds. A volume that became Bound much later has been bound before.
 const FIRST_BINDING: SignedDuration = SignedDuration::from_mins(10);

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use super::stored::{CandidateNode, RollbackState};
 use super::view::RelocationView;
+use crate::diagnose::pending::pinned_nodes;
+use crate::diagnose::unbound::provisioning_error;
 use crate::journal::progress::NodeSelection;
 use crate::k8s::claim::{Claim, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::grpc::is_lack_of_room;
-use crate::k8s::pending::pinned_nodes;
 use crate::k8s::pod::Pod;
-use crate::k8s::unbound::provisioning_error;
 use crate::k8s::{marks, patches};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};

@@ -3,9 +3,9 @@
 use super::planner::{Planner, RollbackRequest};
 use crate::client::error::ApiError;
 use crate::client::placement;
+use crate::diagnose::pending;
 use crate::engine::prepare::{Planning, Request};
-use crate::k8s::pending;
-use crate::k8s::placement_facts::PlacementFacts;
+use crate::placement::facts::PlacementFacts;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::{Plan, UsageError};

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use crate::copy_pods::CopyStep;
+use crate::copy_pods::{Pass, VolumeCopy, is_mover};
+use crate::diagnose::unbound::provisioning_error;
 use crate::journal::Journal;
 use crate::journal::copy::{Destination, temporary_claim};
 use crate::journal::pod_stop::{PodStop, Rebind};
@@ -12,9 +15,6 @@ use crate::k8s::patches;
 use crate::k8s::pod::Pod;
 use crate::k8s::size::Size;
 use crate::k8s::storage::ReclaimPolicy;
-use crate::k8s::unbound::provisioning_error;
-use crate::mover::CopyStep;
-use crate::mover::{Pass, VolumeCopy, is_mover};
 use crate::ops::{hold, rebind};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};

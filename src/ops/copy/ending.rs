@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::claim::ClaimCopy;
+use crate::copy_pods::may_write;
+use crate::diagnose::restart::Readiness;
 use crate::journal::Journal;
 use crate::journal::copy::Copying;
 use crate::journal::pod_stop::Rebind;
@@ -15,9 +17,7 @@ use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
-use crate::k8s::restart::Readiness;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
-use crate::mover::may_write;
 use crate::ops::{park, rebind};
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};

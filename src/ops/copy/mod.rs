@@ -12,12 +12,12 @@ pub(crate) mod claim;
 
 use self::claim::{ClaimCopy, claims};
 use super::hold;
+use crate::copy_pods::Pass;
+use crate::diagnose::restart::pod_to_stop;
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::marks;
-use crate::k8s::restart::pod_to_stop;
-use crate::mover::Pass;
 use crate::plan::next::{Direction, Next};
 use crate::plan::step::Step;
 

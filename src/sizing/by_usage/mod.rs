@@ -6,13 +6,13 @@ mod trust;
 use self::rule::GrowthRule;
 use self::trust::Trust;
 use crate::checks::managers::manager::Manager;
+use crate::diagnose::expansion::diagnose;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::expansion::diagnose;
 use crate::k8s::size::Size;
-use crate::k8s::space::{Space, Usages};
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
+use crate::usage::space::{Space, Usages};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum UsageVerdict {

@@ -4,8 +4,8 @@ use super::*;
 use crate::fixtures::World;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::space_history::FilesystemSize::{self, FromSameSecond, New, Same, Unknown};
-use crate::k8s::space_history::{History, ResizeTime, UsedBytes};
+use crate::usage::space_history::FilesystemSize::{self, FromSameSecond, New, Same, Unknown};
+use crate::usage::space_history::{History, ResizeTime, UsedBytes};
 
 /// Judges both claims of `db`, when `data-db-0` was measured with a filesystem of `filesystem` Gi.
 fn judge(world: &World, percent: u64, filesystem: u64, at: &str) -> UsageVerdict {

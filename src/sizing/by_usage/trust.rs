@@ -3,8 +3,8 @@
 use super::rule::GrowthRule;
 use crate::k8s::claim::Claim;
 use crate::k8s::size::Size;
-use crate::k8s::space::Space;
-use crate::k8s::space_history::{FilesystemSize, History, UsedBytes};
+use crate::usage::space::Space;
+use crate::usage::space_history::{FilesystemSize, History, UsedBytes};
 
 /// Whether a figure describes the volume as it is now. The most trusted figure of a set decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

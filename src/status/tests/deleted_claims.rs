@@ -1,7 +1,7 @@
 //! Claims that are Terminating, Lost or gone.
 
 use super::*;
-use crate::k8s::restart::back_off_advice;
+use crate::diagnose::restart::back_off_advice;
 
 fn deleted(world: World, claim: &str) -> World {
     world.edit(Claim, claim, json!({"metadata": {"deletionTimestamp": at(1)}}))

@@ -16,8 +16,8 @@ use crate::journal::{FORMAT_VERSION, Journal};
 use crate::k8s::kind::Kind::{self, PersistentVolumeClaim as Claim, Pod};
 use crate::k8s::marks;
 use crate::k8s::size::Size;
-use crate::k8s::space::Space;
 use crate::k8s::target::Target;
+use crate::usage::space::Space;
 
 use crate::status::*;
 

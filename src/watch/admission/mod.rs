@@ -22,11 +22,10 @@ use super::settings::Allowance;
 use super::workload_view::WorkloadView;
 use crate::client::error::ApiError;
 use crate::client::inventory;
+use crate::diagnose::expansion::diagnose;
 use crate::journal::size_request::{Scope, SizeRequest};
-use crate::k8s::expansion::diagnose;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::space::Usages;
 use crate::k8s::target::{Target, Workload};
 use crate::k8s::{argo, marks};
 use crate::plan::Blocker;
@@ -34,6 +33,7 @@ use crate::plan::reason::Reason;
 use crate::render::page::KubeContext;
 use crate::text::clean::clean;
 use crate::text::note::{Command, listing};
+use crate::usage::space::Usages;
 
 enum Decision {
     /// The API server decides as if there were no webhook.

@@ -16,14 +16,15 @@ use super::settings::{Allowance, Settings};
 use super::status::{Status, WatchState};
 use super::workload_view::{Unfinished, WorkloadView};
 use crate::checks::managers::manager::Manager;
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::Expansion;
+use crate::diagnose::pending;
 use crate::jobs::rollback::stored::RollbackGoal;
 use crate::journal::goal::{Goal, JobName};
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::Expansion;
+use crate::k8s::marks;
 use crate::k8s::pod::Pod;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::{marks, pending};
 use crate::text::name::digest;
 use crate::text::note::{Note, listing};
 

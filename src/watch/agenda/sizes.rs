@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Agenda, Delay, DueTask, Task, TaskSelector};
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::ExpansionState;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::ExpansionState;
 use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::set::{Set, Template};

@@ -8,10 +8,10 @@ use crate::journal::record::Record;
 use crate::journal::size_request::Sizes;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::Size;
-use crate::k8s::space::{Space, Usages};
 use crate::k8s::target::{Target, Workload};
 use crate::sizing::planner;
 use crate::sizing::sizes::ResizeRequest;
+use crate::usage::space::{Space, Usages};
 use crate::watch::autogrow::Autogrow;
 
 use crate::watch::agenda::*;

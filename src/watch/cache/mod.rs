@@ -18,10 +18,10 @@ use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
 use crate::k8s::pod::Pod;
-use crate::k8s::space::{Space, Usages};
 use crate::k8s::target::{Target, Workload};
 use crate::plan::inventory::Inventory;
 use crate::sizing::by_usage::nodes_of;
+use crate::usage::space::{Space, Usages};
 
 /// The kind of object that one watch follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

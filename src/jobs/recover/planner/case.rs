@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use crate::diagnose::drivers::Meaning;
+use crate::diagnose::expansion::diagnose;
+use crate::diagnose::expansion::state::{Expansion, ExpansionState};
 use crate::journal::goal::Action;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::drivers::Meaning;
-use crate::k8s::expansion::diagnose;
-use crate::k8s::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::grpc::{ABOUT_ROOM, mentions};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::case::RecoverRequest;
+use crate::diagnose::deleted_claim;
+use crate::diagnose::reconnect::{self, is_reconnected, last_claim, obstacle, volume_to_return_to};
+use crate::diagnose::restart::pod_to_stop;
 use crate::jobs::recover::job::Recover;
 use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName};
 use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::deleted_claim;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::parked::Parked;
-use crate::k8s::reconnect::{self, is_reconnected, last_claim, obstacle, volume_to_return_to};
-use crate::k8s::restart::pod_to_stop;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::Target;
 use crate::ops::reconnect::{keeps_owner, pod_in_the_way};

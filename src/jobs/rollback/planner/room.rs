@@ -10,9 +10,9 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::meta::selects;
 use crate::k8s::node::Node;
-use crate::k8s::placement_facts::PlacementFacts;
 use crate::k8s::size::Size;
 use crate::k8s::storage::{NO_PROVISIONER, Volume};
+use crate::placement::facts::PlacementFacts;
 
 /// The storage that earlier pods of the same plan will take, by node and StorageClass.
 pub(crate) type Promised = BTreeMap<(String, String), Size>;

@@ -1,11 +1,11 @@
 use serde_json::{Value, json};
 
+use crate::diagnose::unbound;
 use crate::fixtures::{World, db, reasons, shown};
 use crate::jobs;
 use crate::journal::pod_stop::Rebind;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Disposal;
-use crate::k8s::unbound;
 
 use crate::jobs::rollback::planner::*;
 

@@ -6,10 +6,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::claim::Claim;
-use super::json::Json;
-use super::size::Size;
 use super::space_history::{History, LAG, ResizeTime};
+use crate::k8s::claim::Claim;
+use crate::k8s::json::Json;
+use crate::k8s::size::Size;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,7 +1,7 @@
 //! What is known about particular CSI drivers. `docs/drivers.md` describes the same table.
 
-use super::grpc::{Code, mentions};
-use super::size::Size;
+use crate::k8s::grpc::{Code, mentions};
+use crate::k8s::size::Size;
 
 pub(crate) struct DriverFact {
     /// An error's wording is recognised whichever driver gives it, because vendors rename the drivers.

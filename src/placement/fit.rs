@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::json::Json;
-use super::meta::selects;
-use super::node::Node;
-use super::size::thousandths;
+use crate::k8s::json::Json;
+use crate::k8s::meta::selects;
+use crate::k8s::node::Node;
+use crate::k8s::size::thousandths;
 
 pub(super) const AFFINITY: &str = "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 const ANTI_AFFINITY: &str = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";

@@ -1,14 +1,14 @@
 //! Diagnoses why a pod with claims has no node. No other module does so.
 
-use super::claim::Claim;
-use super::cluster_state::ClusterState;
-use super::grpc::mentions;
-use super::kind::Kind;
-use super::node::Node;
-use super::pod::Pod;
-use super::storage::Volume;
-use super::target::Target;
 use super::unbound::{provisioning_error, why_unbound};
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::grpc::mentions;
+use crate::k8s::kind::Kind;
+use crate::k8s::node::Node;
+use crate::k8s::pod::Pod;
+use crate::k8s::storage::Volume;
+use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, listing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

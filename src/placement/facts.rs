@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::pod::Pod;
+use crate::k8s::pod::Pod;
 
 /// What a plan lists as not checked if `PlacementFacts::is_partial` is set.
 pub(crate) const OTHER_NAMESPACES: &str =

@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::mover::role::Role;
+use crate::copy_pods::role::Role;
 
 const USER: u32 = 4321;
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::claim::Claim;
 use super::expansion::state::PATIENCE;
-use super::grpc::drivers_words;
-use super::json::Json;
-use super::target::Target;
+use crate::k8s::claim::Claim;
+use crate::k8s::grpc::drivers_words;
+use crate::k8s::json::Json;
+use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

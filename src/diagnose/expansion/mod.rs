@@ -5,12 +5,12 @@ pub(crate) mod state;
 use std::time::Duration;
 
 use self::state::{Expansion, ExpansionState, FailedTries, PATIENCE};
-use super::claim::{Claim, Condition, ResizeStage};
-use super::cluster_state::ClusterState;
 use super::drivers::{Fact, Meaning, facts_about, meaning_of};
-use super::event::Event;
-use super::grpc::{Code, drivers_words};
-use super::storage::without_resizer;
+use crate::k8s::claim::{Claim, Condition, ResizeStage};
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::event::Event;
+use crate::k8s::grpc::{Code, drivers_words};
+use crate::k8s::storage::without_resizer;
 
 pub(crate) fn diagnose(cluster: &ClusterState, claim: &Claim) -> Expansion {
     use ResizeStage::{

@@ -1,12 +1,12 @@
 //! Why a claim will never be bound, wherever its pod is placed.
 
-use super::binding::Phase;
-use super::claim::Claim;
-use super::cluster_state::ClusterState;
-use super::grpc::{drivers_words, is_timeout, mentions};
-use super::json::Json;
 use super::reconnect;
-use super::storage::{NO_PROVISIONER, Volume};
+use crate::k8s::binding::Phase;
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::grpc::{drivers_words, is_timeout, mentions};
+use crate::k8s::json::Json;
+use crate::k8s::storage::{NO_PROVISIONER, Volume};
 use crate::text::note::{Command, Note};
 
 /// Words of a provisioner's refusals that have nothing to do with the node.

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::claim::Claim;
-use super::json::Json;
 use super::modification::{self, attributes_class};
-use super::set::Set;
+use crate::k8s::claim::Claim;
+use crate::k8s::json::Json;
+use crate::k8s::set::Set;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,12 +1,12 @@
 //! Claims that are Terminating, and whose volumes still hold their data.
 
-use super::claim::Claim;
-use super::cluster_state::ClusterState;
-use super::kind::Kind;
-use super::pod::Pod;
 use super::reconnect::{self, volume_to_return_to};
-use super::set::Set;
-use super::target::Target;
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::kind::Kind;
+use crate::k8s::pod::Pod;
+use crate::k8s::set::Set;
+use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, listing};
 
 /// Returns the pod's Terminating claims. They disappear when the pod does, so no advice may delete that pod.

@@ -1,11 +1,11 @@
 //! Claims that have lost their volume, or are about to, and whether a volume can be given to a claim.
 
-use super::binding::Phase;
-use super::claim::Claim;
-use super::cluster_state::ClusterState;
-use super::json::Json;
-use super::storage::{ReclaimPolicy, Volume};
-use super::target::Target;
+use crate::k8s::binding::Phase;
+use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::json::Json;
+use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::target::Target;
 use crate::text::note::Command;
 
 /// Returns the volume to put the claim back on, if the claim is Lost or was deleted under a running pod.

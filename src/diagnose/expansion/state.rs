@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
-use crate::k8s::drivers::Meaning;
+use crate::diagnose::drivers::Meaning;
 use crate::k8s::grpc::{ABOUT_ROOM, Code, is_lack_of_room, mentions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster_state::ClusterState;
 use super::deleted_claim;
-use super::kind::Kind;
-use super::pod::Pod;
-use super::set::Set;
-use super::target::Target;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::kind::Kind;
+use crate::k8s::pod::Pod;
+use crate::k8s::set::Set;
+use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, listing};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

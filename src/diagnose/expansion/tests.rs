@@ -1,10 +1,10 @@
 use serde_json::json;
 
+use crate::diagnose::drivers::FACTS;
 use crate::fixtures::World;
-use crate::k8s::drivers::FACTS;
 use crate::k8s::kind::Kind;
 
-use crate::k8s::expansion::*;
+use crate::diagnose::expansion::*;
 
 const CLAIM: &str = "data-db-0";
 

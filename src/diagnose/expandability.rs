@@ -1,7 +1,7 @@
 //! Decides whether a claim can grow in place, so that `status` and `resize` give one diagnosis.
 
-use super::claim::Claim;
-use super::storage::{Class, Volume, without_resizer};
+use crate::k8s::claim::Claim;
+use crate::k8s::storage::{Class, Volume, without_resizer};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {

@@ -4,7 +4,7 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::claim::Claim;
+use crate::k8s::claim::Claim;
 
 /// A kubelet measures every one to two minutes.
 pub(crate) const LAG: SignedDuration = SignedDuration::from_mins(3);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::fit::{self, AFFINITY};
-use super::json::Json;
-use super::meta::selects;
-use super::node::Node;
+use crate::k8s::json::Json;
+use crate::k8s::meta::selects;
+use crate::k8s::node::Node;
 
 /// Returns the first such rule that the pod has, in words.
 pub(crate) fn rule_of(pod: &Value) -> Option<&'static str> {
