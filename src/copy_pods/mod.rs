@@ -22,4 +22,4 @@ pub(crate) use self::objects::tolerations;
 pub(crate) use copy::{PUBLIC_IMAGE, Pass, VolumeCopy, is_mover, may_write};
 pub(crate) use identity::non_root_workload;
 pub(crate) use progress::CopyProgress;
-pub(crate) use step::CopyStep;
+pub(crate) use step::{CopyStep, TargetVerdict};

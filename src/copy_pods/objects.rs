@@ -201,8 +201,8 @@ impl VolumeCopy {
     fn environment(&self, cluster: &ClusterState, role: Role, sender: &str) -> Vec<Value> {
         // A claim can bind to a volume that exists already, and rsync would delete the files there.
         let target = cluster.claims.get(&self.target);
-        let is_own = target
-            .is_some_and(|claim| cluster.volume_of(claim).is_some_and(|volume| volume.is_named_after(claim)));
+        let is_own =
+            target.is_some_and(|claim| claim.meta.annotation(marks::ACCEPTED) == Some(&self.operation));
         let port = PORT.to_string();
         let plain = [
             ("SOURCE", "/source"),

@@ -35,7 +35,36 @@ pub(crate) enum CopyStep {
     Done,
 }
 
+/// What a mover has found on the new volume, before writing to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TargetVerdict {
+    Unknown,
+    /// The volume was empty, or held only this operation's copy.
+    Accepted,
+    /// The volume holds other files, or shares its storage with the source.
+    Refused,
+}
+
 impl VolumeCopy {
+    pub(crate) fn target_verdict(&self, cluster: &ClusterState) -> TargetVerdict {
+        for pod in [Role::Receiver, Role::Checker].into_iter().filter_map(|role| self.pod(cluster, role)) {
+            let Some(status) = &pod.mover else { continue };
+            if matches!(&status.container, ContainerState::Ended { message, .. } if message.starts_with("occupied"))
+            {
+                return TargetVerdict::Refused;
+            }
+            if pod.ready || has_reported(pod, CHECKED) || has_reported(pod, COPIED) {
+                return TargetVerdict::Accepted;
+            }
+        }
+        TargetVerdict::Unknown
+    }
+
+    /// Returns the mover that has been asked for the last pass.
+    pub(crate) fn last_pass_pod<'a>(&self, cluster: &'a ClusterState) -> Option<&'a Pod> {
+        self.pod(cluster, Role::Receiver).filter(|pod| pod.meta.annotation(LAST_PASS).is_some())
+    }
+
     /// `secret` is used only if the Secret is yet to be created.
     pub(crate) fn next(&self, cluster: &ClusterState, pass: Pass, secret: &str) -> CopyStep {
         if let Some(pod) = self.pods(cluster).into_iter().find(|pod| self.is_outdated(cluster, pod, pass)) {

@@ -53,3 +53,7 @@ pub(crate) const SNAPSHOT: &str = "kubectl-volume.io/snapshot";
 
 /// StatefulSet or claim annotation with the rules by which watch mode grows volumes that are filling up.
 pub(crate) const AUTOGROW: &str = "kubectl-volume.io/autogrow";
+
+/// The annotation on a temporary claim whose volume a mover has found empty, and apart from the source. Its
+/// value is the ID of the operation.
+pub(crate) const ACCEPTED: &str = "kubectl-volume.io/accepted";

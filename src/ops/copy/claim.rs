@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::copy_pods::CopyStep;
+use crate::copy_pods::{CopyStep, TargetVerdict};
 use crate::copy_pods::{Pass, VolumeCopy, is_mover};
 use crate::diagnose::unbound::provisioning_error;
 use crate::journal::Journal;
@@ -11,10 +11,10 @@ use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
-use crate::k8s::patches;
 use crate::k8s::pod::Pod;
 use crate::k8s::size::Size;
 use crate::k8s::storage::ReclaimPolicy;
+use crate::k8s::{marks, patches};
 use crate::ops::{hold, rebind};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};
@@ -63,6 +63,13 @@ impl ClaimCopy<'_> {
 
     pub(crate) fn mover_step(&self, cluster: &ClusterState, journal: &Journal, pass: Pass) -> Option<Next> {
         let name = &self.rebind.claim;
+        if let Some(temporary) = self.temporary
+            && temporary.meta.annotation(marks::ACCEPTED).is_none()
+            && self.mover.target_verdict(cluster) == TargetVerdict::Accepted
+        {
+            let patch = patches::annotation(marks::ACCEPTED, Some(&journal.id));
+            return Some(Next::edit(Edit::MarkClaim, &temporary.meta, patch));
+        }
         Some(match self.mover.next(cluster, pass, &journal.progress.unstored.copy_secret) {
             CopyStep::Done => return None,
             CopyStep::GoBy(workload) => Next::record(journal, |progress| {
