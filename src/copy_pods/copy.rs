@@ -94,7 +94,7 @@ impl VolumeCopy {
     ///
     /// Older kubelets stop updating the downward API of a pod that has a Terminating claim
     /// (kubernetes/kubernetes#130335). Such a pod would never see the request for the last pass.
-    pub(super) fn has_sender(&self) -> bool {
+    pub(crate) fn has_sender(&self) -> bool {
         self.is_between_nodes() || self.is_deleted_first
     }
 

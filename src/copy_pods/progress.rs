@@ -10,6 +10,8 @@ pub(crate) struct CopyProgress {
     pub percent: Option<u8>,
     pub bytes_per_second: u64,
     pub left: Option<Duration>,
+    /// How long the mover expects its last pass to take. It is known once the live passes are done.
+    pub last_pass: Option<Duration>,
 }
 
 impl CopyProgress {
@@ -29,6 +31,7 @@ impl CopyProgress {
             percent: percent.and_then(|percent| percent.try_into().ok()),
             bytes_per_second,
             left: (total - done).checked_div(bytes_per_second).map(Duration::from_secs),
+            last_pass: None,
         })
     }
 }

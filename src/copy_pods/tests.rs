@@ -394,8 +394,11 @@ fn progress_is_the_last_whole_line() {
     let progress =
         CopyProgress::in_log("progress 1 1 9 1\nprogress 900 200 800 4\nother\nprogress 950 250 800 5");
     let left = Some(Duration::from_secs(12));
-    assert_eq!(progress, Some(CopyProgress { bytes: 900, percent: Some(25), bytes_per_second: 50, left }));
-    let empty = CopyProgress { bytes: 0, percent: None, bytes_per_second: 0, left: None };
+    assert_eq!(
+        progress,
+        Some(CopyProgress { bytes: 900, percent: Some(25), bytes_per_second: 50, left, last_pass: None })
+    );
+    let empty = CopyProgress { bytes: 0, percent: None, bytes_per_second: 0, left: None, last_pass: None };
     assert_eq!(CopyProgress::in_log("progress 0 0 0 0\n"), Some(empty));
     assert_eq!(CopyProgress::in_log("progress 1 2\nprogress -1 2 3 4\n"), None);
 }
