@@ -5,13 +5,15 @@
 //! cluster/   the real control plane, and the keeper that cleans up after it
 //! nodes/     stand-in kubelets, or real ones
 //! storage/   the disks and their faults, and the stand-ins for the CSI sidecars
-//! binaries/  finding and caching etcd, Kubernetes and Helm
+//! argo/      the real Argo CD, and Applications with a git repository each
+//! binaries/  finding and caching etcd, Kubernetes, Helm and Argo CD
 //! api/       the small JSON client that all of these share
 //! ```
 //!
 //! The public API blocks, and panics with an explanation where a test could not go on.
 
 mod api;
+mod argo;
 mod binaries;
 mod cluster;
 mod nodes;
@@ -21,6 +23,7 @@ mod testing;
 mod version;
 
 pub use api::ApiError;
+pub use argo::{Application, ArgoCd, Tracking};
 pub use cluster::{Audit, Call, EtcdCloner, Lab};
 pub use nodes::real::sandbox::on_real_nodes;
 pub use size::{GI, MI, bytes};

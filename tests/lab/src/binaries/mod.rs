@@ -17,6 +17,8 @@ use release::Releases;
 use crate::{Version, cluster::Keeper};
 
 const ETCD: &str = "3.4.16";
+const ARGO_CD: &str = "3.4.3";
+const REDIS: &str = "8.8.0";
 
 /// Which Helm to run.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +42,8 @@ pub(crate) enum Package {
     Etcd,
     Kubernetes(Version),
     Helm(Helm),
+    /// Argo CD's one program for all its components, and Redis.
+    ArgoCd,
 }
 
 impl Package {
@@ -48,6 +52,7 @@ impl Package {
             Self::Etcd => format!("etcd-{ETCD}"),
             Self::Kubernetes(version) => format!("kubernetes-{version}"),
             Self::Helm(helm) => format!("helm-{}", helm.version()),
+            Self::ArgoCd => format!("argo-cd-{ARGO_CD}"),
         }
     }
 
@@ -58,6 +63,7 @@ impl Package {
                 &["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]
             }
             Self::Helm(_) => &["helm"],
+            Self::ArgoCd => &["argocd", "redis-server"],
         }
     }
 
@@ -68,13 +74,14 @@ impl Package {
                 vec![format!("kubernetes-server=={it}"), format!("kubernetes-client=={it}")]
             }
             Self::Helm(helm) => vec![format!("kubernetes-helm=={}", helm.version())],
+            Self::ArgoCd => vec![format!("argocd-cli=={ARGO_CD}"), format!("redis-server=={REDIS}")],
         }
     }
 
     /// Where to look under `LAB_BINARIES`. A bare `helm` could be either major version, so it is not used.
     fn places(self, root: &Path) -> Vec<PathBuf> {
         match self {
-            Self::Etcd => vec![root.to_owned()],
+            Self::Etcd | Self::ArgoCd => vec![root.to_owned()],
             Self::Kubernetes(version) => vec![root.join(version.to_string()), root.to_owned()],
             Self::Helm(Helm::V3) => vec![root.join("helm3")],
             Self::Helm(Helm::V4) => vec![root.join("helm4")],

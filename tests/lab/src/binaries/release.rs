@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{ETCD, Package};
 use crate::cluster::{Keeper, pki::sha256};
@@ -60,6 +60,7 @@ impl Releases {
                 )?)?;
                 place(&keeper.dir().join(name).join("etcd"), "etcd")
             }
+            Package::ArgoCd => bail!("Redis publishes no programs"),
             Package::Helm(helm) => {
                 let archive = format!("helm-v{}-{os}-{arch}.tar.gz", helm.version());
                 unpack(fetch(keeper, &self.helm, &archive, &format!("{archive}.sha256sum"))?)?;
