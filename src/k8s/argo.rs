@@ -1,12 +1,14 @@
-//! What Argo CD goes by when it prunes an object, and when it compares one.
+//! What Argo CD goes by when it syncs, prunes or compares an object, and the view of an Application.
 
 use serde_json::{Value, json};
 
-use super::json::Json;
+use super::json::{self, Json};
 use super::meta::Meta;
 use super::set::Set;
 use super::{marks, patches};
 
+pub(crate) const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+const REFRESH: &str = "argocd.argoproj.io/refresh";
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 /// The first option keeps an object from being pruned. The second keeps its Application from syncing again
@@ -56,12 +58,144 @@ pub(crate) fn unshield(object: &Meta) -> Value {
     patch
 }
 
-/// Returns the compare options that an Application needs, if its own would hide a size that admission has
-/// taken out.
-pub(crate) fn missing_compare_options(application: &Meta) -> Option<Value> {
-    let options = application.annotation(COMPARE_OPTIONS)?;
-    let has = |wanted: &str| options.split(',').any(|option| option.trim() == wanted);
-    (has("ServerSideDiff=true") && !has("IncludeMutationWebhook=true")).then(|| {
-        patches::annotation(COMPARE_OPTIONS, Some(&format!("{options},IncludeMutationWebhook=true")))
-    })
+/// Returns whether a sync deletes and re-creates the object when the server refuses to update it. Argo CD
+/// reads this option only from the object, and not from its Application's `syncOptions`.
+pub(crate) fn is_forced(object: &Meta) -> bool {
+    has_option(object, SYNC_OPTIONS, "Force=true")
+}
+
+fn has_option(object: &Meta, key: &str, wanted: &str) -> bool {
+    object.annotation(key).unwrap_or_default().split(',').any(|option| option.trim() == wanted)
+}
+
+/// Returns the patch that pauses an Application, and cancels a sync that is still to come.
+///
+/// `skip-reconcile` only keeps new work out of the controller's queues. A retry or a refresh that is queued
+/// already still runs, so the patch also leaves it no operation to retry, and no right to start one.
+pub(crate) fn pause(stops_automation: bool) -> Value {
+    let mut patch = patches::annotation(SKIP_RECONCILE, Some("true"));
+    patch["operation"] = Value::Null;
+    if stops_automation {
+        json::put(&mut patch, &["spec", "syncPolicy", "automated"], Value::Null);
+    }
+    patch
+}
+
+/// Returns the patch that ends a pause, and gives back the `automated` policy.
+///
+/// Without the refresh, Argo CD would sync the revision that it has cached, which may have the old size.
+pub(crate) fn unpause(automated: Option<&Value>) -> Value {
+    let mut patch = patches::annotation(SKIP_RECONCILE, None);
+    patch["metadata"]["annotations"][REFRESH] = json!("normal");
+    if let Some(automated) = automated {
+        json::put(&mut patch, &["spec", "syncPolicy", "automated"], automated.clone());
+    }
+    patch
+}
+
+/// Adds to a patch that Argo CD forgets its last sync. It never tries a revision again that has failed.
+pub(crate) fn forget_last_sync(patch: &mut Value) {
+    json::put(patch, &["status", "operationState"], Value::Null);
+}
+
+/// How far an Application's sync has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SyncStage {
+    Idle,
+    Requested,
+    Running,
+    /// The sync has failed, and the controller has scheduled another try.
+    AwaitingRetry,
+    Terminating,
+}
+
+pub(crate) struct Application<'a> {
+    pub meta: Meta,
+    pub namespace: String,
+    raw: &'a Value,
+}
+
+impl<'a> Application<'a> {
+    pub(crate) fn of(raw: &'a Value) -> Self {
+        Self { meta: Meta::of(raw), namespace: raw.text("/metadata/namespace").unwrap_or_default(), raw }
+    }
+
+    pub(crate) fn is_skipped(&self) -> bool {
+        self.meta.annotation(SKIP_RECONCILE) == Some("true")
+    }
+
+    /// Returns the policy for automatic syncs, if they are on.
+    pub(crate) fn automated(&self) -> Option<&'a Value> {
+        automated(self.raw)
+    }
+
+    pub(crate) fn sync_stage(&self) -> SyncStage {
+        let state = self.raw.at("/status/operationState");
+        let has_operation = !self.raw["operation"].is_null();
+        let has_finished = !state["finishedAt"].is_null();
+        match state["phase"].as_str() {
+            Some("Running") if !has_finished => SyncStage::Running,
+            _ if !has_operation => SyncStage::Idle,
+            Some("Running") => SyncStage::AwaitingRetry,
+            Some("Terminating") => SyncStage::Terminating,
+            _ => SyncStage::Requested,
+        }
+    }
+
+    pub(crate) fn has_last_sync_succeeded(&self) -> bool {
+        self.raw.at("/status/operationState/phase") == "Succeeded"
+    }
+
+    /// Returns false if the Application lists its objects, and this one is not among them.
+    pub(crate) fn may_deploy(&self, namespace: &str, name: &str) -> bool {
+        let resources = self.raw.items("/status/resources");
+        resources.is_empty() || resources.iter().any(|it| it["name"] == name && it["namespace"] == namespace)
+    }
+
+    /// Returns whether the server-side diff would show what a mutating webhook does.
+    pub(crate) fn compares_mutations(&self) -> bool {
+        has_option(&self.meta, COMPARE_OPTIONS, "IncludeMutationWebhook=true")
+    }
+
+    /// Returns the patch that the Application needs, if its compare options would hide a size that admission
+    /// has taken out. Only a hard refresh drops the diff that Argo CD has cached.
+    pub(crate) fn missing_compare_options(&self) -> Option<Value> {
+        if self.compares_mutations() || !has_option(&self.meta, COMPARE_OPTIONS, "ServerSideDiff=true") {
+            return None;
+        }
+        let options = format!("{},IncludeMutationWebhook=true", self.meta.annotation(COMPARE_OPTIONS)?);
+        Some(json!({"metadata": {"annotations": {COMPARE_OPTIONS: options, REFRESH: "hard"}}}))
+    }
+}
+
+fn automated(application: &Value) -> Option<&Value> {
+    let policy = application.at("/spec/syncPolicy/automated");
+    (policy.is_object() && policy["enabled"] != false).then_some(policy)
+}
+
+/// An ApplicationSet, which undoes changes to the Applications that it generates.
+pub(crate) struct ApplicationSet<'a>(pub &'a Value);
+
+impl ApplicationSet<'_> {
+    /// Returns the patch that makes it leave these annotations alone, unless it does so already.
+    pub(crate) fn preserve(&self, annotations: &[&str]) -> Option<Value> {
+        let mut preserved = self.0.texts("/spec/preservedFields/annotations");
+        let before = preserved.len();
+        for key in annotations {
+            if !preserved.iter().any(|known| known == key) {
+                preserved.push((*key).to_owned());
+            }
+        }
+        (preserved.len() > before).then(|| json!({"spec": {"preservedFields": {"annotations": preserved}}}))
+    }
+
+    /// Returns whether it lets its Applications run without automatic sync.
+    pub(crate) fn leaves_manual(&self) -> bool {
+        let rules = self.0.items("/spec/ignoreApplicationDifferences");
+        let mut ignored =
+            rules.iter().filter(|rule| rule["name"].is_null()).flat_map(|rule| rule.texts("/jsonPointers"));
+        let is_patched = self.0.text("/spec/templatePatch").is_some_and(|patch| patch.contains("automated"));
+        ignored.any(|pointer| pointer == "/spec/syncPolicy" || pointer == "/spec/syncPolicy/automated")
+            || !(is_patched || automated(self.0.at("/spec/template")).is_some())
+    }
 }

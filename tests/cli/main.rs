@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod architecture;
+mod argo;
 mod completion;
 mod fit;
 mod guides;

@@ -6,11 +6,19 @@ mod gitops;
 pub(crate) mod manager;
 mod operator;
 pub(crate) mod operators;
+mod sync_state;
+
+use std::collections::BTreeMap;
 
 use self::deployer::Deployer;
-use super::input::{CheckInput, grouped, names};
+use self::gitops::Deployed;
+use super::input::CheckInput;
+use crate::journal::goal::{Action, ClaimGoal};
+use crate::k8s::argo;
+use crate::k8s::claim::Claim;
+use crate::k8s::json::Json;
+use crate::k8s::target::Target;
 use crate::plan::Plan;
-use crate::plan::effect::Effect;
 use crate::text::note::{Command, Note, listing};
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
@@ -39,7 +47,11 @@ fn check_set(plan: &mut Plan, input: &CheckInput) {
     };
     let Some(set) = input.set.filter(|_| !sizes.is_empty()) else { return };
     let message = match Deployer::of(input.namespace(), &set.raw) {
-        Some(Deployer::GitOps(tool)) => return gitops::check_set(plan, input, &tool, &sizes),
+        Some(Deployer::GitOps(tool)) => {
+            let deployed =
+                Deployed { input, tool: &tool, object: &set.meta, what: "this set", commit: Some(&sizes) };
+            return deployed.check_set(plan);
+        }
         _ if input.goal.route.is_none() => return,
         None => return,
         Some(helm @ Deployer::Helm(_)) => format!(
@@ -59,31 +71,48 @@ fn check_set(plan: &mut Plan, input: &CheckInput) {
 
 /// Checks the claims that a tool deploys directly, and that are not made from a template.
 fn check_claims(plan: &mut Plan, input: &CheckInput) {
-    let deployer = |raw| Deployer::of(input.namespace(), raw);
-    for ((deployer, size), claims) in
-        grouped(input.resized().chain(input.copied()), |r| Some((deployer(&r.claim.raw)?, r.to)))
-    {
-        let what = names(&claims);
-        if let Deployer::GitOps(tool) = &deployer
-            && claims.iter().any(|r| gitops::refuse_force(plan, input, tool, &r.claim.meta, &what))
-        {
-            continue;
+    // One finding covers all the claims that it is true of.
+    let mut groups = BTreeMap::<_, Vec<&Claim>>::new();
+    for wanted in input.goal.active_claims() {
+        let Some(claim) = input.cluster.claims.get(&wanted.name) else { continue };
+        let Some(deployer) = Deployer::of(input.namespace(), &claim.raw) else { continue };
+        let commit = source_change(input, claim, wanted);
+        let is_recreated = !matches!(wanted.action, Action::Grow | Action::GrowFirst | Action::Lower);
+        if is_recreated || commit.is_some() {
+            let is_forced = argo::is_forced(&claim.meta) || gitops::has_flux_force(&claim.meta);
+            groups.entry((deployer, commit, is_recreated, is_forced)).or_default().push(claim);
         }
-        let is_rebound = claims.iter().any(|r| {
-            input.goal.copies(r.claim.name())
-                || input.effects.contains(&Effect::ReplaceClaim { claim: r.claim.meta.name.clone() })
-        });
-        if let Deployer::GitOps(tool) = &deployer
-            && is_rebound
-        {
-            gitops::refuse_unpaused(plan, input, tool, &what);
-        }
-        if claims.iter().all(|r| input.goal.copies(r.claim.name()) && r.claim.request == size) {
-            continue;
-        }
-        plan.remind(Note::new(format!(
-            "{deployer} deploys {what}. Set {size} in its source, or the next deployment tries to put the \
-             old size back"
-        )));
     }
+    for ((deployer, commit, is_recreated, _), claims) in groups {
+        let what = listing(claims.iter().map(|claim| Target::claim(claim.name())));
+        if let Deployer::GitOps(tool) = &deployer {
+            let (object, commit) = (&claims[0].meta, commit.as_deref());
+            if !(Deployed { input, tool, object, what: &what, commit }).check_claim(plan, is_recreated) {
+                continue;
+            }
+        }
+        if let Some(commit) = commit {
+            plan.remind(Note::new(format!(
+                "{deployer} deploys {what}. Set {commit} in its source, or the next deployment tries to undo \
+                 the change"
+            )));
+        }
+    }
+}
+
+/// Returns in words what the claim's source must have afterwards, or `None` if the source stays right.
+fn source_change(input: &CheckInput, claim: &Claim, wanted: &ClaimGoal) -> Option<String> {
+    let mut changes = Vec::new();
+    if wanted.change.to != claim.request {
+        changes.push(wanted.change.to.to_string());
+    }
+    if let Some(destination) = input.goal.copy.as_ref().and_then(|copy| copy.destinations.get(&wanted.name)) {
+        if claim.class.as_ref() != Some(&destination.class) {
+            changes.push(format!("the class {:?}", destination.class));
+        }
+        if claim.raw.texts("/spec/accessModes") != destination.access_modes {
+            changes.push(format!("the access mode {}", listing(&destination.access_modes)));
+        }
+    }
+    (!changes.is_empty()).then(|| listing(changes))
 }

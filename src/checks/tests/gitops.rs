@@ -43,10 +43,11 @@ fn a_syncing_argo_blocks_the_swap_and_gets_the_steps_in_order() {
     let steps = [
         "data=20Gi --claims-only",
         "patch applications.argoproj.io/store",
-        r#"skip-reconcile":"true"}}}' -n ops"#,
+        r#"skip-reconcile":"true"}},"operation":null,"spec":{"syncPolicy":{"automated":null}}}' -n ops"#,
         "commit 20Gi",
         "resize statefulset/db data=20Gi -n shop",
         r#"skip-reconcile":null"#,
+        r#""automated":{}"#,
     ];
     assert_says(&argo(automated()).resize("20Gi"), &[Reason::GitOps], &steps);
     assert_says(&argo(automated()).claims_only().resize("20Gi"), &[], &steps[1..]);
@@ -65,6 +66,70 @@ fn argo_is_paused_when_skipped_or_manual_and_idle() {
         &[],
     );
     assert_says(&argo(json!({"operation": {"sync": {}}})).resize("20Gi"), &[Reason::GitOps], &["under way"]);
+}
+
+#[test]
+fn every_printed_unpause_makes_argo_read_its_source_again() {
+    let unreadable = argo(skipped()).forbidding(|q| matches!(q, Lookup::Resource(_)));
+    for case in [argo(skipped()), argo(automated()).claims_only(), unreadable] {
+        let page = shown(&case.resize("20Gi"));
+        let unpause = page.lines().find(|line| line.contains(r#"skip-reconcile":null"#)).unwrap();
+        assert!(unpause.contains(r#""argocd.argoproj.io/refresh":"normal""#), "{page}");
+    }
+}
+
+fn retrying(mut application: Value) -> Value {
+    application["operation"] = json!({"sync": {}});
+    application["status"]["operationState"] =
+        json!({"phase": "Running", "finishedAt": "2026-01-02T03:04:05Z"});
+    application
+}
+
+#[test]
+fn skip_reconcile_is_no_pause_while_a_retry_is_scheduled() {
+    let plan = argo(retrying(skipped())).resize("20Gi");
+    assert_says(&plan, &[Reason::GitOps], &["due to be retried", r#""operation":null"#]);
+
+    let mut cancelled = retrying(skipped());
+    cancelled["operation"] = Value::Null;
+    assert_says(&argo(cancelled).resize("20Gi"), &[], &[]);
+}
+
+fn with_options(options: &str) -> Value {
+    marked("annotations", "argocd.argoproj.io/sync-options", options)
+}
+
+#[test]
+fn argo_with_force_on_the_set_is_refused_even_when_paused() {
+    let case = |options: &str| {
+        let mut case = argo(skipped());
+        case.world = case.world.edit_set(with_options(options));
+        case
+    };
+    for options in ["Force=true", "Replace=true, Force=true"] {
+        assert_says(
+            &case(options).resize("20Gi"),
+            &[Reason::GitOps],
+            &["with force", "--ignore-manager=argocd"],
+        );
+        assert_says(&case(options).ignoring("argocd").resize("20Gi"), &[], &[]);
+        assert_says(&case(options).claims_only().resize("20Gi"), &[], &["--ignore-manager=argocd"]);
+    }
+    assert_says(&case("Replace=true,Force=false").resize("20Gi"), &[], &[]);
+}
+
+#[test]
+fn a_claim_that_argo_deploys_with_force_is_refused_without_reading_the_application() {
+    let id =
+        marked("annotations", "argocd.argoproj.io/tracking-id", "store:/PersistentVolumeClaim:shop/files");
+    let case = |options: &str| {
+        let world = World::default().claim("files", "10Gi").edit(CLAIM, "files", id.clone());
+        Case::of(world.edit(CLAIM, "files", with_options(options)))
+            .forbidding(|q| matches!(q, Lookup::Resource(_)))
+    };
+    let steps = ["pvc/files with force", "First pause", "commit 20Gi", "--ignore-manager=argocd", "refresh"];
+    assert_says(&case("Force=true").resize_all(&["files"], "20Gi")[0], &[Reason::GitOps], &steps);
+    assert_says(&case("Prune=false").resize_all(&["files"], "20Gi")[0], &[], &["Set 20Gi in its source"]);
 }
 
 #[test]

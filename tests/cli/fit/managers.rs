@@ -58,12 +58,9 @@ fn under_argo_cd_a_script_is_refused_and_the_printed_steps_work() {
 
     paste(&ns, &output, "\"true\"");
     volume(&ns, &format!("{} --yes", output.suggestion("resize statefulset/db data=2Gi -n"))).exits(0);
-    paste(&ns, &output, "null");
+    paste(&ns, &output, "refresh");
     assert_resized(&ns, "db", "2Gi");
-    assert_eq!(
-        ns.get("Application", ns.name())["metadata"]["annotations"],
-        application["metadata"]["annotations"]
-    );
+    assert_eq!(ns.get("Application", ns.name())["spec"], application["spec"]);
 }
 
 #[test]
