@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{fmt, process};
+use std::process::{self, ExitStatus, Stdio};
+use std::{fmt, thread};
 
 use crate::k8s::size::Size;
 use crate::plan::UsageError;
@@ -21,10 +22,9 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, UsageErro
     let (mut texts, mut left) = (Vec::new(), LARGEST.bytes());
     for path in paths {
         for file in files(path).map_err(|error| unreadable(path, &error))? {
-            let bytes = up_to(left + 1, &file).map_err(|error| unreadable(&file, &error))?;
-            let too_large =
-                || UsageError(format!("{} takes the manifests above the limit of {LARGEST}B", label(&file)));
-            left = left.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+            let bytes = open(&file).and_then(|source| up_to(left + 1, source));
+            let bytes = bytes.map_err(|error| unreadable(&file, &error))?;
+            left = left.checked_sub(bytes.len() as u64).ok_or_else(|| too_large(&label(&file)))?;
             texts.push((label(&file), decode(&bytes)));
         }
     }
@@ -34,12 +34,32 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, UsageErro
 /// Returns a label, and the manifests that kubectl builds from the directory.
 pub(crate) fn kustomize(directory: &Path) -> Result<(String, String), UsageError> {
     let label = format!("kubectl kustomize {}", directory.display());
-    let run = process::Command::new("kubectl").args(["kustomize", "--"]).arg(directory).output();
-    let output = run.map_err(|error| UsageError(format!("cannot run {label}: {error}")))?;
-    match output.status.success() {
-        true => Ok((label, decode(&output.stdout))),
-        false => Err(UsageError(format!("{label} failed: {}", decode(&output.stderr).trim()))),
+    let (status, manifests, complaint) =
+        run_kustomize(directory).map_err(|error| UsageError(format!("cannot run {label}: {error}")))?;
+    if manifests.len() as u64 > LARGEST.bytes() {
+        return Err(too_large(&label));
+    } else if !status.success() {
+        return Err(UsageError(format!("{label} failed: {}", decode(&complaint).trim())));
     }
+    Ok((label, decode(&manifests)))
+}
+
+/// Returns the status, and the start of standard output and of standard error.
+fn run_kustomize(directory: &Path) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+    let mut command = process::Command::new("kubectl");
+    command.args(["kustomize", "--"]).arg(directory).stdin(Stdio::null());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
+        return Err(io::Error::other("its output cannot be read"));
+    };
+    let complaint = thread::spawn(|| up_to(LARGEST.bytes(), stderr).unwrap_or_default());
+    // This closes the pipe, which ends a program that has more to write.
+    let manifests = up_to(LARGEST.bytes() + 1, stdout)?;
+    Ok((child.wait()?, manifests, complaint.join().unwrap_or_default()))
+}
+
+fn too_large(label: &str) -> UsageError {
+    UsageError(format!("{label} takes the manifests above the limit of {LARGEST}B"))
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> UsageError {
@@ -80,9 +100,11 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-fn up_to(most: u64, file: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if is_stdin(file) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+fn open(file: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if is_stdin(file) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) })
+}
+
+fn up_to(most: u64, source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(most).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -92,7 +114,7 @@ fn up_to(most: u64, file: &Path) -> io::Result<Vec<u8>> {
 /// Names and sizes are ASCII too, so a comment in a legacy code page does no harm.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     let units = || bytes.as_chunks::<2>().0.iter().copied();
-    let text = match bytes {
+    let mut text = match bytes {
         [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => {
             String::from_utf16_lossy(&Vec::from_iter(units().map(u16::from_le_bytes)))
         }
@@ -102,7 +124,10 @@ pub(crate) fn decode(bytes: &[u8]) -> String {
         _ => String::from_utf8_lossy(bytes).into_owned(),
     };
     // Files that were concatenated each have their own byte order mark.
-    text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n")
+    for (from, to) in [("\u{feff}", ""), ("\r\n", "\n"), ("\r", "\n")] {
+        text = text.replace(from, to);
+    }
+    text
 }
 
 /// A place in the input. Documents and lines count from 1.

@@ -2,6 +2,7 @@
 
 mod compare;
 mod documents;
+mod footprint;
 pub(crate) mod input;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::documents::Document;
+use self::footprint::Footprint;
 use self::input::Origin;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
@@ -16,6 +18,11 @@ use crate::k8s::target::Target;
 use crate::plan::UsageError;
 use crate::text::name::is_valid_name;
 use crate::text::note::{counted, listing};
+
+/// The most memory for one StatefulSet or claim, of which planning makes several copies, and for all of them.
+/// The API server accepts no request above 3 MiB.
+const MOST_MEMORY_EACH: usize = 32 << 20;
+const MOST_MEMORY_IN_ALL: usize = 256 << 20;
 
 /// A StatefulSet or a claim as it is about to be deployed.
 #[derive(Clone, Debug)]
@@ -43,6 +50,8 @@ pub(crate) struct Manifests {
     /// Where they were read from, for messages.
     input: String,
     volumes: Vec<Manifest>,
+    /// The bytes that `volumes` take.
+    memory: usize,
     others: usize,
 }
 
@@ -68,11 +77,11 @@ impl Manifests {
         // Other projects also have a kind named StatefulSet.
         let is_apps = object.text("/apiVersion").is_none_or(|version| version.starts_with("apps/"));
         if kind == "StatefulSet" && is_apps {
-            self.volumes.push(Manifest::of(origin, Kind::StatefulSet, object)?);
+            self.keep(origin, Kind::StatefulSet, object)?;
         } else if kind == "PersistentVolumeClaim"
             && object.text("/apiVersion").is_none_or(|version| version == "v1")
         {
-            self.volumes.push(Manifest::of(origin, Kind::PersistentVolumeClaim, object)?);
+            self.keep(origin, Kind::PersistentVolumeClaim, object)?;
         } else if kind == "Kustomization"
             && object
                 .text("/apiVersion")
@@ -86,6 +95,20 @@ impl Manifests {
         } else {
             self.others += 1;
         }
+        Ok(())
+    }
+
+    fn keep(&mut self, origin: &Origin, kind: Kind, object: Value) -> Result<(), UsageError> {
+        let memory = size_of::<Manifest>() + Footprint::of(object.at("/spec"));
+        self.memory += memory;
+        if memory > MOST_MEMORY_EACH {
+            return Err(
+                origin.error(format!("the {} is larger than an API server would accept", kind.name()))
+            );
+        } else if self.memory > MOST_MEMORY_IN_ALL {
+            return Err(origin.error("there are too many StatefulSets and claims. Give them in several runs"));
+        }
+        self.volumes.push(Manifest::of(origin, kind, object)?);
         Ok(())
     }
 

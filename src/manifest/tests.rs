@@ -178,3 +178,28 @@ fn every_other_immutable_field_is_named() {
         assert!(note.message.contains(named), "{}", note.message);
     }
 }
+
+#[test]
+fn a_short_text_that_would_fill_the_memory_is_refused() {
+    // Each map holds the next, which is the most memory that a byte of text can ask for.
+    let maps = |count: usize| {
+        format!("[{}0]", format!("{}0{},", "{\"\":".repeat(20), "}".repeat(20)).repeat(count / 20))
+    };
+    let config_map = |count| format!("{{\"kind\": \"ConfigMap\", \"data\": {}}}", maps(count));
+    let set = |count| format!("{{\"kind\": \"StatefulSet\", \"spec\": {}}}", maps(count));
+    for (text, complaint) in [
+        (config_map(900_000), documents::TOO_MANY_VALUES),
+        (config_map(100_000).repeat(9), documents::TOO_MANY_VALUES),
+        (format!("{{\"kind\": \"List\", \"items\": [{}]}}", config_map(900_000)), documents::TOO_MANY_VALUES),
+        ("{}".repeat(1_000_001), documents::TOO_MANY_VALUES),
+        (set(60_000), "larger than an API server would accept"),
+    ] {
+        let error = parse(&text).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+    let long = format!(
+        "kind: ConfigMap\nx: &x {{1: ~, y: 1.5}}\nz: {{<<: *x}}\ndata: {}\n---\n{DB}",
+        "x".repeat(2 << 20)
+    );
+    assert_eq!(one(&long).target.name, "db");
+}

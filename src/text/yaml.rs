@@ -36,7 +36,7 @@ impl Broken {
 
 /// Reads one document of a manifest as kubectl does: `no` is false, and the last duplicate key wins.
 /// This function uses kube's parser, because serde_yaml cannot limit what aliases expand to.
-pub(crate) fn from_manifest(text: &str) -> Result<serde_json::Value, Broken> {
+pub(crate) fn from_manifest<T: DeserializeOwned>(text: &str) -> Result<T, Broken> {
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
