@@ -107,8 +107,9 @@ impl World {
     pub(crate) fn pod(self, name: &str, claims: &[String]) -> Self {
         let volumes =
             claims.iter().map(|claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}));
-        let mounts: Value = claims.iter().map(|claim| json!({"name": claim})).collect();
-        let spec = json!({"nodeName": "node-a", "volumes": volumes.collect::<Value>(), "containers": [{"volumeMounts": mounts}]});
+        let mounts: Value =
+            claims.iter().map(|claim| json!({"name": claim, "mountPath": format!("/{claim}")})).collect();
+        let spec = json!({"nodeName": "node-a", "volumes": volumes.collect::<Value>(), "containers": [{"name": "app", "volumeMounts": mounts}]});
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         self.with(Kind::Pod, name, json!({"spec": spec, "status": status}))
     }
@@ -157,6 +158,15 @@ impl World {
         let status =
             json!({"capacity": {"storage": size}, "allocatedResourceStatuses": null, "conditions": null});
         self.requested(claim, size).edit(Kind::PersistentVolumeClaim, claim, json!({"status": status}))
+    }
+
+    /// The pod's container has ended as `ended` says, and is now `terminated`, `waiting` or `running`.
+    pub(crate) fn crashed(self, pod: &str, state: &str, ended: Value) -> Self {
+        let container = match state {
+            "terminated" => json!({"name": "app", "state": {"terminated": ended}}),
+            _ => json!({"name": "app", "state": {state: {}}, "lastState": {"terminated": ended}}),
+        };
+        self.edit(Kind::Pod, pod, json!({"status": {"containerStatuses": [container]}}))
     }
 
     pub(crate) fn warning(self, about: &str, reason: &str, message: &str) -> Self {
@@ -210,7 +220,7 @@ fn merge(object: &mut Value, patch: Value) {
 pub(crate) fn journal_of(plan: &Plan) -> Journal {
     let goal: Goal = plan.goal().unwrap().clone();
     Journal {
-        format_version: goal.format_version(),
+        format_version: crate::journal::FORMAT_VERSION,
         id: OPERATION.into(),
         workload: plan.workload.clone(),
         started_by: "root@laptop".into(),

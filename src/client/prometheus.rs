@@ -1,20 +1,26 @@
 //! Reads the kubelets' volume metrics from Prometheus, which needs no right on the nodes.
 
-use std::cmp::max_by_key;
-use std::collections::BTreeMap;
-use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::rc::Rc;
 
-use anyhow::{Context, anyhow};
-use http::header::CONTENT_TYPE;
+use anyhow::{Context, Result, anyhow, bail};
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use http_body_util::{BodyExt, Limited};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::config::Cluster;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::usage::space::{Space, Usages};
-use crate::usage::space_history::{LAG, ResizeTime, Sample, Samples};
+use crate::connect::{CertificateHints, Endpoint, Transport};
+use crate::k8s::meta::Labels;
+pub(crate) use crate::usage::prometheus::Prometheus;
+use crate::usage::prometheus::{Header, header};
+use crate::usage::series::{CLUSTER_LABELS, Series, own_figure, several_clusters};
+use crate::usage::space::{ClaimKey, Space};
 
 const CAPACITY: &str = "kubelet_volume_stats_capacity_bytes";
 const USED: &str = "kubelet_volume_stats_used_bytes";
@@ -31,214 +37,197 @@ const CLAIMS_PER_QUERY: usize = 250;
 /// Prometheus itself keeps returning a series for five minutes after its last sample, and can be set to do so
 /// for longer.
 const OLDEST: SignedDuration = SignedDuration::from_mins(5);
-/// How far back a claim's samples are read around its resize. This bridges a gap in the scrapes.
-const HISTORY: &str = "1h";
+const MOST_ANSWER_BYTES: usize = 128 << 20;
+const NOT_PROMETHEUS: &str = "its answer is not that of a Prometheus query";
+const HINTS: CertificateHints = CertificateHints {
+    wrong_name: "check the address",
+    unknown_authority: "give its authority with --prometheus-ca-file",
+};
 
-/// The server's base URL. The cluster's credentials are never sent there.
-#[derive(Clone, Debug)]
-pub(crate) struct Prometheus(http::Uri);
+/// The claims to read, each with the nodes that mount it.
+pub(crate) type Mounts = BTreeMap<ClaimKey, BTreeSet<String>>;
+/// For each claim that has a recent series: its figure, or the reason why that may be another claim's.
+pub(crate) type Figures = BTreeMap<ClaimKey, Result<Space, String>>;
 
 #[derive(Deserialize)]
-struct Answer<T> {
-    data: Data<T>,
+struct Answer<'a> {
+    #[serde(borrow)]
+    data: Data<'a>,
+}
+
+/// The results stay text until each is needed, because thousands with all their labels take many megabytes.
+#[derive(Deserialize)]
+struct Data<'a> {
+    #[serde(borrow)]
+    result: Vec<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Data<T> {
-    result: Vec<T>,
-}
-
-#[derive(Deserialize)]
-struct RangeResult {
-    /// The time and the value of each sample.
-    values: Vec<(f64, String)>,
-}
-
-#[derive(Deserialize)]
-struct InstantResult {
-    metric: Series,
+struct Sample {
+    metric: Labels,
     /// The time of the query, by the server's clock, and the value.
     value: (f64, String),
 }
 
-/// One source of figures for one claim. It is the same for each of the five metrics.
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(from = "BTreeMap<String, String>")]
-struct Series {
-    claim: (String, String),
-    /// A hash, because thousands of series with all their labels would take many megabytes.
-    other_labels: u64,
+/// What one source, such as one kubelet, has reported about one claim.
+#[derive(Default)]
+struct Report {
+    values: [Option<u64>; METRICS.len()],
+    sampled_at: Option<Timestamp>,
 }
 
-impl From<BTreeMap<String, String>> for Series {
-    fn from(mut labels: BTreeMap<String, String>) -> Self {
+impl Report {
+    fn space(&self) -> Option<Space> {
+        let summary = METRICS.iter().zip(self.values).map(|((_, field), value)| (*field, value));
+        let space = Space::of(&Value::from_iter(summary))?;
+        Some(Space { measured_at: Some(self.sampled_at?), is_scraped: true, ..space })
+    }
+}
+
+#[derive(Default)]
+struct Reports {
+    by_claim: BTreeMap<ClaimKey, BTreeMap<Rc<Labels>, Report>>,
+    /// The claims of one node share their other labels.
+    sources: BTreeSet<Rc<Labels>>,
+}
+
+impl Reports {
+    fn of(&mut self, mut labels: Labels) -> &mut Report {
         let [_, namespace, name] = ["__name__", "namespace", "persistentvolumeclaim"]
             .map(|label| labels.remove(label).unwrap_or_default());
-        let mut hasher = DefaultHasher::new();
-        labels.hash(&mut hasher);
-        Self { claim: (namespace, name), other_labels: hasher.finish() }
+        let source = self.sources.get(&labels).cloned().unwrap_or_else(|| Rc::new(labels));
+        self.sources.insert(Rc::clone(&source));
+        self.by_claim.entry((namespace, name)).or_default().entry(source).or_default()
     }
 }
 
-impl FromStr for Prometheus {
-    type Err = &'static str;
+pub(crate) struct Client<'a> {
+    server: &'a Prometheus,
+    transport: Transport,
+    headers: HeaderMap,
+}
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = text
-            .parse::<http::Uri>()
-            .ok()
-            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none());
-        let url = url.ok_or("give the server's base URL, such as http://prometheus.monitoring:9090")?;
-        match url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-            true => Err(
-                "a user name or password in the URL is not supported; use a port-forward, or a proxy that \
-                 adds them",
-            ),
-            false => Ok(Self(url)),
+impl<'a> Client<'a> {
+    /// Reads the files each time, because tokens and authorities are rotated.
+    pub(crate) fn new(server: &'a Prometheus) -> Result<Self> {
+        let certificate_authority = server.ca_file.as_ref().map(|file| file.display().to_string());
+        let trust = Cluster { certificate_authority, ..Cluster::default() };
+        let transport = Endpoint::new(&server.url, &trust)?.with_hints(HINTS).transport(None);
+        Ok(Self { server, transport, headers: headers(server)? })
+    }
+
+    pub(crate) async fn figures(&self, mounts: &Mounts) -> Result<Figures> {
+        let picked = self.server.labels.iter().map(|(name, value)| format!("{name}={value:?},"));
+        let picked: String = picked.collect();
+        let mut clusters = Vec::new();
+        let query = format!("count by ({}) ({CAPACITY}{{{picked}}})", CLUSTER_LABELS.join(","));
+        self.ask(&query, |labels, _, _| clusters.push(labels)).await?;
+        if let Some(why) = several_clusters(&clusters) {
+            bail!(why);
+        } else if clusters.is_empty() && !picked.is_empty() {
+            bail!("it has no {CAPACITY} with {}. Check --prometheus-label", picked.trim_end_matches(','));
         }
-    }
-}
 
-impl fmt::Display for Prometheus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl Prometheus {
-    /// Reads the figures of the claims with these names, or of all claims if `claims` is empty.
-    pub(crate) async fn usages(&self, namespace: &str, claims: &[String]) -> anyhow::Result<Usages> {
-        let client = self.client()?;
-        let place = if namespace.is_empty() { String::new() } else { format!("namespace={namespace:?},") };
-        if claims.is_empty() {
-            return usages_of(&client, &format!("{{{place}}}")).await;
+        let mut reports = Reports::default();
+        for claims in Vec::from_iter(mounts.keys()).chunks(CLAIMS_PER_QUERY) {
+            let namespaces = any_of(claims.iter().map(|(namespace, _)| namespace));
+            let names = any_of(claims.iter().map(|(_, name)| name));
+            let selector = format!("{{{picked}namespace=~{namespaces:?},persistentvolumeclaim=~{names:?}}}");
+            self.add_reports(&mut reports, &selector).await?;
         }
-        let mut usages = Usages::new();
-        for names in claims.chunks(CLAIMS_PER_QUERY) {
-            let selector = format!("{{{place}persistentvolumeclaim=~{:?}}}", names.join("|"));
-            usages.extend(usages_of(&client, &selector).await?);
+
+        let mut figures = Figures::new();
+        for (claim, reports) in reports.by_claim {
+            let series = reports.iter().filter_map(|(source, report)| Some((&**source, report.space()?)));
+            let series: Vec<Series> = series.collect();
+            if let Some(nodes) = mounts.get(&claim)
+                && !series.is_empty()
+            {
+                figures.insert(claim, own_figure(&series, nodes, !picked.is_empty()));
+            }
         }
-        Ok(usages)
+        Ok(figures)
     }
 
-    /// Reads a claim's samples from around its resize.
-    pub(crate) async fn samples(
-        &self,
-        (namespace, claim): &(String, String),
-        resize: ResizeTime,
-    ) -> anyhow::Result<Samples> {
-        let client = self.client()?;
-        let range = format!("{{namespace={namespace:?},persistentvolumeclaim={claim:?}}}[{HISTORY}]");
-        let (capacity, used) = (format!("{CAPACITY}{range}"), format!("{USED}{range}"));
-        let capacity_bytes = samples_until(&client, &capacity, Some(resize.began.as_second() + 1)).await?;
-        let mut used_bytes =
-            samples_until(&client, &used, Some(resize.ended.as_second() + LAG.as_secs())).await?;
-        if used_bytes.is_empty() {
-            // Prometheus has dropped those samples, so a later change must show that the kubelet still measures.
-            used_bytes.extend(samples_until(&client, &used, None).await?.into_iter().min());
-        }
-        Ok(Samples { capacity_bytes, used_bytes })
-    }
-
-    fn client(&self) -> kube::Result<kube::Client> {
-        kube::Client::try_from(kube::Config::new(self.0.clone()))
-    }
-}
-
-async fn usages_of(client: &kube::Client, selector: &str) -> anyhow::Result<Usages> {
-    let mut figures = BTreeMap::<Series, [Option<u64>; METRICS.len()]>::new();
-    for (index, (metric, _)) in METRICS.iter().enumerate() {
-        for (series, _, value) in ask(client, &format!("{metric}{selector}")).await? {
-            figures.entry(series).or_default()[index] = Some(value as u64);
-        }
-    }
-    let space = |(series, now, sampled): (Series, f64, f64)| {
-        let summary = METRICS.iter().zip(figures.get(&series)?).map(|((_, field), figure)| (*field, *figure));
-        let measured_at =
-            Timestamp::from_second(sampled as i64).ok().filter(|_| now - sampled <= OLDEST.as_secs_f64())?;
-        let space = Space::of(&Value::from_iter(summary))?;
-        Some((series.claim, Space { measured_at: Some(measured_at), is_scraped: true, ..space }))
-    };
-    let mut usages = Usages::new();
-    for (claim, space) in ask(client, &format!("timestamp({USED}{selector})")).await?.filter_map(space) {
-        let best = usages.entry(claim).or_insert(space);
-        *best = newer(*best, space);
-    }
-    Ok(usages)
-}
-
-/// A claim has several series when it has moved between nodes, or is scraped twice. Targets are scraped at different
-/// moments, so within one interval the larger filesystem is the newer one.
-fn newer(one: Space, other: Space) -> Space {
-    const SCRAPE_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
-    let gap = one.measured_at.zip(other.measured_at).map(|(one, other)| one.duration_since(other).abs());
-    let are_close = gap.is_some_and(|gap| gap <= SCRAPE_INTERVAL);
-    max_by_key(one, other, |it| {
-        (are_close.then_some(it.capacity_bytes), it.measured_at, it.fullest_percent())
-    })
-}
-
-/// Returns each series, with the time of the query and its value.
-async fn ask(
-    client: &kube::Client,
-    query: &str,
-) -> anyhow::Result<impl Iterator<Item = (Series, f64, f64)> + use<>> {
-    let results = post(client, &[("query", query)]).await?.into_iter();
-    Ok(results
-        .filter_map(|InstantResult { metric, value: (now, value) }| Some((metric, now, number(&value)?))))
-}
-
-/// Returns the samples of a range that ends at this second, or else now.
-async fn samples_until(client: &kube::Client, query: &str, end: Option<i64>) -> anyhow::Result<Vec<Sample>> {
-    let end = end.map(|second| second.to_string());
-    let form = Vec::from_iter([("query", query)].into_iter().chain(end.as_deref().map(|end| ("time", end))));
-    let values = post(client, &form).await?.into_iter().flat_map(|RangeResult { values }| values);
-    Ok(values.filter_map(|(time, value)| Some((time as i64, number(&value)? as u64))).collect())
-}
-
-async fn post<T: DeserializeOwned>(client: &kube::Client, form: &[(&str, &str)]) -> anyhow::Result<Vec<T>> {
-    let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-    // A list of names is too long for a URL.
-    let request =
-        http::Request::post("/api/v1/query").header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let text = client.request_text(request.body(form.into_bytes())?).await.map_err(in_words)?;
-    let answer: Answer<T> =
-        serde_json::from_str(&text).context("its answer is not that of a Prometheus query")?;
-    Ok(answer.data.result)
-}
-
-fn number(value: &str) -> Option<f64> {
-    value.parse::<f64>().ok().filter(|value| value.is_finite())
-}
-
-/// kube's own text repeats itself, and has the whole body, which from a proxy is a page of HTML.
-fn in_words(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!("it answered with the HTTP status {}", status.code),
-        other => anyhow!("{}", anyhow::Error::from(other).root_cause()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn of_two_series_the_larger_counts_unless_it_is_no_longer_scraped() {
-        let space = |(second, capacity_bytes, percent)| Space {
-            measured_at: Timestamp::from_second(second).ok(),
-            capacity_bytes,
-            percent,
-            ..Space::default()
+    async fn add_reports(&self, reports: &mut Reports, selector: &str) -> Result<()> {
+        // The times come first, so that a scrape in between cannot give an old value a new time.
+        let note_time = |labels, now: f64, sampled: f64| {
+            if now - sampled <= OLDEST.as_secs_f64() {
+                reports.of(labels).sampled_at = Timestamp::from_second(sampled as i64).ok();
+            }
         };
-        for pair in [
-            [(100, 20, 50), (130, 10, 99)],
-            [(200, 10, 50), (100, 20, 99)],
-            [(130, 10, 50), (100, 10, 99)],
-            [(100, 10, 99), (100, 10, 50)],
-        ] {
-            let [counts, other] = pair.map(space);
-            assert_eq!([newer(counts, other), newer(other, counts)], [counts; 2], "{pair:?}");
+        self.ask(&format!("timestamp({USED}{selector})"), note_time).await?;
+        for (index, (metric, _)) in METRICS.iter().enumerate() {
+            let note_value = |labels, _, value: f64| reports.of(labels).values[index] = Some(value as u64);
+            self.ask(&format!("{metric}{selector}"), note_value).await?;
+        }
+        Ok(())
+    }
+
+    /// Passes each series to `take`, with the time of the query and its value.
+    async fn ask(&self, query: &str, mut take: impl FnMut(Labels, f64, f64)) -> Result<()> {
+        let url = format!("{}/api/v1/query", self.server.to_string().trim_end_matches('/'));
+        // A list of names is too long for a URL.
+        let form = form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
+        let request = http::Request::post(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let mut request = request.body(form.into_bytes().into())?;
+        request.headers_mut().extend(self.headers.clone());
+
+        let (head, body) = self.transport.send(request).await?.into_parts();
+        if matches!(head.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            bail!(
+                "it answered with the HTTP status {}. Check --prometheus-token-file and --prometheus-header",
+                head.status.as_u16()
+            );
+        } else if !head.status.is_success() {
+            bail!("it answered with the HTTP status {}", head.status.as_u16());
+        }
+        let body =
+            Limited::new(body, MOST_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+        let body = body.to_bytes();
+        let answer: Answer = serde_json::from_slice(&body).context(NOT_PROMETHEUS)?;
+        for result in answer.data.result {
+            let Sample { metric, value: (now, value) } =
+                serde_json::from_str(result.get()).context(NOT_PROMETHEUS)?;
+            if let Some(value) = value.parse().ok().filter(|value: &f64| value.is_finite()) {
+                take(metric, now, value);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn any_of<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    let names: BTreeSet<&str> = names.map(String::as_str).collect();
+    Vec::from_iter(names).join("|")
+}
+
+/// No error quotes a file, because the files hold credentials.
+fn headers(server: &Prometheus) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for source in &server.headers {
+        match source {
+            Header::Given(name, value) => drop(headers.append(name, value.clone())),
+            Header::InFile(file) => {
+                for line in read(file)?.lines().filter(|line| !line.trim().is_empty()) {
+                    let (name, value) = header(line)
+                        .ok_or_else(|| anyhow!("each line of {} must be NAME: VALUE", file.display()))?;
+                    headers.append(name, value);
+                }
+            }
         }
     }
+    if let Some(file) = &server.token_file {
+        let token = read(file)?;
+        match HeaderValue::try_from(format!("Bearer {token}")) {
+            Ok(value) if !token.is_empty() => drop(headers.insert(AUTHORIZATION, value)),
+            _ => bail!("{} must hold one token, on one line", file.display()),
+        }
+    }
+    Ok(headers)
+}
+
+fn read(file: &Path) -> Result<String> {
+    let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

@@ -1,27 +1,30 @@
-//! Reads how full volumes are, from the kubelets or from Prometheus.
+//! Reads how full volumes are: from the kubelets or from Prometheus, and from the logs of crashed pods.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::CONCURRENCY;
+use super::api::Api;
 use super::error::{ApiError, ErrorKind};
-use super::prometheus::Prometheus;
+use super::prometheus::{Client, Mounts};
 use crate::connect::Connection;
 use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::pod::Crash;
 use crate::text::name::is_valid_name;
 use crate::text::note::listing;
+use crate::usage::crash_log::{CrashKey, CrashLog, CrashLogs, crash_key};
+use crate::usage::prometheus::Prometheus;
 use crate::usage::space::{Space, Usages};
-use crate::usage::space_history::ResizeTime;
-
-/// By default, Prometheus runs 20 queries at once for all of its users.
-const PROMETHEUS_CONCURRENCY: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct UsageSource {
     client: kube::Client,
+    api: Api,
     timeout: Duration,
     prometheus: Option<Prometheus>,
 }
@@ -33,22 +36,61 @@ pub(crate) struct UsageReading {
     pub not_read: Option<String>,
 }
 
-/// The time of a claim's last resize, by namespace and claim name.
-pub(crate) type Resizes = BTreeMap<(String, String), ResizeTime>;
+/// What to read about some claims.
+#[derive(Default)]
+pub(crate) struct UsageQuery {
+    pub mounts: Mounts,
+    pub crashes: Crashes,
+}
 
-impl UsageReading {
-    /// Picks the claims whose history is needed before they grow. Each claim comes with its namespace, and with
-    /// the percentage at which it grows.
-    pub(crate) fn resizes_to_check<'a>(
-        &self,
-        claims: impl IntoIterator<Item = (&'a str, &'a Claim, u64)>,
-    ) -> Resizes {
-        let resize = |(namespace, claim, full_at): (&str, &Claim, u64)| {
-            let key = (namespace.to_owned(), claim.meta.name.clone());
-            let space = self.usages.get(&key).filter(|space| space.fullest_percent() >= full_at)?;
-            Some((key, space.resize_to_check(claim)?))
+impl UsageQuery {
+    pub(crate) fn of<'a>(claims: impl IntoIterator<Item = (&'a ClusterState, &'a Claim)>) -> Self {
+        let mut query = Self::default();
+        for (cluster, claim) in claims {
+            let pods = cluster.users(claim.name()).filter(|pod| !pod.ended);
+            let nodes: BTreeSet<String> = pods.filter_map(|pod| pod.node.clone()).collect();
+            if !nodes.is_empty() {
+                query.mounts.insert((cluster.namespace.clone(), claim.meta.name.clone()), nodes);
+            }
+            query.crashes.add(cluster, claim);
+        }
+        query
+    }
+}
+
+/// The recent crashes of containers that write to some claims, each with its pod's namespace and name.
+#[derive(Default)]
+pub(crate) struct Crashes(BTreeMap<CrashKey, (String, String, Crash)>);
+
+impl Crashes {
+    pub(crate) fn add(&mut self, cluster: &ClusterState, claim: &Claim) {
+        for pod in cluster.users(claim.name()) {
+            if let Some(crash) = pod.crash_on(claim.name())
+                && crash.is_recent(Timestamp::now())
+            {
+                self.0.insert(
+                    crash_key(pod),
+                    (cluster.namespace.clone(), pod.meta.name.clone(), crash.clone()),
+                );
+            }
+        }
+    }
+
+    pub(crate) async fn read_logs(self, api: &Api) -> CrashLogs {
+        /// An outage can make thousands of pods crash, and each log is a request to a kubelet.
+        const MOST_LOGS: usize = 50;
+        let mut crashes = Vec::from_iter(self.0);
+        crashes.sort_by_key(|(_, (_, _, crash))| !crash.is_down());
+        let left_out = crashes.split_off(crashes.len().min(MOST_LOGS));
+        let read = async |(key, (namespace, pod, crash)): (CrashKey, (String, String, Crash))| {
+            let api = api.within(&namespace);
+            let text = api.log_tail(&pod, Some(&crash.container), crash.is_in_previous_log()).await;
+            (key, CrashLog::of(text.as_deref()))
         };
-        claims.into_iter().filter_map(resize).collect()
+        let mut logs: CrashLogs =
+            stream::iter(crashes).map(read).buffer_unordered(CONCURRENCY).collect().await;
+        logs.extend(left_out.into_iter().map(|(key, _)| (key, CrashLog::Unreadable)));
+        logs
     }
 }
 
@@ -56,25 +98,56 @@ impl UsageSource {
     pub(crate) fn new(connection: &Connection, prometheus: Option<Prometheus>) -> Self {
         Self {
             client: connection.client.clone(),
+            api: Api::of(connection),
             timeout: connection.request_timeout.unwrap_or(Duration::from_secs(600)),
             prometheus,
         }
     }
 
-    /// Only the kubelets of `nodes` are asked, or Prometheus only for `claims`. An empty `namespace` or list of
-    /// claims means all of them. A source that does not answer is no error.
-    pub(crate) async fn read(
-        &self,
-        nodes: BTreeSet<String>,
-        namespace: &str,
-        claims: &[String],
-    ) -> UsageReading {
-        if let Some(prometheus) = &self.prometheus {
-            return match self.answer_of(prometheus, prometheus.usages(namespace, claims)).await {
-                Ok(usages) => UsageReading { usages, not_read: None },
-                Err(what) => UsageReading { not_read: Some(what), ..UsageReading::default() },
-            };
+    /// A source that does not answer is no error.
+    pub(crate) async fn read(&self, query: UsageQuery) -> UsageReading {
+        let (mut reading, logs) =
+            tokio::join!(self.figures(&query.mounts), query.crashes.read_logs(&self.api));
+        reading.usages.logs = logs;
+        reading
+    }
+
+    pub(crate) async fn figures(&self, mounts: &Mounts) -> UsageReading {
+        match &self.prometheus {
+            _ if mounts.is_empty() => UsageReading::default(),
+            Some(prometheus) => self.ask_prometheus(prometheus, mounts).await,
+            None => self.ask_kubelets(mounts.values().flatten().cloned().collect()).await,
         }
+    }
+
+    async fn ask_prometheus(&self, prometheus: &Prometheus, mounts: &Mounts) -> UsageReading {
+        let query = async { Client::new(prometheus)?.figures(mounts).await };
+        let answer = tokio::time::timeout(self.timeout, query).await;
+        let mut reading = UsageReading::default();
+        let figures = match answer.unwrap_or_else(|_| Err(anyhow::anyhow!("it gave no answer in time"))) {
+            Ok(figures) => figures,
+            Err(why) => {
+                reading.not_read =
+                    Some(format!("used space (Prometheus at {prometheus} cannot be read: {why:#})"));
+                return reading;
+            }
+        };
+        let mut doubts = Vec::new();
+        for (claim, figure) in figures {
+            match figure {
+                Ok(space) => drop(reading.usages.spaces.insert(claim, space)),
+                Err(why) => doubts.push((claim, why)),
+            }
+        }
+        if let Some((((namespace, name), why), others)) = doubts.split_first() {
+            let more =
+                if others.is_empty() { String::new() } else { format!(", and of {} more", others.len()) };
+            reading.not_read = Some(format!("used space of pvc/{name} in {namespace} ({why}){more}"));
+        }
+        reading
+    }
+
+    async fn ask_kubelets(&self, nodes: BTreeSet<String>) -> UsageReading {
         let ask = async |node: String| {
             let usages =
                 self.summary(&node).await.map(|summary| Space::in_summary(&summary).collect::<Vec<_>>());
@@ -84,7 +157,7 @@ impl UsageSource {
         let (mut usages, mut silent, mut why) = (Usages::new(), Vec::new(), None);
         while let Some((node, answer)) = answers.next().await {
             match answer {
-                Ok(found) => usages.extend(found),
+                Ok(found) => usages.spaces.extend(found),
                 Err(error) => {
                     silent.push(node);
                     why.get_or_insert(if error.kind == ErrorKind::Forbidden {
@@ -96,42 +169,6 @@ impl UsageSource {
             }
         }
         UsageReading { usages, not_read: why.map(|why| format!("used space on {} ({why})", listing(silent))) }
-    }
-
-    /// Adds to each of these claims' figures what has changed since its resize. If that cannot be read, the
-    /// figure is removed.
-    pub(crate) async fn add_histories(&self, reading: &mut UsageReading, resizes: Resizes) {
-        let Some(prometheus) = &self.prometheus else { return };
-        let ask = async |(claim, resize)| {
-            let samples = self.answer_of(prometheus, prometheus.samples(&claim, resize)).await;
-            (claim, resize, samples)
-        };
-        let mut answers = stream::iter(resizes).map(ask).buffered(PROMETHEUS_CONCURRENCY);
-        while let Some((claim, resize, samples)) = answers.next().await {
-            match (samples, reading.usages.get_mut(&claim)) {
-                (Ok(samples), Some(space)) => {
-                    space.history = Some(samples.compare(resize, space.capacity_bytes, space.used_bytes))
-                }
-                (failed, _) => {
-                    reading.usages.remove(&claim);
-                    reading.not_read = reading.not_read.take().or(failed.err());
-                }
-            }
-        }
-    }
-
-    /// The error is a phrase for `not_read`.
-    async fn answer_of<T>(
-        &self,
-        prometheus: &Prometheus,
-        query: impl Future<Output = anyhow::Result<T>>,
-    ) -> Result<T, String> {
-        let why = match tokio::time::timeout(self.timeout, query).await {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => format!("{error:#}"),
-            Err(_) => "it gave no answer in time".into(),
-        };
-        Err(format!("used space (Prometheus at {prometheus} cannot be read: {why})"))
     }
 
     /// There is no retry: a kubelet that does not answer is usually down, and must not delay the other nodes.

@@ -17,6 +17,20 @@ pub struct TransportFailure {
     pub transient: bool,
 }
 
+/// What to do about a server's certificate, which depends on where its settings come from.
+#[derive(Clone, Copy)]
+pub(crate) struct CertificateHints {
+    pub wrong_name: &'static str,
+    pub unknown_authority: &'static str,
+}
+
+impl CertificateHints {
+    pub(crate) const KUBECONFIG: Self = Self {
+        wrong_name: "check the address, or set --tls-server-name",
+        unknown_authority: "check certificate-authority in the kubeconfig",
+    };
+}
+
 /// Explains any error other than `kube::Error::Api`.
 pub fn explain(error: &kube::Error) -> TransportFailure {
     if let Some(failure) = find::<TransportFailure>(error) {
@@ -43,9 +57,13 @@ impl TransportFailure {
         Self { transient: true, ..Self::permanent(message) }
     }
 
-    pub(crate) fn of_request(server: &str, error: &hyper_util::client::legacy::Error) -> Self {
+    pub(crate) fn of_request(
+        server: &str,
+        hints: CertificateHints,
+        error: &hyper_util::client::legacy::Error,
+    ) -> Self {
         if let Some(error) = find::<rustls::Error>(error) {
-            return Self::of_tls(server, error);
+            return Self::of_tls(server, hints, error);
         }
         let cause = root_cause(error);
         if find::<hyper::Error>(error).is_some_and(hyper::Error::is_parse) {
@@ -70,11 +88,11 @@ impl TransportFailure {
         }
     }
 
-    fn of_tls(server: &str, error: &rustls::Error) -> Self {
+    fn of_tls(server: &str, hints: CertificateHints, error: &rustls::Error) -> Self {
         use AlertDescription as Alert;
         Self::permanent(&match error {
             rustls::Error::InvalidCertificate(error) => {
-                format!("the certificate of {server} {}", flaw(error))
+                format!("the certificate of {server} {}", flaw(error, hints))
             }
             rustls::Error::AlertReceived(Alert::CertificateExpired) => {
                 format!("{server} says that the client certificate has expired: log in again")
@@ -94,18 +112,18 @@ impl TransportFailure {
     }
 }
 
-fn flaw(error: &CertificateError) -> String {
+fn flaw(error: &CertificateError, hints: CertificateHints) -> String {
     match error {
         CertificateError::Expired | CertificateError::ExpiredContext { .. } => "has expired".into(),
         CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
             "is not valid yet; is this machine's clock right?".into()
         }
         CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
-            "is for another name: check the address, or set --tls-server-name".into()
+            format!("is for another name: {}", hints.wrong_name)
         }
         // A re-created cluster has a new authority under the old name, which gives a bad signature.
         error if *error == CertificateError::BadSignature || lacks_trusted_issuer(error) => {
-            "is not signed by a trusted authority: check certificate-authority in the kubeconfig".into()
+            format!("is not signed by a trusted authority: {}", hints.unknown_authority)
         }
         other => format!("is not valid: {other}"),
     }
@@ -155,7 +173,11 @@ mod tests {
 
     #[test]
     fn a_bad_certificate_stays_permanent_inside_kubes_error() {
-        let failure = TransportFailure::of_tls("https://api", &CertificateError::Expired.into());
+        let failure = TransportFailure::of_tls(
+            "https://api",
+            CertificateHints::KUBECONFIG,
+            &CertificateError::Expired.into(),
+        );
         let failure = explain(&kube::Error::Service(failure.into()));
         assert_eq!(
             (&*failure.message, failure.transient),

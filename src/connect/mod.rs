@@ -36,9 +36,11 @@ use self::session::Reauthenticator;
 use self::settings::{ConnectionSettings, InClusterConfig};
 use crate::text::clean::clean;
 
+pub(crate) use self::failure::CertificateHints;
 pub use self::failure::TransportFailure;
 pub use self::failure::explain;
 pub use self::flags::ConnectFlags;
+pub(crate) use self::transport::{Endpoint, Transport};
 
 /// A client that never retries by itself, with the namespace and context that it uses.
 #[derive(Clone)]

@@ -14,7 +14,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, InconsistentKeys, SignatureScheme};
 
-use super::failure::{lacks_trusted_issuer, root_cause};
+use super::failure::lacks_trusted_issuer;
 use super::kubeconfig::read_pem;
 
 /// A client certificate and its key.
@@ -66,9 +66,7 @@ pub(crate) fn trust(cluster: &Cluster) -> Result<ClientConfig> {
     config.accept_invalid_certs = insecure;
     // An empty list avoids loading the system's root certificates, which a container may not have.
     config.root_cert = (insecure || roots.is_some()).then(Vec::new);
-    let mut tls = config
-        .rustls_client_config()
-        .map_err(|error| anyhow!("cannot load the trusted certificates: {}", root_cause(&error)))?;
+    let mut tls = config.rustls_client_config().or_else(|_| with_public_roots(config))?;
     if let Some(roots) = roots {
         let provider = tls.crypto_provider().clone();
         let at_start = Roots::new(roots, provider.clone())
@@ -76,6 +74,17 @@ pub(crate) fn trust(cluster: &Cluster) -> Result<ClientConfig> {
         let authority = Authority { at_start, file: path.map(Into::into), provider };
         tls.dangerous().set_certificate_verifier(Arc::new(authority));
     }
+    Ok(tls)
+}
+
+/// Trusts Mozilla's root certificates, for a system that has none, such as this project's image.
+fn with_public_roots(mut config: kube::Config) -> Result<ClientConfig> {
+    config.root_cert = Some(Vec::new());
+    let mut tls = config.rustls_client_config()?;
+    let roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+    let verifier =
+        WebPkiServerVerifier::builder_with_provider(Arc::new(roots), tls.crypto_provider().clone());
+    tls.dangerous().set_certificate_verifier(verifier.build()?);
     Ok(tls)
 }
 

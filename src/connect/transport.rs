@@ -25,7 +25,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 use tower_http::decompression::{Decompression, DecompressionBody};
 
-use super::failure::TransportFailure;
+use super::failure::{CertificateHints, TransportFailure};
 use super::tls::{self, Identity};
 
 /// This limit is shorter than a request's default deadline, so that the more exact error comes first.
@@ -47,12 +47,14 @@ pub(crate) struct Endpoint {
     compress: bool,
     /// The server and the proxy, for messages.
     label: String,
+    hints: CertificateHints,
 }
 
 #[derive(Clone)]
 pub(crate) struct Transport {
     client: Decompression<Client<Connector, Body>>,
     label: String,
+    hints: CertificateHints,
 }
 
 impl Endpoint {
@@ -76,7 +78,18 @@ impl Endpoint {
             None => origin(server),
         };
         let compress = cluster.disable_compression != Some(true);
-        Ok(Self { trust, server_name: server_name.transpose()?, proxy, compress, label })
+        Ok(Self {
+            trust,
+            server_name: server_name.transpose()?,
+            proxy,
+            compress,
+            label,
+            hints: CertificateHints::KUBECONFIG,
+        })
+    }
+
+    pub(crate) fn with_hints(self, hints: CertificateHints) -> Self {
+        Self { hints, ..self }
     }
 
     /// Creates a connection pool for one identity, because a connection keeps the
@@ -97,7 +110,7 @@ impl Endpoint {
             .pool_timer(TokioTimer::new())
             .build(Connector::new(connector));
         let client = Decompression::new(client).no_br().no_deflate().no_zstd().gzip(self.compress);
-        Transport { client, label: self.label.clone() }
+        Transport { client, label: self.label.clone(), hints: self.hints }
     }
 
     /// Returns the connector for the byte stream to the server, before the server's TLS is added.
@@ -135,8 +148,10 @@ impl Transport {
     ) -> BoxFuture<'static, Result<Answer, TransportFailure>> {
         let agent = format!("{AGENT} ({}/{})", std::env::consts::OS, std::env::consts::ARCH);
         request.headers_mut().extend(HeaderValue::try_from(agent).map(|agent| (USER_AGENT, agent)));
-        let Self { client, label } = self.clone();
-        Box::pin(client.oneshot(request).map_err(move |error| TransportFailure::of_request(&label, &error)))
+        let Self { client, label, hints } = self.clone();
+        Box::pin(
+            client.oneshot(request).map_err(move |error| TransportFailure::of_request(&label, hints, &error)),
+        )
     }
 }
 

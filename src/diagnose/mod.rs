@@ -5,6 +5,7 @@ pub(crate) mod deleted_claim;
 pub(crate) mod drivers;
 pub(crate) mod expandability;
 pub(crate) mod expansion;
+pub(crate) mod full_disk;
 pub(crate) mod modification;
 pub(crate) mod pending;
 pub(crate) mod reconnect;

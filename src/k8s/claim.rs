@@ -147,6 +147,10 @@ impl Claim {
         self.meta.annotation(SELECTED_NODE)
     }
 
+    pub(crate) fn is_block(&self) -> bool {
+        self.raw.at("/spec/volumeMode") == "Block"
+    }
+
     pub(crate) fn is_lost(&self) -> bool {
         self.raw.at("/status/phase") == "Lost"
     }

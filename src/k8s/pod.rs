@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::json::Json;
@@ -30,7 +30,7 @@ pub(crate) struct Pod {
     pub is_gated: bool,
     pub grace_period: Duration,
     pub claims: Vec<ClaimUse>,
-    /// A container that keeps failing. It is boxed, because few pods have one.
+    /// The latest failure of a container that mounts a claim. It is boxed, because few pods have one.
     pub crash: Option<Box<Crash>>,
 }
 
@@ -39,27 +39,60 @@ pub(crate) struct Crash {
     pub container: String,
     /// The termination message, which few images write.
     pub message: Option<String>,
+    /// When the run that failed began.
+    pub started_at: Option<Timestamp>,
     pub at: Option<Timestamp>,
-    /// The container is waiting for its next start, so its log is that of the previous run.
-    pub is_backing_off: bool,
+    pub since: SinceCrash,
     /// The container's mount paths, each with its claim.
     pub mounts: Vec<(String, String)>,
 }
 
+/// What has become of a container since it failed. One that keeps crashing goes through all three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SinceCrash {
+    Terminated,
+    Waiting,
+    Restarted,
+}
+
 impl Crash {
     fn of(status: &Value) -> Option<Self> {
+        let (since, ended) = if status.at("/state/terminated").is_object() {
+            (SinceCrash::Terminated, status.at("/state/terminated"))
+        } else if status.at("/state/running").is_object() {
+            (SinceCrash::Restarted, status.at("/lastState/terminated"))
+        } else {
+            (SinceCrash::Waiting, status.at("/lastState/terminated"))
+        };
         let is_backing_off = status.at("/state/waiting/reason") == "CrashLoopBackOff";
-        let ended = status.at(if is_backing_off { "/lastState/terminated" } else { "/state/terminated" });
-        let has_failed_again =
-            ended.count("/exitCode").is_some_and(|code| code > 0) && status.count("/restartCount") > Some(0);
+        // An init container that has succeeded counts as ready. Any other is not meant to end at all.
+        let is_done = since == SinceCrash::Terminated && ended["exitCode"] == 0 && status.flag("/ready");
         // A container that the kernel killed for its memory did not fail for its disk.
-        ((is_backing_off || has_failed_again) && ended["reason"] != "OOMKilled").then(|| Self {
+        if !(ended.is_object() || is_backing_off) || is_done || ended["reason"] == "OOMKilled" {
+            return None;
+        }
+        Some(Self {
             container: status.text("/name").unwrap_or_default(),
             message: ended.text("/message"),
+            started_at: ended.time("/startedAt"),
             at: ended.time("/finishedAt"),
-            is_backing_off,
+            since,
             mounts: Vec::new(),
         })
+    }
+
+    pub(crate) fn is_down(&self) -> bool {
+        self.since != SinceCrash::Restarted
+    }
+
+    /// A kubelet resets the back-off of a container that has run for ten minutes.
+    pub(crate) fn is_recent(&self, now: Timestamp) -> bool {
+        // The back-off before that run can take five more.
+        self.is_down() || self.at.is_some_and(|at| now.duration_since(at) < SignedDuration::from_mins(15))
+    }
+
+    pub(crate) fn is_in_previous_log(&self) -> bool {
+        self.since != SinceCrash::Terminated
     }
 
     /// Returns the claim that is mounted at a path which the line names. The longest path counts.
@@ -110,6 +143,11 @@ impl Pod {
             });
             Box::new(Crash { mounts: mounts.collect(), ..crash })
         };
+        let statuses =
+            raw.items("/status/initContainerStatuses").iter().chain(raw.items("/status/containerStatuses"));
+        let crashes =
+            statuses.filter_map(Crash::of).map(with_mounts).filter(|crash| !crash.mounts.is_empty());
+        let crash = crashes.max_by_key(|crash| (crash.is_down(), crash.at));
         Self {
             mover: MoverStatus::of(&meta, raw).map(Box::new),
             node: raw.text("/spec/nodeName"),
@@ -124,11 +162,7 @@ impl Pod {
             is_gated: !raw.items("/spec/schedulingGates").is_empty(),
             grace_period: Duration::from_secs(raw.count("/spec/terminationGracePeriodSeconds").unwrap_or(30)),
             claims: raw.items("/spec/volumes").iter().filter_map(claim_use).collect(),
-            crash: ["/status/initContainerStatuses", "/status/containerStatuses"]
-                .iter()
-                .flat_map(|list| raw.items(list))
-                .find_map(Crash::of)
-                .map(with_mounts),
+            crash,
             meta,
         }
     }
@@ -156,6 +190,17 @@ impl Pod {
                 .args(["--type=json", "-p"])
                 .arg(patch),
         )
+    }
+
+    /// Whether a container has failed, and has not been started again.
+    pub(crate) fn is_crashing(&self) -> bool {
+        !self.ended && self.crash.as_ref().is_some_and(|crash| crash.is_down())
+    }
+
+    /// Returns the latest crash, if that container writes to the claim.
+    pub(crate) fn crash_on(&self, claim: &str) -> Option<&Crash> {
+        let crash = self.crash.as_deref()?;
+        (self.grows(claim) && crash.mounts.iter().any(|(_, mounted)| mounted == claim)).then_some(crash)
     }
 
     pub(crate) fn revision(&self) -> Option<&str> {

@@ -18,13 +18,10 @@ use crate::k8s::target::Target;
 pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (Rows, Vec<Finding>) {
     let (mut rows, mut findings) = (Rows::new(), Vec::new());
     let cluster = &part.inventory.cluster;
-    for claim in cluster.claims.values() {
+    for claim in part.chosen_claims() {
         let near = index.around_claim(claim);
         let expansion = diagnose(&near, claim);
         let (row, about) = (row(cluster, claim, &expansion), Target::claim(claim.name()));
-        if !part.covers(&about) && !row.stateful_set.iter().any(|set| part.covers(&Target::set(set))) {
-            continue;
-        }
         // An operation deletes and re-creates claims on purpose.
         let is_intended =
             matches!(row.state, ClaimHealth::Deleting | ClaimHealth::Lost) && index.is_midway(claim.name());

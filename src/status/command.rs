@@ -8,7 +8,7 @@ use super::render::{self, Columns};
 use super::report::{SortKey, StatusReport};
 use crate::client::api::Api;
 use crate::client::usage::UsageSource;
-use crate::command::args::{PrometheusArgs, SelectorArgs};
+use crate::command::args::SelectorArgs;
 use crate::command::exit::{Exit, Failure};
 use crate::command::select::Selection;
 use crate::command::words;
@@ -17,6 +17,7 @@ use crate::plan::UsageError;
 use crate::render::page::{KubeContext, Page, Stream, Tone};
 use crate::status;
 use crate::text::yaml;
+use crate::usage::prometheus::PrometheusArgs;
 
 /// Show the state of each claim, and what to do about any problem
 ///
@@ -79,16 +80,16 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         place = KubeContext { context: connection.context.clone(), flags: connection.repeat_flags.clone() };
         let api = Api::of(&connection);
         let api = if args.selector_args.all_namespaces { api } else { api.within(&connection.namespace) };
-        let is_thorough = args.problems && !args.selector_args.all_namespaces;
-        let mut input = read::input(&api, &selection, is_thorough, args.usage).await?;
+        let mut input = read::input(&api, &selection, args.usage).await?;
         report = args.report(&input);
         if args.usage {
             // The first report says which kubelets matter, and their figures make further findings.
-            let nodes = report.rows.iter().flat_map(|row| row.nodes.clone()).collect();
-            let reading = UsageSource::new(&connection, args.prometheus_args.prometheus.clone())
-                .read(nodes, api.namespace(), &[])
-                .await;
-            input.usage = reading.usages;
+            let mounted = report.rows.iter().filter(|row| !row.nodes.is_empty());
+            let mounts = mounted
+                .map(|row| ((row.namespace.clone(), row.name.clone()), row.nodes.iter().cloned().collect()));
+            let source = UsageSource::new(&connection, args.prometheus_args.server());
+            let reading = source.figures(&mounts.collect()).await;
+            input.usage.spaces = reading.usages.spaces;
             input.not_checked.extend(reading.not_read);
             report = args.report(&input);
         }
@@ -133,7 +134,7 @@ impl StatusArgs {
         if self.sort_by == SortKey::Used && !self.usage {
             return Err(UsageError("--sort-by=used needs --usage".into()));
         }
-        if self.prometheus_args.prometheus.is_some() && !self.usage {
+        if self.prometheus_args.server().is_some() && !self.usage {
             return Err(UsageError("--prometheus needs --usage".into()));
         }
         Selection::new(words::targets(&self.words)?, &self.selector_args)

@@ -42,20 +42,19 @@ impl Growth<'_> {
         let members = self.cluster.set_of(self.claim).into_iter().flat_map(|set| self.cluster.members(set));
         let siblings = members.filter(|member| Some(&member.template.name) == self.row.template.as_ref());
         let siblings: Vec<&Claim> = siblings.map(|member| member.claim).collect();
-        let Some(why) = why_not_expandable(self.input, self.claim) else {
-            // One replica that cannot expand would block the resize of the whole set.
-            let is_whole_set =
-                siblings.iter().all(|claim| !claim.bound || why_not_expandable(self.input, claim).is_none());
-            let resize = Command::plugin("resize").args(self.words(size, is_whole_set));
-            return Note::new(message).suggest(format!("To grow the volume to {size}"), resize);
-        };
+        // One replica that cannot expand would block the resize of the whole set.
+        let is_whole_set =
+            siblings.iter().all(|claim| !claim.bound || why_not_expandable(self.input, claim).is_none());
         // Unlike `resize`, `migrate` would shrink a replica that is larger already.
-        let size = siblings.iter().map(|claim| claim.capacity).fold(size, Size::max);
-        let sentences = [message, why].into_iter().chain(why_shared(self.cluster, self.claim.name()));
-        let note = Note::new(Vec::from_iter(sentences).join(". "));
-        let copy = migration::command_with(self.words(size, true));
-        let purpose = format!("To copy the data to a new volume of {size}");
-        suggest_copy(self.input, self.claim, note, &purpose, copy)
+        let copy_size = siblings.iter().map(|claim| claim.capacity).fold(size, Size::max);
+        let ways = WaysToGrow {
+            resize: (format!("grow the volume to {size}"), self.words(size, is_whole_set).into()),
+            copy: (
+                format!("copy the data to a new volume of {copy_size}"),
+                self.words(copy_size, true).into(),
+            ),
+        };
+        ways.suggest(self.input, self.cluster, &[self.claim], message)
     }
 
     /// Returns the target and the size, as both commands take them.
@@ -67,29 +66,68 @@ impl Growth<'_> {
     }
 }
 
-/// Adds a `migrate` command for the claim, which asks for a class if the claim's own cannot make a volume.
-pub(super) fn suggest_copy(
-    input: &StatusInput,
-    claim: &Claim,
-    note: Note,
-    purpose: &str,
-    copy: Command,
-) -> Note {
-    let can_provision = claim.class.as_ref().is_some_and(|name| {
-        let classes = input.classes_for_growth.as_ref();
-        classes.is_none_or(|all| all.get(name).is_some_and(|class| class.provisioner != NO_PROVISIONER))
-    });
-    match can_provision {
-        true => note.suggest(purpose, copy),
-        false => note.suggest(
+/// Two ways to the same size. Each has its purpose, as words that follow "to", and its command's arguments.
+pub(super) struct WaysToGrow {
+    pub resize: (String, Vec<String>),
+    pub copy: (String, Vec<String>),
+}
+
+impl WaysToGrow {
+    /// Suggests the way that works for all these claims, or both ways if the user may not read what decides.
+    pub(super) fn suggest(
+        self,
+        input: &StatusInput,
+        cluster: &ClusterState,
+        claims: &[&Claim],
+        message: String,
+    ) -> Note {
+        let (in_place, resize) = (&self.resize.0, Command::plugin("resize").args(&self.resize.1));
+        for claim in claims {
+            if let Some(why) = why_not_expandable(input, claim) {
+                let sentences = [message, why].into_iter().chain(why_shared(cluster, claim.name()));
+                return self.suggest_copy(
+                    input,
+                    claim,
+                    Note::new(Vec::from_iter(sentences).join(". ")),
+                    "To",
+                );
+            }
+        }
+        let Some(unknown) = claims.iter().find(|claim| !is_expandability_known(input, claim)) else {
+            return Note::new(message).suggest(format!("To {in_place}"), resize);
+        };
+        let note = Note::new(format!("{message}. Whether the volume can expand could not be checked"));
+        let note =
+            note.suggest(format!("If its class and its driver allow expansion, to {in_place}"), resize);
+        self.suggest_copy(input, unknown, note, "If they do not, to")
+    }
+
+    /// The command asks for a class if the claim's own class cannot make a volume.
+    fn suggest_copy(&self, input: &StatusInput, claim: &Claim, note: Note, start: &str) -> Note {
+        let (purpose, copy) =
+            (format!("{start} {}", self.copy.0), migration::command_with(self.copy.1.clone()));
+        let can_provision = claim.class.as_ref().is_some_and(|name| {
+            let classes = input.classes_for_growth.as_ref();
+            classes.is_none_or(|all| all.get(name).is_some_and(|class| class.provisioner != NO_PROVISIONER))
+        });
+        if can_provision {
+            return note.suggest(purpose, copy);
+        }
+        note.suggest(
             format!("{purpose}, put the name of a StorageClass in place of CLASS"),
             copy.arg("--class=CLASS"),
-        ),
+        )
     }
 }
 
+/// A claim that names no provisioner has a static volume, which may be of a kind that nothing expands.
+fn is_expandability_known(input: &StatusInput, claim: &Claim) -> bool {
+    let is_volume_known = input.cluster_wide.volume_of(claim).is_some() || claim.provisioner().is_some();
+    input.classes_for_growth.is_some() && is_volume_known
+}
+
 /// Returns why `resize` would refuse the claim, as far as its volume and its class could be read.
-pub(super) fn why_not_expandable(input: &StatusInput, claim: &Claim) -> Option<String> {
+fn why_not_expandable(input: &StatusInput, claim: &Claim) -> Option<String> {
     let class = input.classes_for_growth.as_ref().zip(claim.class.as_ref()).map(|(all, name)| all.get(name));
     let of_class = |name: &str, state: &str, cure: &str| {
         format!(

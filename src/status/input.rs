@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
+use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::storage::Class;
@@ -15,17 +16,28 @@ use crate::usage::space::Usages;
 #[derive(Default)]
 pub(crate) struct StatusInput {
     pub namespaces: Vec<NamespaceInput>,
-    /// The PersistentVolumes and nodes, which all namespaces share.
+    /// The nodes, and the PersistentVolumes that a finding may be about. All namespaces share them.
     pub cluster_wide: ClusterState,
     /// The Leases of unfinished operations, where RBAC allows reading them.
     pub locks: BTreeMap<Workload, LeaseState>,
-    /// By namespace and claim, what the kubelets have measured.
+    /// What the kubelets have measured, and what crashed containers have logged.
     pub usage: Usages,
-    /// By the UID of a crashing pod, the end of its log, or `None` if that could not be read.
-    pub logs: BTreeMap<String, Option<String>>,
-    /// They are read only if a claim may need to grow. `cluster_wide.classes` also implies that all volumes were read.
+    /// They are read only if a claim may need to grow.
     pub classes_for_growth: Option<BTreeMap<String, Class>>,
     pub not_checked: Vec<String>,
+}
+
+impl StatusInput {
+    pub(crate) fn clusters(&self) -> impl Iterator<Item = &ClusterState> {
+        self.namespaces.iter().map(|part| &part.inventory.cluster)
+    }
+
+    /// Returns the claims that get a row.
+    pub(crate) fn chosen_claims(&self) -> impl Iterator<Item = (&ClusterState, &Claim)> {
+        self.namespaces
+            .iter()
+            .flat_map(|part| part.chosen_claims().map(|claim| (&part.inventory.cluster, claim)))
+    }
 }
 
 /// The objects that were read from one namespace.
@@ -36,6 +48,13 @@ pub(crate) struct NamespaceInput {
 }
 
 impl NamespaceInput {
+    pub(crate) fn chosen_claims(&self) -> impl Iterator<Item = &Claim> {
+        let cluster = &self.inventory.cluster;
+        cluster.claims.values().filter(|claim| {
+            self.covers(&Target::claim(claim.name())) || self.covers(&cluster.workload_of(claim).target)
+        })
+    }
+
     pub(crate) fn covers(&self, target: &Target) -> bool {
         self.chosen.as_ref().is_none_or(|chosen| chosen.contains(target))
     }

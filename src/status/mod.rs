@@ -2,6 +2,7 @@
 
 pub(crate) mod claim_findings;
 mod claims;
+mod cluster_wide;
 pub(crate) mod command;
 mod growth;
 mod index;
@@ -47,7 +48,7 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
     if input.classes_for_growth.is_none()
         && report.findings.iter().any(|it| growth::is_cured_by_growth(it.concern))
     {
-        report.not_checked.push("whether the volumes can expand (you may not list storageclasses)".into());
+        report.not_checked.push("whether the volumes can expand (you may not read storageclasses)".into());
     }
     report.findings.sort_by_key(|finding| finding.concern);
     report.sort(SortKey::Name);

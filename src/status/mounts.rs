@@ -37,7 +37,7 @@ const CURES: [(&[&str], &str); 7] = [
 ];
 
 pub(crate) fn failure(cluster: &ClusterState, index: &Index, pod: &Pod) -> Option<Note> {
-    if pod.node.is_none() || pod.running || pod.ended || pod.meta.terminating || pod.crash.is_some() {
+    if pod.node.is_none() || pod.running || pod.ended || pod.meta.terminating || pod.is_crashing() {
         return None;
     }
     let is_about_mount = |event: &&Event| {

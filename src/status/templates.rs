@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::growth::{suggest_copy, why_not_expandable};
+use super::growth::WaysToGrow;
 use super::index::Index;
 use super::input::StatusInput;
 use super::report::{ClaimHealth, Concern, Finding, Rows, StatusRow};
@@ -12,7 +12,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
 use crate::plan::migration;
-use crate::text::note::{Command, Note, listing};
+use crate::text::note::{Note, listing};
 
 /// Returns one finding per template for all its smaller claims, and one for all its larger claims.
 pub(crate) fn examine(
@@ -64,38 +64,34 @@ struct Mismatch<'a> {
     claims: Vec<&'a Claim>,
 }
 
-impl<'a> Mismatch<'a> {
+impl Mismatch<'_> {
     fn smaller(&self) -> Note {
-        let (message, goal) = (self.describe("smaller"), self.goal());
-        let Some((claim, why)) = self.first_unexpandable(self.claims.iter().copied()) else {
-            return Note::new(message)
-                .suggest("To grow the claims", Command::plugin("resize").args(self.whole_set()));
-        };
         // Only these claims are named, because `migrate` would shrink a replica that is larger.
         let names = self.claims.iter().map(|claim| Target::claim(claim.name()).to_string());
-        let (note, copy) = (
-            Note::new(format!("{message}. {why}")),
-            migration::command_with(names.chain([goal.to_string()])),
-        );
-        suggest_copy(self.input, claim, note, "To copy the data to larger volumes", copy)
+        let ways = WaysToGrow {
+            resize: ("grow the claims".into(), self.whole_set().into()),
+            copy: (
+                "copy the data to larger volumes".into(),
+                names.chain([self.goal().to_string()]).collect(),
+            ),
+        };
+        ways.suggest(self.input, self.cluster, &self.claims, self.describe("smaller"))
     }
 
     fn larger(&self) -> Note {
-        const PURPOSE: &str = "If that size was meant, to grow the template and the other claims too";
         let message = format!("{}. {CANNOT_SHRINK}", self.describe("larger"));
         let members = self.cluster.sets.get(self.set).into_iter().flat_map(|set| self.cluster.members(set));
         let behind = members.filter(|it| {
             it.template.name == self.template && it.claim.bound && it.claim.capacity < self.goal()
         });
-        let note = match self.first_unexpandable(behind.map(|member| member.claim)) {
-            // Growing every replica to a typo would multiply the damage.
-            _ if self.claims.iter().any(|claim| is_typo(self.cluster, claim)) => Note::new(message),
-            None => Note::new(message).suggest(PURPOSE, Command::plugin("resize").args(self.whole_set())),
-            Some((claim, why)) => {
-                let (note, copy) =
-                    (Note::new(format!("{message}. {why}")), migration::command_with(self.whole_set()));
-                suggest_copy(self.input, claim, note, PURPOSE, copy)
-            }
+        let behind: Vec<&Claim> = behind.map(|member| member.claim).collect();
+        let way =
+            ("give the template and the other claims that size too".to_owned(), self.whole_set().into());
+        // Growing every replica to a typo would multiply the damage.
+        let note = if self.claims.iter().any(|claim| is_typo(self.cluster, claim)) {
+            Note::new(message)
+        } else {
+            WaysToGrow { resize: way.clone(), copy: way }.suggest(self.input, self.cluster, &behind, message)
         };
         let shrink =
             migration::command(&Target::set(self.set), None).arg(format!("--template={}", self.template));
@@ -120,10 +116,5 @@ impl<'a> Mismatch<'a> {
 
     fn whole_set(&self) -> [String; 2] {
         [Target::set(self.set).to_string(), format!("{}={}", self.template, self.goal())]
-    }
-
-    /// Returns the first of the claims that cannot expand, and why it cannot.
-    fn first_unexpandable(&self, mut claims: impl Iterator<Item = &'a Claim>) -> Option<(&'a Claim, String)> {
-        claims.find_map(|claim| Some((claim, why_not_expandable(self.input, claim)?)))
     }
 }

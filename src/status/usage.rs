@@ -4,43 +4,34 @@ use super::growth::Growth;
 use super::input::StatusInput;
 use super::report::{ClaimHealth, Concern, Finding, Rows, StatusRow};
 use crate::diagnose::expansion::state::ExpansionState;
+use crate::diagnose::full_disk::{self, CrashCause, CrashDiagnosis};
 use crate::diagnose::restart::back_off_advice;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::size::{Size, roughly};
 use crate::k8s::storage::without_resizer;
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
-use crate::usage::space::Space;
+use crate::usage::space::{Space, Trust};
 
 const LOW_FROM_PERCENT: u64 = 90;
-/// The C library's words for ENOSPC and EDQUOT, and those of common databases.
-const NO_SPACE: &[&str] = &[
-    "no space left on device",
-    "ENOSPC",
-    "disk quota exceeded",
-    "disk is full",
-    "disk full",
-    "not enough free disk space",
-];
 
 /// Also fills in each row's usage.
 pub(crate) fn examine(input: &StatusInput, cluster: &ClusterState, rows: &mut Rows) -> Vec<Finding> {
     let mut findings = Vec::new();
     for row in rows.values_mut() {
-        row.usage = input.usage.get(&(row.namespace.clone(), row.name.clone())).copied();
-        let Some(claim) =
-            cluster.claims.get(&row.name).filter(|claim| claim.bound && !claim.meta.terminating)
-        else {
+        let Some(claim) = cluster.claims.get(&row.name) else { continue };
+        // A figure can be minutes old, and then describes the disk before its last expansion.
+        row.usage =
+            input.usage.of(&row.namespace, &row.name).filter(|space| space.trust(claim) != Trust::MayBeOld);
+        if !claim.bound || claim.meta.terminating {
             continue;
-        };
-        let found = row
-            .usage
-            .and_then(|space| measured(input, cluster, row, claim, space))
-            .or_else(|| crashing(input, cluster, row, claim));
+        }
+        let by_figure = row.usage.and_then(|space| measured(input, cluster, row, claim, space));
+        let candidates = by_figure.into_iter().chain(crashing(input, cluster, row, claim));
+        let found = candidates.min_by_key(|(concern, _)| (*concern != Concern::FilesystemTooSmall, *concern));
         let Some((concern, note)) = found else { continue };
         match concern {
             Concern::DiskFull | Concern::OutOfInodes if row.expansion == ExpansionState::Complete => {
@@ -66,17 +57,6 @@ fn measured(
 ) -> Option<(Concern, Note)> {
     let volume = input.cluster_wide.volume_of(claim);
     let name = Target::claim(&row.name);
-    // A kubelet's figures can be two minutes old, and then describe the disk before its last expansion.
-    let is_older = match space.is_scraped {
-        true => space.is_older_than_growth(claim),
-        false => {
-            space.is_of_earlier_claim(claim)
-                || space.measured_at.zip(claim.grown_at).is_some_and(|(measured, grown)| measured <= grown)
-        }
-    };
-    if is_older {
-        return None;
-    }
     // The size of a hand-made NFS or local volume, or of a shared directory, is only what someone has typed.
     let is_size_real = (volume.is_some() || claim.provisioner().is_some())
         && without_resizer(volume, claim.provisioner()).is_none();
@@ -123,51 +103,28 @@ fn measured(
     Some((concern, Growth { input, cluster, row, claim, step }.suggest(message)))
 }
 
-/// The kubelet's summary leaves out a pod whose containers are not running, so a full disk can hide its own
-/// usage.
 fn crashing(
     input: &StatusInput,
     cluster: &ClusterState,
     row: &StatusRow,
     claim: &Claim,
 ) -> Option<(Concern, Note)> {
-    let (pod, crash) = cluster
-        .users(&row.name)
-        .filter(|pod| pod.grows(&row.name))
-        .find_map(|pod| Some((pod, pod.crash.as_ref()?)))?;
-    let log = input.logs.get(&pod.meta.uid);
-    let mut lines = crash.message.iter().chain(log.into_iter().flatten()).flat_map(|text| text.lines().rev());
-    let evidence = lines.find(|line| mentions(line, NO_SPACE));
-    if evidence.and_then(|line| crash.claim_named_in(line)).is_some_and(|other| other != row.name) {
-        return None;
-    }
-    let (name, pod_name) = (Target::claim(&row.name), Target::new(Kind::Pod, pod.name()));
-    let logs = Command::kubectl("logs")
-        .arg(&pod_name)
-        .arg(format!("--container={}", crash.container))
-        .args(crash.is_backing_off.then_some("--previous"));
-    let has_grown_since = claim.allocated.is_some()
-        && claim.requested_at >= crash.at
-        && row.expansion == ExpansionState::Complete;
-    let message = match (evidence, log) {
-        (None, None) => return None,
-        _ if has_grown_since => return Some((Concern::PodCrashing, back_off_advice(cluster, pod))),
-        (Some(line), _) => format!(
-            "{name} seems to be full, because {pod_name} keeps crashing with: {}",
-            line.trim().chars().take(200).collect::<String>()
-        ),
-        (None, Some(None)) if row.usage.is_none() => format!(
-            "{pod_name} keeps crashing, and its log cannot be read. A full disk is a likely cause, and the \
-             pod writes to {name}"
-        ),
-        (None, Some(_)) => {
-            let note = Note::new(format!(
-                "{pod_name} keeps crashing. Nothing shows that {name} is full, but some programs fail \
-                 without saying so"
-            ));
-            return Some((Concern::PodCrashing, note.suggest("To read its log", logs)));
+    let CrashDiagnosis { pod, crash, cause } = full_disk::diagnose(cluster, claim, &input.usage)?;
+    match cause {
+        CrashCause::Full(message) | CrashCause::Unknown(message) => {
+            let growth = Growth { input, cluster, row, claim, step: SizeSpec::MorePercent(50) };
+            Some((Concern::DiskFull, growth.suggest(message)))
         }
-    };
-    let growth = Growth { input, cluster, row, claim, step: SizeSpec::MorePercent(50) };
-    Some((Concern::DiskFull, growth.suggest(message)))
+        CrashCause::BeforeGrowth => Some((Concern::PodCrashing, back_off_advice(cluster, pod))),
+        CrashCause::Other => {
+            let pod = Target::new(Kind::Pod, pod.name());
+            let note = Note::new(format!(
+                "{pod} has crashed. Nothing shows that pvc/{} is full, but some programs fail without saying so",
+                row.name
+            ));
+            let logs = Command::kubectl("logs").arg(pod).arg(format!("--container={}", crash.container));
+            let logs = logs.args(crash.is_in_previous_log().then_some("--previous"));
+            Some((Concern::PodCrashing, note.suggest("To read its log", logs)))
+        }
+    }
 }

@@ -10,6 +10,7 @@ use crate::k8s::binding::Phase;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::marks;
 use crate::k8s::parked::Parked;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::target::Target;
@@ -76,6 +77,17 @@ fn earlier_volume(cluster: &ClusterState, volume: &Volume, claim: String) -> Fin
         note: note.suggest("To put the claim back on that volume", recover),
         claims: vec![claim],
     }
+}
+
+/// Returns the namespace of the claim that a volume was parked or released from.
+pub(crate) fn released_from(volume: &Volume) -> Option<String> {
+    if let Some(namespace) = volume.meta.label(marks::PARKED_FROM) {
+        return Some(namespace.to_owned());
+    }
+    if !matches!(volume.phase(), Phase::Released | Phase::Failed) {
+        return None;
+    }
+    volume.raw.text("/spec/claimRef/namespace")
 }
 
 pub(crate) fn released_by_namespace(cluster_wide: &ClusterState) -> BTreeMap<String, Vec<&Volume>> {

@@ -6,10 +6,13 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::space_history::{History, LAG, ResizeTime};
+use super::crash_log::CrashLogs;
 use crate::k8s::claim::Claim;
 use crate::k8s::json::Json;
 use crate::k8s::size::Size;
+
+/// A kubelet measures every one to two minutes, and serves that figure until it measures again.
+const LAG: SignedDuration = SignedDuration::from_mins(3);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,17 +34,50 @@ pub(crate) struct Space {
     /// The time is that of a scrape, and the kubelet may have measured minutes before.
     #[serde(skip)]
     pub is_scraped: bool,
-    /// It is read only for a claim that is full enough to grow.
+    /// The figure is from an earlier reading, because the latest one failed.
     #[serde(skip)]
-    pub history: Option<History>,
+    pub is_left_over: bool,
 }
 
-/// By namespace and claim name.
-pub(crate) type Usages = BTreeMap<(String, String), Space>;
+/// A namespace and a claim's name.
+pub(crate) type ClaimKey = (String, String);
+
+/// What is known about how full the volumes are.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Usages {
+    pub spaces: BTreeMap<ClaimKey, Space>,
+    pub logs: CrashLogs,
+}
+
+impl Usages {
+    pub(crate) fn new() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn of(&self, namespace: &str, claim: &str) -> Option<Space> {
+        self.spaces.get(&(namespace.to_owned(), claim.to_owned())).copied()
+    }
+}
+
+impl FromIterator<(ClaimKey, Space)> for Usages {
+    fn from_iter<I: IntoIterator<Item = (ClaimKey, Space)>>(spaces: I) -> Self {
+        Self { spaces: spaces.into_iter().collect(), ..Self::new() }
+    }
+}
+
+/// Whether a figure describes the volume as it is now, from the least trusted to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trust {
+    /// It may be from before the last resize, and a newer one should follow soon.
+    MayBeOld,
+    /// A newer figure is overdue, or the filesystem has not grown with the claim.
+    LacksGrowth,
+    Current,
+}
 
 impl Space {
     /// Returns the usage of each volume in a kubelet's `stats/summary`, by namespace and claim.
-    pub(crate) fn in_summary(summary: &Value) -> impl Iterator<Item = ((String, String), Self)> {
+    pub(crate) fn in_summary(summary: &Value) -> impl Iterator<Item = (ClaimKey, Self)> {
         summary.items("/pods").iter().flat_map(|pod| pod.items("/volume")).filter_map(|volume| {
             Some(((volume.text("/pvcRef/namespace")?, volume.text("/pvcRef/name")?), Self::of(volume)?))
         })
@@ -72,7 +108,7 @@ impl Space {
             is_out_of_inodes: inodes.is_some_and(|(total, used)| is_used_up(total, used)),
             measured_at: volume.time("/time"),
             is_scraped: false,
-            history: None,
+            is_left_over: false,
         })
     }
 
@@ -86,42 +122,35 @@ impl Space {
         self.capacity_bytes < (claim.capacity.bytes() / 100 * 85).saturating_sub(Size::MI.bytes() * 128)
     }
 
-    /// Whether the filesystem has the claim's size, less what ext4 or XFS usually keeps for itself.
-    pub(crate) fn fits(&self, claim: &Claim) -> bool {
-        self.capacity_bytes >= (claim.capacity.bytes() / 100 * 96).saturating_sub(Size::MI.bytes() * 64)
-    }
-
-    /// Whether a kubelet may have measured before the last resize, although the figures' time is later.
-    pub(crate) fn is_soon_after_resize(&self, claim: &Claim) -> bool {
-        self.measured_at
-            .zip(ResizeTime::of(claim))
-            .is_some_and(|(measured, resize)| measured.duration_since(resize.ended) < LAG)
-    }
-
-    /// Returns the time of the last resize, if only earlier samples can show that the figures are newer.
-    pub(crate) fn resize_to_check(&self, claim: &Claim) -> Option<ResizeTime> {
-        ResizeTime::of(claim).filter(|_| self.is_scraped)
-    }
-
-    /// Whether the figures are those of an earlier claim of the same name.
-    pub(crate) fn is_of_earlier_claim(&self, claim: &Claim) -> bool {
-        let lag = if self.is_scraped && self.is_far_smaller_than(claim) { LAG } else { SignedDuration::ZERO };
-        let is_early = |(measured, created): (Timestamp, _)| measured.duration_since(created) < lag;
-        self.measured_at.zip(claim.prebound_at).is_some_and(is_early)
-    }
-
-    /// Whether the figures may describe the volume as it was before its last growth, in place or by a copy.
-    pub(crate) fn is_older_than_growth(&self, claim: &Claim) -> bool {
-        if self.is_of_earlier_claim(claim) {
-            return true;
-        }
-        let Some((measured, grown)) = self.measured_at.zip(claim.grown_at) else { return false };
-        // A kubelet gives the time of its measurement, so only a clear gap shows that its clock is ahead.
-        let is_too_small = match self.is_scraped {
-            true => !self.fits(claim),
-            false => self.capacity_bytes < claim.capacity.bytes() / 100 * 88,
+    /// A figure counts only if it was measured after the claim got its size, and shows that size.
+    pub(crate) fn trust(&self, claim: &Claim) -> Trust {
+        // A claim that named its volume from the start may have replaced a smaller one.
+        let resized = claim.grown_at.or(claim.prebound_at);
+        let is_measured_by = |moment: Option<Timestamp>, lag: SignedDuration| {
+            let both = self.measured_at.zip(moment);
+            // Kubernetes stores whole seconds.
+            both.is_some_and(|(measured, moment)| measured.as_second() - moment.as_second() <= lag.as_secs())
         };
-        // Kubernetes stores whole seconds.
-        measured.as_second() <= grown.as_second() || (self.is_soon_after_resize(claim) && is_too_small)
+        if is_measured_by(resized.or(claim.meta.created), SignedDuration::ZERO) {
+            return Trust::MayBeOld;
+        }
+        let has_size = self.has_size_of(claim);
+        // A kubelet gives the time of its measurement, so only a wrong size shows that its clock is ahead.
+        if is_measured_by(resized, LAG) && (self.is_scraped || !has_size) {
+            return Trust::MayBeOld;
+        }
+        if has_size { Trust::Current } else { Trust::LacksGrowth }
+    }
+
+    fn has_size_of(&self, claim: &Claim) -> bool {
+        let has_grown = claim.grown_at.is_some() || claim.allocated.is_some();
+        if self.is_scraped && (has_grown || claim.prebound_at.is_some()) {
+            // Only the size can show that a kubelet still serves an old figure, so the margin is no more than
+            // what ext4 or XFS keeps for itself.
+            let least = (claim.capacity.bytes() / 100 * 96).saturating_sub(Size::MI.bytes() * 64);
+            return self.capacity_bytes >= least;
+        }
+        let is_surely_its_own = !self.is_scraped && !has_grown;
+        is_surely_its_own || !self.is_far_smaller_than(claim)
     }
 }

@@ -112,13 +112,6 @@ impl Autogrow {
     }
 }
 
-/// Returns the lowest percentage at which a rule of the claim, or of its StatefulSet, makes a claim grow.
-pub(crate) fn lowest_threshold(claim: &Claim, set: Option<&Set>) -> Option<u64> {
-    let rules = |meta: &Meta, set| parse_all(meta.annotation(marks::AUTOGROW)?, set).ok();
-    let of_set = set.and_then(|set| rules(&set.meta, Some(set)));
-    rules(&claim.meta, None).into_iter().chain(of_set).flat_map(Rules::into_values).map(|rule| rule.at).min()
-}
-
 /// Returns the pause before used space is read again. A volume may have filled just after the last reading
 /// began, so the next one starts early enough to act on that volume within `interval`.
 pub(crate) fn pause_after_reading(interval: Duration, reading_took: Duration) -> Duration {

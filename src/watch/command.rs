@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::install;
 use super::settings::{Allowance, Settings};
-use crate::command::args::{LeaseArgs, PrometheusArgs, duration};
+use crate::command::args::{LeaseArgs, duration};
 use crate::command::exit::{Exit, Failure};
 use crate::command::signals;
 use crate::connect::{self, ConnectFlags};
 use crate::plan::UsageError;
-use crate::render::page::{Page, Stream, Tone};
+use crate::render::page::{KubeContext, Page, Stream, Tone};
 use crate::text::name::is_valid_namespace;
 use crate::text::yaml;
+use crate::usage::prometheus::PrometheusArgs;
 use crate::watch;
 
 /// Do the same jobs unattended, for workloads that ask by annotation
@@ -89,12 +90,16 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &WatchArgs) -> Exit {
                 given => given.clone().unwrap_or_default(),
             };
             let settings = args.settings(&namespace)?;
+            let prometheus = install::PrometheusAccess::of(&settings)?;
+            let mut page = Page::on(Stream::Stderr);
             if let Some(warning) = settings.home_warning() {
-                let mut page = Page::on(Stream::Stderr);
                 page.labelled(Tone::Caution, "Warning", &warning);
-                Stream::Stderr.print(page.text());
             }
-            let manifests = install::manifests(&settings, image);
+            if let Some(note) = prometheus.note() {
+                page.note(Tone::Caution, "Notice", &note, &KubeContext::default(), &settings.home());
+            }
+            Stream::Stderr.print(page.text());
+            let manifests = install::manifests(&settings, image, &prometheus);
             let documents: anyhow::Result<Vec<_>> = manifests.iter().map(yaml::to_string).collect();
             Stream::Stdout.print(&documents?.join("---\n"));
             return Ok(());
@@ -121,7 +126,7 @@ impl WatchArgs {
             is_report_only: self.dry_run,
             grace: self.grace,
             settle: self.settle,
-            prometheus: self.prometheus_args.prometheus.clone(),
+            prometheus: self.prometheus_args.server(),
             usage_interval: self.usage_interval.max(Duration::from_secs(1)),
             lease_duration: self.leasing.duration(),
             address: self.address,

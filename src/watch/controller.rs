@@ -29,7 +29,6 @@ use super::reconcile;
 use super::settings::Allowance;
 use super::state::{SharedState, WorkloadState};
 use crate::client::error::{ApiError, ErrorKind};
-use crate::client::usage::UsageReading;
 use crate::client::{CONCURRENCY, inventory};
 use crate::engine::context::FOREVER;
 use crate::k8s::kind::Kind;
@@ -99,18 +98,11 @@ impl Controller<'_> {
             return std::future::pending().await;
         }
         self.is_listed.notified().await;
-        let namespace = settings.namespace.as_deref().unwrap_or_default();
         let mut last_failure = None;
         loop {
             let started = Instant::now();
-            let nodes = self.shared.cache.borrow().nodes_to_measure();
-            let claims = self.shared.cache.borrow().claims_to_measure();
-            let mut reading = match nodes.is_empty() {
-                true => UsageReading::default(),
-                false => usage_source.read(nodes, namespace, &claims).await,
-            };
-            let resizes = self.shared.cache.borrow().resizes_to_check(&reading);
-            usage_source.add_histories(&mut reading, resizes).await;
+            let query = self.shared.cache.borrow().usage_query();
+            let reading = usage_source.read(query).await;
             metrics.usage_readable.set(reading.not_read.is_none().into());
             if let Some(what) = reading.not_read.as_ref().filter(|_| reading.not_read != last_failure) {
                 warn!("Cannot read the {}", clean(what));

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::client::prometheus::Prometheus;
 use crate::k8s::marks;
 use crate::text::name::{LONGEST_LABEL, shortened};
+use crate::usage::prometheus::Prometheus;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {

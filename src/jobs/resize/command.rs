@@ -107,7 +107,7 @@ impl ResizeArgs {
             return Err(UsageError(
                 "say how much to grow, as in: kubectl volume resize -A --if-used 80% +25% --max 500Gi".into(),
             ));
-        } else if prometheus_args.prometheus.is_some() && if_used.is_none() {
+        } else if prometheus_args.server().is_some() && if_used.is_none() {
             return Err(UsageError("--prometheus needs --if-used".into()));
         }
         Ok(SizeSource::Words(Selection::new(targets, &self.selector_args)?, sizes))

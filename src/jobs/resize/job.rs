@@ -75,7 +75,7 @@ impl Job for Resize {
             .filter(|_| outcome.ending == Ending::Done)
             .flat_map(|claim| cluster.users(&claim.name));
         let crashing: BTreeMap<_, _> =
-            users.filter(|pod| pod.crash.is_some()).map(|pod| (pod.name(), pod)).collect();
+            users.filter(|pod| pod.is_crashing()).map(|pod| (pod.name(), pod)).collect();
         outcome.advice.extend(crashing.into_values().map(|pod| back_off_advice(cluster, pod)));
     }
 }

@@ -5,17 +5,16 @@ use std::mem::{replace, take};
 
 use serde::{Deserialize, Serialize};
 
-use crate::client::usage::UsageReading;
-use crate::command::args::PrometheusArgs;
+use crate::client::usage::{UsageQuery, UsageReading};
 use crate::command::exit::{Exit, Failure};
 use crate::command::session::Session;
+use crate::diagnose::full_disk::{self, CrashCause};
 use crate::journal::Journal;
 use crate::journal::goal::{Goal, JobName};
 use crate::journal::job_fields::JobField;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::{SizeSpec, absolute};
@@ -23,11 +22,13 @@ use crate::k8s::target::Target;
 use crate::plan::inventory::Inventory;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError};
+use crate::sizing::by_usage::UsageVerdict;
 use crate::sizing::by_usage::rule::{GrowthRule, percentage};
-use crate::sizing::by_usage::{UsageVerdict, nodes_of};
 use crate::sizing::request::ResizeWorkloads;
 use crate::sizing::sizes::{self, ResizeRequest};
 use crate::text::note::{Note, listing};
+use crate::usage::prometheus::PrometheusArgs;
+use crate::usage::space::Usages;
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct LimitArgs {
@@ -66,32 +67,10 @@ impl LimitArgs {
             return Ok(());
         }
         let mut reading = UsageReading::default();
-        if let Some(at) = self.if_used {
-            let nodes = claims_of(found).flat_map(|(cluster, claim)| nodes_of(cluster, claim));
-            let namespace = if let [(only, _)] = &*found { &only.cluster.namespace } else { "" };
-            let source = session.usage_source(self.prometheus_args.prometheus.clone());
-            reading = source.read(nodes.collect(), namespace, &[]).await;
-            let claims = claims_of(found).map(|(cluster, claim)| (cluster.namespace.as_str(), claim, at));
-            let resizes = reading.resizes_to_check(claims);
-            source.add_histories(&mut reading, resizes).await;
-        }
-        // A CronJob that can measure nothing must not pass as if every disk had room.
-        if let Some(what) = reading.not_read.as_ref().filter(|_| reading.usages.is_empty()) {
-            return Err(Failure::new(Exit::Failed, format!("cannot read the {what}")));
-        }
-        let are_measured: Vec<bool> = claims_of(found)
-            .filter(|(cluster, claim)| has_figures(cluster, claim))
-            .map(|(cluster, claim)| {
-                reading.usages.contains_key(&(cluster.namespace.clone(), claim.meta.name.clone()))
-            })
-            .collect();
-        let is_idle = found.iter().all(|(inventory, all)| {
-            all.requests.iter().all(|it| inventory.record_of(&it.workload).is_none())
-        });
-        if self.if_used.is_some() && is_idle && !are_measured.is_empty() && !are_measured.contains(&true) {
-            let message = "there is no recent figure for the used space of any of these claims. Check that the \
-                           kubelets report it and, with --prometheus, that this server scrapes them";
-            return Err(Failure::new(Exit::Failed, message));
+        if self.if_used.is_some() {
+            let source = session.usage_source(self.prometheus_args.server());
+            reading = source.read(UsageQuery::of(claims_of(found))).await;
+            require_figures(found, &reading)?;
         }
         for (inventory, all) in found {
             for mut request in take(&mut all.requests) {
@@ -176,10 +155,7 @@ impl LimitArgs {
                 );
                 continue;
             };
-            let is_unknown = |claim: &&&Claim| {
-                has_figures(cluster, claim)
-                    && !reading.usages.contains_key(&(cluster.namespace.clone(), claim.meta.name.clone()))
-            };
+            let is_unknown = |claim: &&&Claim| is_unmeasured(cluster, claim, &reading.usages);
             if let unknown @ [_, ..] =
                 &Vec::from_iter(claims.iter().filter(is_unknown).map(|claim| Target::claim(claim.name())))[..]
             {
@@ -233,6 +209,36 @@ impl LimitArgs {
     }
 }
 
+/// A CronJob that can measure nothing must not pass as if every disk had room.
+fn require_figures(found: &[(Inventory, ResizeWorkloads)], reading: &UsageReading) -> Result<(), Failure> {
+    let mut measurable = claims_of(found).filter(|(cluster, claim)| has_figures(cluster, claim)).peekable();
+    if measurable.peek().is_none()
+        || !measurable.all(|(cluster, claim)| is_unmeasured(cluster, claim, &reading.usages))
+    {
+        return Ok(());
+    }
+    if let Some(what) = &reading.not_read {
+        return Err(Failure::new(Exit::Failed, format!("cannot read the {what}")));
+    }
+    let has_unfinished = found
+        .iter()
+        .any(|(inventory, all)| all.requests.iter().any(|it| inventory.record_of(&it.workload).is_some()));
+    if has_unfinished {
+        return Ok(());
+    }
+    let message = "there is no recent figure for the used space of any of these claims. Check that their pods \
+                   are running, that the kubelets report it and, with --prometheus, that this server scrapes them";
+    Err(Failure::new(Exit::Failed, message))
+}
+
+/// A crash for lack of space stands in for a figure, and so does a growth since that crash.
+fn is_unmeasured(cluster: &ClusterState, claim: &Claim, usages: &Usages) -> bool {
+    let cause = full_disk::diagnose(cluster, claim, usages).map(|crash| crash.cause);
+    has_figures(cluster, claim)
+        && usages.of(&cluster.namespace, claim.name()).is_none()
+        && !matches!(cause, Some(CrashCause::Full(_) | CrashCause::BeforeGrowth))
+}
+
 /// A blocker would stop every workload of a CronJob's `-A` or `-l`, so only a named workload gets one.
 fn report_stuck(plan: &mut Plan, request: &ResizeRequest, reason: Reason, note: Note) {
     match request.by_name {
@@ -243,7 +249,7 @@ fn report_stuck(plan: &mut Plan, request: &ResizeRequest, reason: Reason, note: 
 
 /// A kubelet measures only the filesystems that are mounted.
 fn has_figures(cluster: &ClusterState, claim: &Claim) -> bool {
-    cluster.growing_pod(claim.name()).is_some() && claim.raw.at("/spec/volumeMode") != "Block"
+    cluster.growing_pod(claim.name()).is_some() && !claim.is_block()
 }
 
 fn claims_of(found: &[(Inventory, ResizeWorkloads)]) -> impl Iterator<Item = (&ClusterState, &Claim)> {

@@ -1,18 +1,17 @@
 //! Decides how far claims grow for being full, for `resize --if-used` and for watch mode.
 
 pub(crate) mod rule;
-mod trust;
 
 use self::rule::GrowthRule;
-use self::trust::Trust;
 use crate::checks::managers::manager::Manager;
 use crate::diagnose::expansion::diagnose;
+use crate::diagnose::full_disk::{self, CrashCause};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
-use crate::usage::space::{Space, Usages};
+use crate::usage::space::{Space, Trust, Usages};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum UsageVerdict {
@@ -27,7 +26,48 @@ pub(crate) enum UsageVerdict {
     Stuck(Note),
 }
 
+/// A reason to think that a claim is full.
+struct Sign<'a> {
+    claim: &'a Claim,
+    weight: Weight,
+    /// The size of the volume, which can be above the claim's capacity.
+    size: Size,
+    percent: u64,
+    is_left_over: bool,
+    why: String,
+}
+
+/// The heaviest sign among claims that grow together decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    /// A newer figure should follow soon.
+    MayBeOld,
+    /// A pod crashes, and nothing says why.
+    Guess,
+    /// The figure shows a smaller filesystem than the claim has.
+    LacksGrowth,
+    Certain,
+}
+
 impl GrowthRule {
+    fn sign_in_figure<'a>(&self, claim: &'a Claim, space: Space) -> Option<Sign<'a>> {
+        let percent = space.fullest_percent();
+        if percent < self.at {
+            return None;
+        }
+        let why = if space.percent >= self.at {
+            format!("pvc/{} is {}% full", claim.name(), space.percent)
+        } else {
+            format!("pvc/{} has used {percent}% of its inodes", claim.name())
+        };
+        let (weight, size) = match space.trust(claim) {
+            Trust::MayBeOld => (Weight::MayBeOld, claim.capacity),
+            Trust::LacksGrowth => (Weight::LacksGrowth, claim.capacity),
+            Trust::Current => (Weight::Certain, real_size(&space, claim)),
+        };
+        Some(Sign { claim, weight, size, percent, is_left_over: space.is_left_over, why })
+    }
+
     /// Judges claims that keep one size together. `floor` is the size of their template.
     ///
     /// Nothing grows while one of them is expanding, which includes waiting out a provider's cooldown.
@@ -38,18 +78,21 @@ impl GrowthRule {
         floor: Size,
         usages: &Usages,
     ) -> UsageVerdict {
-        let full = claims.iter().filter_map(|claim| {
-            let space = usages.get(&(cluster.namespace.clone(), claim.meta.name.clone()))?;
-            (space.fullest_percent() >= self.at).then(|| (Trust::of(self, space, claim), space, *claim))
-        });
-        let Some((trust, space, claim)) =
-            full.max_by_key(|(trust, space, claim)| (*trust, claim.capacity, space.fullest_percent()))
-        else {
+        let mut signs = Vec::new();
+        for claim in claims {
+            let figure = usages.of(&cluster.namespace, claim.name());
+            let in_figure = figure.and_then(|space| self.sign_in_figure(claim, space));
+            // A crash must not make up for a filesystem that does not grow with its claim.
+            if in_figure.as_ref().is_none_or(|sign| sign.weight == Weight::MayBeOld || sign.is_left_over) {
+                signs.extend(sign_in_crash(cluster, claim, usages));
+            }
+            signs.extend(in_figure);
+        }
+        let heaviest = signs
+            .into_iter()
+            .max_by_key(|sign| (sign.weight, !sign.is_left_over, sign.claim.capacity, sign.percent));
+        let Some(Sign { claim, weight, size, why, is_left_over, .. }) = heaviest else {
             return UsageVerdict::NotNeeded;
-        };
-        let why = match space.percent >= self.at {
-            true => format!("pvc/{} is {}% full", claim.name(), space.percent),
-            false => format!("pvc/{} has used {}% of its inodes", claim.name(), space.fullest_percent()),
         };
         if let Some(failed) = claims.iter().find(|claim| diagnose(cluster, claim).is_failure()) {
             let failed = Target::claim(failed.name());
@@ -69,7 +112,7 @@ impl GrowthRule {
             }
         }
         // This comes after those checks, because each retry of an expansion can move the time of the last growth.
-        if trust == Trust::MayBeOld {
+        if weight == Weight::MayBeOld {
             return UsageVerdict::Waits(format!(
                 "pvc/{} was reported as full, but that figure may be older than its last resize. The claim does \
                  not grow until there is a newer figure, so try again in three minutes",
@@ -79,33 +122,49 @@ impl GrowthRule {
         // A replica that is behind the others only catches up, so a run that was cut short does not add a
         // second step.
         let largest = claims.iter().map(|claim| claim.request).fold(floor, Size::max);
-        let size = if trust == Trust::Current { real_size(space, claim) } else { claim.capacity };
         let wanted = if size < largest { largest } else { self.by.resolve(size) };
         let to = self.max.map_or(wanted, |max| wanted.min(max));
-        if trust == Trust::LacksGrowth {
-            let resize = (to > size).then(|| resize_command(cluster, claim, floor, to));
-            return UsageVerdict::Stuck(lacks_growth(&why, claim, resize));
+        if weight != Weight::Certain {
+            let mut note = Note::new(why_not_grown(weight, &why, claim));
+            if to > size {
+                note = note.suggest("To grow the claim anyway", resize_command(cluster, claim, floor, to));
+            }
+            return UsageVerdict::Stuck(note);
         }
-        match (to > size, self.max) {
-            (true, Some(max)) if max < floor => UsageVerdict::AtMax(format!(
-                "{why}, but its template's size of {floor} is above the maximum of {max}"
-            )),
-            (true, _) => UsageVerdict::To(to, why),
-            (false, Some(max)) if max <= size => {
+        match self.max {
+            Some(max) if max <= size => {
                 UsageVerdict::AtMax(format!("{why}, and has reached the maximum of {max}"))
             }
-            (false, _) => UsageVerdict::NotNeeded,
+            Some(max) if max < floor => UsageVerdict::AtMax(format!(
+                "{why}, but its template's size of {floor} is above the maximum of {max}"
+            )),
+            _ if to <= size => UsageVerdict::NotNeeded,
+            _ if is_left_over => UsageVerdict::Waits(format!(
+                "{why}, but nothing grows until the used space can be read again"
+            )),
+            _ => UsageVerdict::To(to, why),
         }
     }
 }
 
-fn lacks_growth(why: &str, claim: &Claim, resize: Option<Command>) -> Note {
-    let note = Note::new(format!(
+fn sign_in_crash<'a>(cluster: &'a ClusterState, claim: &'a Claim, usages: &Usages) -> Option<Sign<'a>> {
+    let (weight, why) = match full_disk::diagnose(cluster, claim, usages)?.cause {
+        CrashCause::Full(why) => (Weight::Certain, why),
+        CrashCause::Unknown(why) => (Weight::Guess, why),
+        CrashCause::Other | CrashCause::BeforeGrowth => return None,
+    };
+    Some(Sign { claim, weight, size: claim.capacity, percent: 100, is_left_over: false, why })
+}
+
+fn why_not_grown(weight: Weight, why: &str, claim: &Claim) -> String {
+    if weight == Weight::Guess {
+        return format!("{why}. No claim grows on a guess. Reading the log needs the right to get pods/log");
+    }
+    format!(
         "{why}, but the claim does not grow, because that figure may be from before the claim got its size of {}. \
          Either the figure is old, or the filesystem has not grown with the claim. Check the filesystem with df",
         claim.capacity
-    ));
-    resize.into_iter().fold(note, |note, resize| note.suggest("To grow the claim anyway", resize))
+    )
 }
 
 /// Claims that grow with their template, and so have a `floor`, are resized through their StatefulSet.
@@ -124,16 +183,9 @@ fn resize_command(cluster: &ClusterState, claim: &Claim, floor: Size, size: Size
 /// change nothing. A much larger filesystem is a share, whose size says nothing about the claim.
 fn real_size(space: &Space, claim: &Claim) -> Size {
     let filesystem = Size::from_bytes(space.capacity_bytes);
-    match filesystem > claim.capacity && filesystem < claim.capacity + Size::from_bytes(16 * Size::GI.bytes())
-    {
-        true => filesystem.round_up(Size::GI),
-        false => claim.capacity,
-    }
-}
-
-/// Returns the nodes on which the claim is mounted.
-pub(crate) fn nodes_of<'a>(cluster: &'a ClusterState, claim: &'a Claim) -> impl Iterator<Item = String> {
-    cluster.users(claim.name()).filter(|pod| !pod.ended).filter_map(|pod| pod.node.clone())
+    let is_rounded_up =
+        filesystem > claim.capacity && filesystem < claim.capacity + Size::from_bytes(16 * Size::GI.bytes());
+    if is_rounded_up { filesystem.round_up(Size::GI) } else { claim.capacity }
 }
 
 #[cfg(test)]

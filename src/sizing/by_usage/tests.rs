@@ -4,8 +4,11 @@ use super::*;
 use crate::fixtures::World;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
-use crate::usage::space_history::FilesystemSize::{self, FromSameSecond, New, Same, Unknown};
-use crate::usage::space_history::{History, ResizeTime, UsedBytes};
+use crate::usage::crash_log::{CrashLog, crash_key};
+
+fn of_first(space: Space) -> Usages {
+    Usages::from_iter([(("shop".into(), "data-db-0".into()), space)])
+}
 
 /// Judges both claims of `db`, when `data-db-0` was measured with a filesystem of `filesystem` Gi.
 fn judge(world: &World, percent: u64, filesystem: u64, at: &str) -> UsageVerdict {
@@ -17,12 +20,7 @@ fn judge(world: &World, percent: u64, filesystem: u64, at: &str) -> UsageVerdict
         ..Space::default()
     };
     let cluster = world.cluster();
-    rule.judge(
-        &cluster,
-        &Vec::from_iter(cluster.claims.values()),
-        Size::gi(10),
-        &[(("shop".into(), "data-db-0".into()), space)].into(),
-    )
+    rule.judge(&cluster, &Vec::from_iter(cluster.claims.values()), Size::gi(10), &of_first(space))
 }
 
 fn grown(size: &str) -> World {
@@ -54,7 +52,7 @@ fn a_template_above_the_maximum_takes_no_claim_beyond_it() {
     let rule = GrowthRule { at: 80, by: SizeSpec::MorePercent(50), max: Some(Size::gi(20)) };
     let cluster = World::db(1).cluster();
     let space = Space { percent: 99, capacity_bytes: Size::gi(10).bytes(), ..Space::default() };
-    let usages = [(("shop".into(), "data-db-0".into()), space)].into();
+    let usages = of_first(space);
     let judge = |template| rule.judge(&cluster, &Vec::from_iter(cluster.claims.values()), template, &usages);
     assert_eq!(size(judge(Size::gi(20))), Some(Size::gi(20)));
     assert!(matches!(judge(Size::gi(30)), UsageVerdict::AtMax(_)));
@@ -88,75 +86,24 @@ fn a_kubelets_figure_from_before_the_last_growth_never_causes_another() {
     assert_eq!(note.suggestions[0].command.words[3..], ["data=20Gi", "--claims-only"]);
 }
 
-const SOON: &str = "03:00:03";
-const LATER: &str = "03:03:00";
-
-fn history(size: FilesystemSize) -> History {
-    let time = "2026-01-02T03:00:00Z".parse().unwrap();
-    History { resize: ResizeTime { began: time, ended: time }, size, used: UsedBytes::BeforeResize }
-}
+const SOON: &str = "03:03:00";
+const LATER: &str = "03:03:01";
 
 /// A figure from Prometheus for a filesystem of about 61Gi.
-fn scraped(at: &str, history: impl Into<Option<History>>) -> Space {
+fn scraped(at: &str) -> Space {
     Space {
         percent: 85,
         capacity_bytes: Size::gi(61).bytes() - Size::MI.bytes() * 200,
         measured_at: format!("2026-01-02T{at}Z").parse().ok(),
         is_scraped: true,
-        history: history.into(),
         ..Space::default()
     }
 }
 
-fn judge_with_step(world: &World, step: u64, space: Space) -> &'static str {
-    let rule = GrowthRule { at: 80, by: SizeSpec::More(Size::gi(step)), max: None };
-    let (cluster, usages) = (world.cluster(), [(("shop".into(), "data-db-0".into()), space)].into());
-    name(&rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages))
-}
-
-/// Returns the verdicts just after the resize, later for the same figure, and later for a changed figure.
-fn over_time(world: &World, step: u64, size: FilesystemSize) -> [&'static str; 3] {
-    let remeasured = History { used: UsedBytes::Remeasured, ..history(size) };
-    [scraped(SOON, history(size)), scraped(LATER, history(size)), scraped(LATER, remeasured)]
-        .map(|space| judge_with_step(world, step, space))
-}
-
-#[test]
-fn a_scraped_figure_counts_only_if_its_history_shows_that_it_is_new() {
-    for (claim, step, size, verdicts) in [
-        ("61Gi", 1, New, ["grows", "grows", "grows"]),
-        ("61Gi", 1, FromSameSecond, ["grows", "grows", "grows"]),
-        ("61Gi", 1, Unknown, ["waits", "grows", "grows"]),
-        ("61Gi", 20, Same, ["waits", "is stuck", "grows"]),
-        ("62Gi", 1, Same, ["waits", "is stuck", "grows"]),
-        ("62Gi", 1, FromSameSecond, ["waits", "is stuck", "grows"]),
-        // The new size may come from the growth before the last.
-        ("62Gi", 1, New, ["waits", "grows", "grows"]),
-        ("66Gi", 20, New, ["waits", "is stuck", "grows"]),
-        ("66Gi", 20, Unknown, ["waits", "is stuck", "grows"]),
-        ("90Gi", 50, New, ["waits", "is stuck", "is stuck"]),
-    ] {
-        assert_eq!(over_time(&grown(claim), step, size), verdicts, "{claim}, by {step}Gi, {size:?}");
-    }
-}
-
-#[test]
-fn just_after_a_growth_the_volume_must_be_full_at_the_claims_size() {
-    let judge =
-        |percent| judge_with_step(&grown("62Gi"), 20, Space { percent, ..scraped(SOON, history(New)) });
-    assert_eq!([81, 82].map(judge), ["waits", "grows"]);
-
-    let small_ext4 = Space { capacity_bytes: 1946 * Size::MI.bytes(), ..scraped(SOON, history(New)) };
-    assert_eq!(judge_with_step(&grown("2Gi"), 1, small_ext4), "grows");
-}
-
-#[test]
-fn a_history_counts_only_for_the_growth_for_which_it_was_read() {
-    let time = "2026-01-02T02:00:00Z".parse().unwrap();
-    let earlier = History { resize: ResizeTime { began: time, ended: time }, ..history(New) };
-    for history in [None, Some(earlier)] {
-        assert_eq!(judge_with_step(&grown("61Gi"), 1, scraped(LATER, history)), "waits");
-    }
+fn judge_first(world: &World, usages: &Usages) -> UsageVerdict {
+    let rule = GrowthRule { at: 80, by: SizeSpec::More(Size::GI), max: Some(Size::gi(200)) };
+    let cluster = world.cluster();
+    rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, usages)
 }
 
 fn created(size: &str, is_prebound: bool) -> World {
@@ -167,46 +114,25 @@ fn created(size: &str, is_prebound: bool) -> World {
 }
 
 #[test]
-fn a_new_claim_is_held_back_only_by_the_figure_of_a_claim_that_it_may_have_replaced() {
-    let (at_once, when_remeasured) = (["grows"; 3], ["waits", "is stuck", "grows"]);
-    for (claim, is_prebound, size, verdicts) in [
-        ("61Gi", true, Unknown, at_once),
-        ("61Gi", true, New, at_once),
-        ("61Gi", false, FromSameSecond, at_once),
-        ("99Gi", false, Unknown, at_once),
-        ("50Gi", false, Same, when_remeasured),
-        ("61Gi", false, Same, when_remeasured),
-        ("62Gi", true, Same, when_remeasured),
-        ("99Gi", false, Same, when_remeasured),
-        ("66Gi", true, Unknown, when_remeasured),
-        ("66Gi", true, New, when_remeasured),
+fn a_scraped_figure_counts_once_it_must_be_newer_than_the_claims_size_and_shows_that_size() {
+    for (case, world, verdicts) in [
+        ("grown", grown("61Gi"), ["waits", "waits", "grows"]),
+        ("grown by too little to see", grown("62Gi"), ["waits", "waits", "grows"]),
+        ("grown without its filesystem", grown("66Gi"), ["waits", "waits", "is stuck"]),
+        ("rebound", created("61Gi", true), ["waits", "waits", "grows"]),
+        ("copied to a larger volume", created("66Gi", true), ["waits", "waits", "is stuck"]),
+        ("new", created("61Gi", false), ["waits", "grows", "grows"]),
+        ("new, with a smaller namesake", created("99Gi", false), ["waits", "is stuck", "is stuck"]),
     ] {
-        let found = over_time(&created(claim, is_prebound), 20, size);
-        assert_eq!(found, verdicts, "{claim}, {is_prebound}, {size:?}");
+        let found = ["02:59:59", SOON, LATER].map(|at| name(&judge_first(&world, &of_first(scraped(at)))));
+        assert_eq!(found, verdicts, "{case}");
     }
-    let other_figure = scraped(SOON, History { used: UsedBytes::Unclear, ..history(Same) });
-    let judge = |size| judge_with_step(&created(size, false), 20, other_figure);
-    assert_eq!(["50Gi", "61Gi", "99Gi"].map(judge), ["waits", "grows", "waits"]);
 }
 
 #[test]
-fn a_completely_full_volume_grows_after_a_change_that_kept_its_size() {
-    let writer = |fields| json!({"time": "2026-01-02T03:00:00Z", "fieldsV1": fields});
-    let spec = json!({"f:resources": {"f:requests": {"f:storage": {}}}, "f:volumeAttributesClassName": {}});
-    let writers =
-        [json!({"f:spec": spec}), json!({"f:status": {"f:capacity": {"f:storage": {}}}})].map(writer);
-    let change = json!({"metadata": {"managedFields": writers}});
-    let with_new_class = grown("61Gi").edit(Kind::PersistentVolumeClaim, "data-db-0", change);
-    let full = Space { percent: 100, is_full: true, ..scraped(LATER, history(Same)) };
-    for (case, world, verdict) in [
-        ("a rebind", created("61Gi", true), "grows"),
-        ("a new attributes class", with_new_class, "grows"),
-        ("a growth", grown("61Gi"), "is stuck"),
-        ("a smaller volume", created("50Gi", true), "is stuck"),
-        ("a larger volume", created("66Gi", true), "is stuck"),
-    ] {
-        assert_eq!(judge_with_step(&world, 20, full), verdict, "{case}");
-    }
+fn the_last_figure_of_a_source_that_is_down_grows_nothing() {
+    let usages = of_first(Space { is_left_over: true, ..scraped(LATER) });
+    assert_eq!(name(&judge_first(&grown("61Gi"), &usages)), "waits");
 }
 
 #[test]
@@ -214,10 +140,49 @@ fn an_old_figure_of_one_replica_does_not_hide_another_that_is_full() {
     let rule = GrowthRule { at: 80, by: SizeSpec::MorePercent(50), max: None };
     let cluster = grown("61Gi").cluster();
     let small = Space { percent: 80, capacity_bytes: Size::gi(10).bytes(), ..Space::default() };
-    let usages = [("data-db-0", scraped(SOON, history(Same))), ("data-db-1", small)]
-        .map(|(claim, space)| (("shop".into(), claim.into()), space));
-    let verdict = rule.judge(&cluster, &Vec::from_iter(cluster.claims.values()), Size::ZERO, &usages.into());
+    let mut usages = of_first(scraped(SOON));
+    usages.spaces.insert(("shop".into(), "data-db-1".into()), small);
+    let verdict = rule.judge(&cluster, &Vec::from_iter(cluster.claims.values()), Size::ZERO, &usages);
     assert_eq!(verdict, UsageVerdict::To(Size::gi(61), "pvc/data-db-1 is 80% full".into()));
+}
+
+/// Judges a claim that got its 61Gi at 03:00, and whose container then ran between these times.
+fn after_crash(state: &str, [from, until]: [&str; 2], log: Option<&str>, mut usages: Usages) -> UsageVerdict {
+    let [from, until] = [from, until].map(|time| format!("2026-01-02T{time}Z"));
+    let world =
+        grown("61Gi").crashed("db-0", state, json!({"exitCode": 1, "startedAt": from, "finishedAt": until}));
+    usages.logs.insert(crash_key(&world.cluster().pods["db-0"]), CrashLog::of(log));
+    judge_first(&world, &usages)
+}
+
+#[test]
+fn each_new_crash_for_lack_of_space_takes_one_step() {
+    for state in ["terminated", "waiting", "running"] {
+        let step = |run| size(after_crash(state, run, Some("write: No space left on device"), Usages::new()));
+        assert_eq!(step(["03:00:10", "03:00:11"]), Some(Size::gi(62)), "{state}");
+        assert_eq!(step(["01:00:00", "09:00:00"]), Some(Size::gi(62)), "{state}");
+        assert_eq!(step(["02:00:00", "02:59:00"]), None, "{state}, before the growth");
+        assert_eq!(step(["02:00:00", "03:00:20"]), None, "{state}, slow to end");
+    }
+}
+
+#[test]
+fn a_crash_grows_nothing_unless_the_claim_is_its_cause() {
+    let judge = |log, usages| after_crash("waiting", ["03:10:00", "03:10:01"], log, usages);
+    let roomy = |at| of_first(Space { percent: 5, ..scraped(at) });
+    let named = Some("write /data-db-0/x: no space left on device");
+    for (log, usages) in [
+        (Some("wrong password"), Usages::new()),
+        (Some("write /tmp/x: no space left on device"), Usages::new()),
+        (Some("ENOSPC: System limit for number of file watchers reached"), Usages::new()),
+        (Some("No space left on device"), roomy("03:09:00")),
+        (named, roomy("03:11:00")),
+        (None, roomy("03:09:00")),
+    ] {
+        assert_eq!(judge(log, usages), UsageVerdict::NotNeeded, "{log:?}");
+    }
+    assert_eq!(name(&judge(named, roomy("03:09:00"))), "grows", "the disk filled after that figure");
+    assert_eq!(name(&judge(None, Usages::new())), "is stuck", "a guess is reported");
 }
 
 #[test]
@@ -253,10 +218,7 @@ fn a_replica_that_is_behind_only_catches_up() {
 
 #[test]
 fn the_size_that_is_suggested_does_not_come_from_an_old_figure() {
-    let rule = GrowthRule { at: 80, by: SizeSpec::More(Size::GI), max: None };
-    let cluster = created("50Gi", true).cluster();
-    let usages = [(("shop".into(), "data-db-0".into()), scraped(LATER, history(Same)))].into();
-    let verdict = rule.judge(&cluster, &[&cluster.claims["data-db-0"]], Size::ZERO, &usages);
+    let verdict = judge_first(&created("66Gi", true), &of_first(scraped(LATER)));
     let UsageVerdict::Stuck(note) = verdict else { panic!("{verdict:?}") };
-    assert_eq!(note.suggestions[0].command.words, ["volume", "resize", "pvc/data-db-0", "51Gi"]);
+    assert_eq!(note.suggestions[0].command.words, ["volume", "resize", "pvc/data-db-0", "67Gi"]);
 }

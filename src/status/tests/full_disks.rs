@@ -3,6 +3,8 @@
 use super::*;
 use crate::k8s::storage::Class;
 use crate::render::page::Page;
+use crate::usage::crash_log::{CrashLog, crash_key};
+use crate::usage::space::Usages;
 
 const GI: u64 = 1 << 30;
 
@@ -86,7 +88,7 @@ fn a_full_volume_that_cannot_expand_leads_straight_to_a_copy() {
         (on_local(Some("fixed")).pod("backup", &["data-db-0".into()]), copy, false, "Stop all but one"),
     ] {
         let input = StatusInput {
-            usage: [(("shop".into(), "data-db-0".into()), full)].into(),
+            usage: Usages::from_iter([(("shop".into(), "data-db-0".into()), full)]),
             classes_for_growth: Some(Class::by_name(&classes)),
             ..input(&world)
         };
@@ -106,19 +108,6 @@ fn figures_from_before_a_claim_moved_to_a_copy_count_for_nothing() {
         measured(&world, old).has_problems()
     };
     assert_eq!([29, 31].map(problems), [false, true]);
-
-    let scraped_later = |size: u64| {
-        let full = Space {
-            is_full: true,
-            is_scraped: true,
-            measured_at: Some(at(50)),
-            capacity_bytes: size * GI,
-            ..Space::default()
-        };
-        let usage = [(("shop".into(), "data-db-0".into()), full)].into();
-        report(&StatusInput { usage, ..input(&world) }, at(59)).has_problems()
-    };
-    assert_eq!([5, 10].map(scraped_later), [false, true]);
 }
 
 #[test]
@@ -173,33 +162,50 @@ fn the_size_of_a_static_share_is_not_compared_with_its_filesystem() {
     assert_eq!(cures(&report), []);
 }
 
+/// Returns the first finding, once the container has ended like this and its log has been read.
+fn after_crash(state: &str, ended: Value, log: Option<&str>) -> Option<(Concern, String)> {
+    let world = World::db(2).crashed("db-1", state, ended);
+    let mut input = input(&world);
+    input.usage.logs.insert(crash_key(&world.cluster().pods["db-1"]), CrashLog::of(log));
+    report(&input, at(59)).findings.first().map(|finding| (finding.concern, finding.note.message.clone()))
+}
+
 #[test]
 fn a_crashing_pod_is_judged_by_its_last_words() {
-    let crashing = |message: &str, reason: &str, log: Option<&str>| {
-        let ended = json!({"terminated": {"exitCode": 1, "reason": reason, "message": message}});
-        let container =
-            json!({"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended});
-        let world = World::db(2).edit(Pod, "db-1", json!({"status": {"containerStatuses": [container]}}));
-        let logs = [("uid-db-1".to_owned(), log.map(str::to_owned))].into();
-        let report = report(&StatusInput { logs, ..input(&world) }, at(59));
-        report.findings.first().map(|finding| (finding.concern, finding.note.message.clone()))
-    };
-    let is = |found: Option<(Concern, String)>, concern, words: &str| {
-        found.is_some_and(|it| it.0 == concern && it.1.contains(words))
-    };
-    assert!(is(
-        crashing("write: No space left on device", "Error", None),
-        Concern::DiskFull,
-        "seems to be full"
-    ));
-    assert!(is(
-        crashing("", "Error", Some("PANIC: No space left on device\nbye")),
-        Concern::DiskFull,
-        "PANIC"
-    ));
-    assert!(is(crashing("", "Error", None), Concern::DiskFull, "likely cause"));
-    assert!(is(crashing("", "Error", Some("wrong password")), Concern::PodCrashing, "Nothing shows"));
-    assert_eq!(crashing("", "OOMKilled", None), None);
+    for (message, log, concern, words) in [
+        ("write: No space left on device", None, Concern::DiskFull, "seems to be full"),
+        ("", Some("PANIC: No space left on device\nbye"), Concern::DiskFull, "PANIC"),
+        ("", None, Concern::DiskFull, "likely cause"),
+        ("", Some("unable to retrieve container logs for containerd://1"), Concern::DiskFull, "likely cause"),
+        ("", Some("wrong password"), Concern::PodCrashing, "Nothing shows"),
+    ] {
+        let found = after_crash("waiting", json!({"exitCode": 1, "message": message}), log).unwrap();
+        assert!(found.0 == concern && found.1.contains(words), "{found:?}");
+    }
+    assert_eq!(after_crash("waiting", json!({"exitCode": 137, "reason": "OOMKilled"}), None), None);
+}
+
+#[test]
+fn a_full_disk_is_found_in_every_phase_of_a_crash_loop() {
+    for state in ["terminated", "waiting", "running"] {
+        for code in [0, 1] {
+            let found = after_crash(state, json!({"exitCode": code}), Some("No space left on device"));
+            assert_eq!(found.unwrap().0, Concern::DiskFull, "{state}, exit code {code}");
+        }
+    }
+    for log in [Some("wrong password"), None] {
+        assert_eq!(after_crash("running", json!({"exitCode": 1}), log), None);
+    }
+    // The log of a crash long ago is not read.
+    let ended = json!({"exitCode": 1, "message": "No space left on device"});
+    assert_eq!(cures(&status(&World::db(1).crashed("db-0", "running", ended))), []);
+}
+
+#[test]
+fn a_resize_is_only_one_of_two_ways_if_the_class_may_not_be_read() {
+    let report = measured(&World::db(1), json!({"usedBytes": 10 * GI, "availableBytes": 0}));
+    let [resize, copy] = &report.findings[0].note.suggestions[..] else { panic!("{report:?}") };
+    assert!(resize.purpose.starts_with("If its class") && copy.command.words[1] == "migrate", "{report:?}");
 }
 
 fn crashing(world: World, message: &str) -> StatusReport {

@@ -339,7 +339,8 @@ fn the_limit_of_a_named_template_or_of_one_claim_holds_against_a_general_rule() 
         ((NAMESPACE.to_owned(), claim.to_owned()), space)
     };
     let grown = |world: &World| {
-        let view = WorkloadView { usages: [full(CLAIM), full("wal-db-0")].into(), ..view(world, db()) };
+        let view =
+            WorkloadView { usages: Usages::from_iter([full(CLAIM), full("wal-db-0")]), ..view(world, db()) };
         Vec::from_iter(Autogrow::of(&view, &settings(&Allowance::ALL)).templates.into_values())
     };
     let world = World::default().set("db", 1, &[("data", "10Gi"), ("wal", "10Gi")]);

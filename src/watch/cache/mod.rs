@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::autogrow::lowest_threshold;
 use super::workload_view::WorkloadView;
-use crate::client::usage::{Resizes, UsageReading};
+use crate::client::usage::{UsageQuery, UsageReading};
+use crate::diagnose::full_disk;
 use crate::journal::original::Original;
 use crate::journal::record::Record;
 use crate::k8s::claim::Claim;
@@ -20,7 +20,7 @@ use crate::k8s::meta::Meta;
 use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::inventory::Inventory;
-use crate::sizing::by_usage::nodes_of;
+use crate::usage::crash_log::crash_key;
 use crate::usage::space::{Space, Usages};
 
 /// The kind of object that one watch follows.
@@ -156,43 +156,32 @@ impl Cache {
         })
     }
 
-    /// Returns the nodes that mount a claim which grows by itself.
-    pub(crate) fn nodes_to_measure(&self) -> BTreeSet<String> {
-        self.autogrown().flat_map(|(cluster, claim)| nodes_of(cluster, claim)).collect()
-    }
-
-    /// Returns the names of the claims that grow by themselves, each name once.
-    pub(crate) fn claims_to_measure(&self) -> Vec<String> {
-        let names: BTreeSet<_> = self.autogrown().map(|(_, claim)| claim.meta.name.clone()).collect();
-        names.into_iter().collect()
-    }
-
-    /// Picks the claims whose history is needed before they grow.
-    pub(crate) fn resizes_to_check(&self, reading: &UsageReading) -> Resizes {
-        reading.resizes_to_check(self.autogrown().filter_map(|(cluster, claim)| {
-            Some((cluster.namespace.as_str(), claim, lowest_threshold(claim, cluster.set_of(claim))?))
-        }))
+    pub(crate) fn usage_query(&self) -> UsageQuery {
+        UsageQuery::of(self.autogrown())
     }
 
     /// Keeps the figures that matter, and returns the workloads whose figures have changed.
     pub(crate) fn note_usages(&mut self, reading: &UsageReading) -> BTreeSet<Workload> {
-        let (mut kept, mut concerned) = (Usages::new(), BTreeSet::new());
+        let mut kept = Usages { logs: reading.usages.logs.clone(), ..Usages::new() };
+        let mut concerned = BTreeSet::new();
         for (cluster, claim) in self.autogrown() {
-            let key = (cluster.namespace.clone(), claim.meta.name.clone());
-            let gist = |space: &Space| {
-                (
-                    space.fullest_percent(),
-                    space.capacity_bytes,
-                    space.is_older_than_growth(claim),
-                    space.is_soon_after_resize(claim),
-                    space.history,
-                )
-            };
-            let before = self.usages.get(&key);
+            let (namespace, name) = (&cluster.namespace, claim.name());
+            let mut space = reading.usages.of(namespace, name);
             // While the source is down, a volume that was full must not look healthy.
-            let now = reading.usages.get(&key).or(before.filter(|_| reading.not_read.is_some()));
-            concerned.extend((now.map(gist) != before.map(gist)).then(|| cluster.workload_of(claim)));
-            kept.extend(now.map(|space| (key, *space)));
+            if space.is_none() && reading.not_read.is_some() {
+                space = self.usages.of(namespace, name).map(|space| Space { is_left_over: true, ..space });
+            }
+            kept.spaces.extend(space.map(|space| ((namespace.clone(), name.to_owned()), space)));
+            let gist = |usages: &Usages| {
+                let figure = usages.of(namespace, name).map(|space| {
+                    (space.fullest_percent(), space.capacity_bytes, space.trust(claim), space.is_left_over)
+                });
+                let crash = full_disk::diagnose(cluster, claim, usages);
+                (figure, crash.map(|crash| crash.cause))
+            };
+            if gist(&kept) != gist(&self.usages) {
+                concerned.insert(cluster.workload_of(claim));
+            }
         }
         self.usages = kept;
         concerned
@@ -220,14 +209,14 @@ impl Cache {
             inventory.records.extend(whole.record_of(workload).cloned());
             copy_workload(&whole.cluster, workload, &mut inventory.cluster);
         }
-        let usage = |claim: &String| self.usages.get_key_value(&(workload.namespace.clone(), claim.clone()));
-        let usages = inventory
-            .cluster
-            .claims
-            .keys()
-            .filter_map(usage)
-            .map(|(key, space)| (key.clone(), *space))
-            .collect();
+        let mut usages = Usages::new();
+        for claim in inventory.cluster.claims.keys() {
+            let key = (workload.namespace.clone(), claim.clone());
+            usages.spaces.extend(self.usages.spaces.get(&key).map(|space| (key, *space)));
+        }
+        for key in inventory.cluster.pods.values().map(crash_key) {
+            usages.logs.extend(self.usages.logs.get(&key).map(|log| (key, log.clone())));
+        }
         WorkloadView {
             usages,
             workload: workload.clone(),

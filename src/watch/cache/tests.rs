@@ -60,13 +60,15 @@ fn what_is_kept_of_a_set_still_tells_what_deploys_it() {
 fn the_last_figures_are_kept_while_their_source_is_down() {
     let annotation = json!({"metadata": {"annotations": {marks::AUTOGROW: "max=50Gi"}}});
     let mut cache = cached(&World::db(1).edit_set(annotation));
-    let usages = [((NAMESPACE.into(), "data-db-0".into()), Space { percent: 99, ..Space::default() })].into();
+    let usages = [((NAMESPACE.into(), "data-db-0".into()), Space { percent: 99, ..Space::default() })]
+        .into_iter()
+        .collect();
     cache.note_usages(&UsageReading { usages, not_read: None });
     let mut figures_after = |not_read| {
         cache.note_usages(&UsageReading { not_read, ..UsageReading::default() });
-        cache.view(&db()).usages.len()
+        cache.view(&db()).usages.of(NAMESPACE, "data-db-0").map(|space| space.is_left_over)
     };
-    assert_eq!([figures_after(Some("used space".into())), figures_after(None)], [1, 0]);
+    assert_eq!([figures_after(Some("used space".into())), figures_after(None)], [Some(true), None]);
 }
 
 #[test]
@@ -75,29 +77,11 @@ fn only_what_grows_by_itself_is_measured() {
     let world = World::db(1).claim("files", "1Gi").pod("web", &["files".into()]);
     let world = world.edit(Kind::Pod, "db-0", on("node-a")).edit(Kind::Pod, "web", on("node-b"));
     let measured = |world: &World| {
-        let cache = cached(world);
-        [Vec::from_iter(cache.nodes_to_measure()), cache.claims_to_measure()].concat()
+        let mounts = cached(world).usage_query().mounts.into_iter();
+        Vec::from_iter(mounts.flat_map(|((_, claim), nodes)| nodes.into_iter().chain([claim])))
     };
     let rule = json!({"metadata": {"annotations": {marks::AUTOGROW: "max=50Gi"}}});
     assert!(measured(&world).is_empty());
     assert_eq!(measured(&world.clone().edit_set(rule.clone())), ["node-a", "data-db-0"]);
     assert_eq!(measured(&world.edit(Kind::PersistentVolumeClaim, "files", rule)), ["node-b", "files"]);
-}
-
-#[test]
-fn history_is_read_only_for_a_claim_that_is_full_by_some_rule() {
-    let rule = |text: &str| json!({"metadata": {"annotations": {marks::AUTOGROW: text}}});
-    let (claim, created) =
-        (Kind::PersistentVolumeClaim, json!({"metadata": {"creationTimestamp": "2026-01-02T03:00:00Z"}}));
-    let world = World::db(2).edit(claim, "data-db-0", created.clone()).edit(claim, "data-db-1", created);
-    let cache =
-        cached(&world.edit_set(rule("at=90%,max=50Gi")).edit(claim, "data-db-1", rule("at=70%,max=50Gi")));
-    let checked = |percent| {
-        let space = Space { percent, is_scraped: true, ..Space::default() };
-        let usages =
-            (0..2).map(|ordinal| ((NAMESPACE.into(), format!("data-db-{ordinal}")), space)).collect();
-        let resizes = cache.resizes_to_check(&UsageReading { usages, not_read: None });
-        Vec::from_iter(resizes.into_keys().map(|(_, name)| name))
-    };
-    assert_eq!([69, 70, 90].map(checked), [vec![], vec!["data-db-1"], vec!["data-db-0", "data-db-1"]]);
 }

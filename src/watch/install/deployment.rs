@@ -4,6 +4,7 @@ use humantime::format_duration;
 use serde_json::{Value, json};
 
 use super::metadata::{self, labels};
+use super::prometheus::PrometheusAccess;
 use super::webhook;
 use crate::watch::settings::{Allowance, Settings};
 
@@ -11,7 +12,7 @@ use crate::watch::settings::{Allowance, Settings};
 /// The wait takes seconds, unless the garbage collector or the API server is slow.
 const TERMINATION_GRACE_SECONDS: u32 = 120;
 
-pub(crate) fn object(settings: &Settings, image: &str) -> Value {
+pub(crate) fn object(settings: &Settings, image: &str, prometheus: &PrometheusAccess) -> Value {
     let mut ports = vec![json!({"name": "metrics", "containerPort": settings.port})];
     if settings.has_admission {
         ports.push(json!({"name": webhook::PORT, "containerPort": settings.admission_port}));
@@ -21,10 +22,10 @@ pub(crate) fn object(settings: &Settings, image: &str) -> Value {
         let get = json!({"path": path, "port": "metrics"});
         json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": 6})
     };
-    let container = json!({
+    let mut container = json!({
         "name": "watch",
         "image": image,
-        "args": arguments(settings),
+        "args": ([arguments(settings), prometheus.arguments.clone()].concat()),
         "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
         "ports": ports,
         "livenessProbe": probe("/healthz", 20),
@@ -37,7 +38,11 @@ pub(crate) fn object(settings: &Settings, image: &str) -> Value {
             "readOnlyRootFilesystem": true,
         },
     });
-    let pod = json!({
+    let secret = prometheus.volume_and_mount();
+    if let Some((_, mount)) = &secret {
+        container["volumeMounts"] = json!([mount]);
+    }
+    let mut pod = json!({
         "serviceAccountName": settings.name(),
         "containers": [container],
         // The image sets the user. Without `runAsUser`, OpenShift is free to choose another UID.
@@ -51,6 +56,9 @@ pub(crate) fn object(settings: &Settings, image: &str) -> Value {
         }],
         "terminationGracePeriodSeconds": TERMINATION_GRACE_SECONDS,
     });
+    if let Some((volume, _)) = secret {
+        pod["volumes"] = json!([volume]);
+    }
     let deployment = json!({"spec": {
         // A dry run elects no leader, so a second replica would only report everything twice.
         "replicas": if settings.is_report_only { 1 } else { 2 },
@@ -76,7 +84,6 @@ fn arguments(settings: &Settings) -> Vec<String> {
             .allowed
             .contains(&Allowance::Autogrow)
             .then(|| format!("--usage-interval={}", format_duration(settings.usage_interval))),
-        settings.prometheus.as_ref().map(|url| format!("--prometheus={url}")),
         Some(format!("--lease-seconds={}", settings.lease_duration.as_secs())),
         Some("--address=$(POD_IP)".into()),
         Some(format!("--port={}", settings.port)),

@@ -2,16 +2,18 @@
 
 mod deployment;
 mod metadata;
+mod prometheus;
 mod rights;
 mod webhook;
 
 use serde_json::{Value, json};
 
 use self::metadata::object;
+pub(crate) use self::prometheus::PrometheusAccess;
 use super::settings::Settings;
 
 /// Returns the objects in apply order. The Deployment is last, so that its pods find all that they need.
-pub(crate) fn manifests(settings: &Settings, image: &str) -> Vec<Value> {
+pub(crate) fn manifests(settings: &Settings, image: &str, prometheus: &PrometheusAccess) -> Vec<Value> {
     let home = settings.home();
     // A namespace from `--home` is left out, so that `kubectl delete` on this output never deletes it.
     let mut objects = Vec::from_iter(settings.chosen_home.is_none().then(|| namespace(settings)));
@@ -20,7 +22,7 @@ pub(crate) fn manifests(settings: &Settings, image: &str) -> Vec<Value> {
     if settings.has_admission {
         objects.extend(webhook::objects(settings));
     }
-    objects.push(deployment::object(settings, image));
+    objects.push(deployment::object(settings, image, prometheus));
     objects
 }
 

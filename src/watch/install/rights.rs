@@ -136,6 +136,10 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<RoleScope<'a>, 
         needed.extend([TO_MOVE_POD, TO_RECREATE_CLAIM].concat());
         grant(cluster, VolumeAttachment.into(), &["watch"]);
     }
+    // A pod that has crashed for a full disk has no figure, but its log says why.
+    if settings.allowed.contains(&Allowance::Autogrow) {
+        grant(scope, Resource { subresource: Some("log"), ..Pod.into() }, &["get"]);
+    }
     // This right also lets its holder run commands in every container.
     if settings.allowed.contains(&Allowance::Autogrow) && settings.prometheus.is_none() {
         grant(cluster, Resource { subresource: Some("proxy"), ..Node.into() }, &["get"]);

@@ -1,7 +1,7 @@
 //! Used space, as the kubelets report it.
 
-use lab::eventually;
-use serde_json::Value;
+use lab::{Lab, eventually};
+use serde_json::{Value, json};
 
 use crate::support::*;
 use crate::watch::{AUTOGROW, Installation, annotate};
@@ -50,4 +50,33 @@ fn watch_mode_grows_a_full_disk_once_by_its_kubelets_figures() {
         document["claims"][0]["usage"]["capacityBytes"].as_u64() > Some(lab::GI) && !has_journal(&ns)
     });
     assert_eq!(request(&ns, "data-db-0"), "2Gi");
+}
+
+#[test]
+#[ignore = "needs real nodes: cargo real-nodes scenarios::status"]
+fn a_disk_that_has_crashed_its_pod_is_found_at_any_moment_and_grows() {
+    // It needs 1100Mi to start, and says why it cannot.
+    let script = "fallocate -l 1100M /data/table || exit 1; exec sleep 100000";
+    let command = |set: &mut Value| {
+        set["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["sh", "-c", script])
+    };
+    let ns = Lab::shared().namespace("usage-crash");
+    db(1, "standard").tweak(command).create(&ns);
+    let await_restarts = |count| {
+        ns.wait_for("pod", "db-0", "has crashed", |pod| {
+            pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(count)
+        })
+    };
+
+    for count in [1, 2] {
+        await_restarts(count);
+        volume(&ns, "status --problems").exits(3).says("data=2Gi");
+    }
+    eventually("it has grown", || {
+        volume(&ns, "resize db --if-used 80% +1Gi --max 9Gi -y");
+        capacity(&ns, "data-db-0") != "1Gi"
+    });
+    ns.await_ready("db");
+    volume(&ns, "resize db --if-used 80% +1Gi --max 9Gi -y");
+    assert_resized(&ns, "db", "2Gi");
 }

@@ -1,6 +1,6 @@
 //! Each finding that has a cure is cured by the commands that `status` prints for it.
 
-use lab::{Lab, Namespace};
+use lab::{Grant, Lab, Namespace};
 use serde_json::json;
 
 use crate::support::*;
@@ -31,8 +31,6 @@ fn a_lost_claim() {
 fn a_replica_that_restarted_on_an_empty_volume() {
     let ns = running("emptied", db(1, "standard").writing_data());
     let data = ns.pod("db-0").data("/data");
-    // Plain `status` looks for an earlier volume only if a claim is whole seconds younger than its set.
-    std::thread::sleep(std::time::Duration::from_secs(2));
     let (own, empty) = (lose_volume(&ns), volume_of(&ns, "data-db-0"));
     cure(&ns, "", "releasedVolume");
     ns.await_ready("db");
@@ -45,7 +43,7 @@ fn a_replica_that_restarted_on_an_empty_volume() {
 fn a_deleted_volume() {
     let ns = running("pv-deleted", db(1, "standard"));
     ns.delete("pv", name(&volume_of(&ns, "data-db-0")));
-    cure(&ns, "--problems", "volumeDeleting");
+    cure(&ns, "", "volumeDeleting");
 }
 
 #[test]
@@ -186,4 +184,26 @@ fn a_pod_that_skips_the_scheduler_and_so_gets_no_volume() {
     ns.create(pod);
     assert!(cure(&ns, "", "podStuck").contains("spec.nodeName"));
     ns.pod("app").await_running();
+}
+
+#[test]
+fn a_class_that_forbids_expansion_is_found_without_the_right_to_list_classes() {
+    let ns = running("get-only", db(1, "cloud-fixed"));
+    ns.kubectl(&["delete", "statefulset", "db", "--cascade=orphan"]);
+    lab::StatefulSet::new("db").template("data", "2Gi", "cloud-fixed").start(&ns);
+    let viewer = ns.user(&[Grant::ClusterRole("view")]);
+    volume_via(&ns, viewer.kubeconfig(), "status")
+        .says("If its class and its driver allow")
+        .says("volume migrate");
+
+    ns.kubectl(&[
+        "create",
+        "clusterrole",
+        ns.name(),
+        "--verb=get",
+        "--resource=storageclasses,persistentvolumes",
+    ]);
+    let getter = ns.user(&[Grant::ClusterRole("view"), Grant::ClusterWide(ns.name())]);
+    let output = volume_via(&ns, getter.kubeconfig(), "status").says("does not allow expansion");
+    assert!(!output.stdout.contains("kubectl volume resize"), "{output}");
 }

@@ -3,7 +3,7 @@
 use lab::{Driver, eventually};
 use serde_json::{Value, json};
 
-use super::prometheus::{Figure, Prometheus, percents, report_and_await};
+use super::prometheus::{Figure, Prometheus, backdate_growth, percents, report_and_await};
 use crate::support::*;
 use crate::watch::{AUTOGROW, annotate, await_event, capacities};
 
@@ -14,7 +14,7 @@ fn a_full_set_grows_once_for_the_same_figures() {
     let line = format!("resize db --if-used 80% +100% --max 3Gi --prometheus {} -y", prometheus.url);
     volume(&ns, &line).exits(1).says("there is no recent figure");
     // The claim has moved, and its old node's series is still there. The other claim's only figure is too old.
-    let moved = Figure { node: "node-b", age_seconds: 120, ..Figure::new("data-db-0", 1024, 99) };
+    let moved = Figure { labels: r#"node="gone","#, age_seconds: 120, ..Figure::new("data-db-0", 1024, 99) };
     prometheus.report(&[
         Figure { age_seconds: 900, ..Figure::new("data-db-1", 1024, 99) },
         moved,
@@ -137,6 +137,7 @@ fn watch_mode_keeps_the_set_together_and_stops_at_the_maximum() {
         eventually("the set has grown", || {
             capacities(&ns) == [size; 2] && ns.try_get("statefulset", "db").is_some_and(has_template)
         });
+        backdate_growth(&ns, "data-db-1");
     }
     prometheus.report(&[Figure::new("data-db-1", 3072, 85)]);
 

@@ -2,6 +2,8 @@
 
 mod approve;
 mod by_usage;
+mod crashes;
+mod hosted_prometheus;
 mod old_figures;
 pub mod prometheus;
 mod snapshots;

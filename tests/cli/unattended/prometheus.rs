@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use lab::{Namespace, eventually};
 use serde_json::{Value, json};
 
@@ -24,7 +25,8 @@ pub struct Figure<'a> {
     /// By default, the namespace for which Prometheus was started.
     pub namespace: Option<&'a str>,
     pub claim: &'a str,
-    pub node: &'a str,
+    /// More labels, as in `node="node-a",`.
+    pub labels: &'a str,
     pub filesystem_mib: u64,
     pub percent: u64,
     pub inodes_percent: u64,
@@ -36,7 +38,7 @@ impl<'a> Figure<'a> {
         Self {
             namespace: None,
             claim,
-            node: "node-a",
+            labels: "",
             filesystem_mib,
             percent,
             inodes_percent: 1,
@@ -47,10 +49,6 @@ impl<'a> Figure<'a> {
 
 impl Prometheus {
     pub fn start(ns: &Namespace) -> Self {
-        Self::with_flags(ns, &[])
-    }
-
-    pub fn with_flags(ns: &Namespace, flags: &[&str]) -> Self {
         let (page, listener) =
             (Arc::new(Mutex::new(String::new())), TcpListener::bind("127.0.0.1:0").unwrap());
         let target = json!({"job_name": "kubelet", "static_configs": [{"targets": [listener.local_addr().unwrap().to_string()]}]});
@@ -78,7 +76,7 @@ impl Prometheus {
         )
         .unwrap();
         let mut command = Command::new("prometheus");
-        command.current_dir(ns.home()).arg("--config.file").arg(config).args(flags).args([
+        command.current_dir(ns.home()).arg("--config.file").arg(config).args([
             "--storage.tsdb.path=data",
             "--web.listen-address=127.0.0.1:0",
             "--query.lookback-delta=1h",
@@ -105,9 +103,10 @@ impl Prometheus {
 
     pub fn report(&self, figures: &[Figure]) {
         let mut page = String::new();
-        for Figure { namespace, claim, node, filesystem_mib, percent, inodes_percent, age_seconds } in figures
+        for Figure { namespace, claim, labels, filesystem_mib, percent, inodes_percent, age_seconds } in
+            figures
         {
-            let (capacity, now) = (filesystem_mib << 20, k8s_openapi::jiff::Timestamp::now());
+            let (capacity, now) = (filesystem_mib << 20, Timestamp::now());
             let used = capacity * percent / 100;
             let time = if *age_seconds > 0 {
                 ((now.as_second() - age_seconds) * 1000).to_string()
@@ -115,7 +114,7 @@ impl Prometheus {
                 String::new()
             };
             let namespace = namespace.unwrap_or(&self.namespace);
-            let labels = format!("namespace={namespace:?},persistentvolumeclaim={claim:?},node={node:?}");
+            let labels = format!("{labels}namespace={namespace:?},persistentvolumeclaim={claim:?}");
             for (metric, value) in [
                 ("capacity_bytes", capacity),
                 ("used_bytes", used),
@@ -154,4 +153,16 @@ pub fn report_and_await(ns: &Namespace, prometheus: &Prometheus, figure: Figure)
     let percent = figure.percent;
     prometheus.report(&[figure]);
     eventually("it has scraped", || percents(ns, prometheus) == [percent]);
+}
+
+/// Makes the API server's record say that the claim grew so long ago that its kubelet has measured since.
+pub fn backdate_growth(ns: &Namespace, claim: &str) {
+    let time = Timestamp::now() - SignedDuration::from_mins(4);
+    let mut meta = ns.get("pvc", claim)["metadata"].take();
+    for writer in meta["managedFields"].as_array_mut().unwrap() {
+        writer["time"] = format!("{time:.0}").into();
+    }
+    // The API server ignores a write that changes only those times.
+    let meta = json!({"managedFields": meta["managedFields"], "annotations": {"lab.test/backdated": time}});
+    ns.patch("pvc", claim, json!({"metadata": meta}));
 }
