@@ -15,7 +15,7 @@ use crate::journal::size_request::Scope;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
-use crate::k8s::meta::{Labels, selects};
+use crate::k8s::meta::{Labels, is_stateful_set, selects};
 use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::UsageError;
@@ -163,10 +163,13 @@ fn may_select(selector: &str, labels: &Labels) -> bool {
     })
 }
 
-fn not_found(inventory: &Inventory, target: &Target) -> Failure {
+pub(crate) fn not_found(inventory: &Inventory, target: &Target) -> Failure {
     let cluster = &inventory.cluster;
     if target.kind == Kind::Pod && cluster.pods.contains_key(&target.name) {
         return without_claims(target);
+    }
+    if let Some(message) = of_other_kind(inventory, target) {
+        return Failure::new(Exit::Failed, message);
     }
     let sets = cluster.sets.keys().map(Target::set);
     let claims = cluster.claims.keys().map(Target::claim);
@@ -185,6 +188,29 @@ fn not_found(inventory: &Inventory, target: &Target) -> Failure {
         format!("; did you mean {}?", listing(near).replace(" and ", " or "))
     };
     Failure::new(Exit::Failed, format!("there is no {target} in namespace {}{hint}", cluster.namespace))
+}
+
+/// Recognises a workload of another project, such as OpenKruise's StatefulSet, by the owner of its pods.
+fn of_other_kind(inventory: &Inventory, target: &Target) -> Option<String> {
+    let is_owned = |pod: &&Pod| {
+        pod.meta.controller().is_some_and(|owner| owner.name == target.name && !is_stateful_set(owner))
+    };
+    let pods: Vec<&Pod> = inventory.cluster.pods.values().filter(is_owned).collect();
+    let claims: BTreeSet<Target> =
+        pods.iter().flat_map(|pod| &pod.claims).map(|used| Target::claim(&used.claim)).collect();
+    let owner = pods.first()?.meta.controller()?;
+    if claims.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "{} is a {} of {}, and not a {} of Kubernetes itself, so this tool does not change it. Name its claims \
+         instead: {}",
+        target.name,
+        owner.kind,
+        owner.api_version,
+        target.kind.name(),
+        listing(claims)
+    ))
 }
 
 fn without_claims(target: &Target) -> Failure {

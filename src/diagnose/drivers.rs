@@ -1,6 +1,6 @@
 //! What is known about particular CSI drivers. `docs/drivers.md` describes the same table.
 
-use crate::k8s::grpc::{Code, mentions};
+use crate::k8s::grpc::{Code, drivers_words, mentions};
 use crate::k8s::size::Size;
 
 pub(crate) struct DriverFact {
@@ -40,6 +40,8 @@ pub(crate) enum Meaning {
     NeedsDetachForThisSize,
     BlockedBySnapshot,
     MissingSecret,
+    /// This version of the driver cannot grow this volume at all. The text says what would.
+    Unsupported(&'static str),
     /// The size is more than a limit, a quota or the free room allows.
     TooLarge,
     /// The node failed to enlarge the disk itself. The driver does not say why, and a full pool is the usual
@@ -130,6 +132,10 @@ pub(crate) const FACTS: &[DriverFact] = {
         row(VSPHERE, Error("with existing snapshots", BlockedBySnapshot), VSPHERE_CONTROLLER),
         row(VSPHERE, Error("Online volume expansion is not supported", NeedsDetach),
             "kubernetes-sigs/vsphere-csi-driver common_controller_helper.go"),
+        row(VSPHERE, Error("cannot expand migrated vSphere volume", Unsupported(
+            "The driver grows a volume that was migrated from the in-tree plugin only from version 3.1. Upgrade \
+             the driver, and Kubernetes tries again by itself")),
+            "kubernetes-sigs/vsphere-csi-driver v3.0.0 pkg/csi/service/vanilla/controller.go"),
         row(VSPHERE, Limit(When::Always,
             "vSphere refuses to grow a disk with a snapshot, and backup tools can leave ones that Kubernetes \
              does not show"), "kubernetes-sigs/vsphere-csi-driver#2623"),
@@ -197,5 +203,11 @@ pub(crate) fn meaning_of(error: &str) -> Option<Meaning> {
     let says_in_use = Code::of(error) == Code::FailedPrecondition && mentions(error, ABOUT_USE);
     let general = [("snapshot", Meaning::BlockedBySnapshot), ("secret", Meaning::MissingSecret)];
     let general = general.into_iter().find(|(word, _)| mentions(error, &[word])).map(|(_, meaning)| meaning);
-    listed.or(general).or(says_in_use.then_some(Meaning::NeedsDetach))
+    let is_unimplemented = drivers_words(error).starts_with("Unimplemented");
+    let unsupported =
+        Meaning::Unsupported("This version of the driver cannot grow the volume, so check for a newer one");
+    listed
+        .or(is_unimplemented.then_some(unsupported))
+        .or(general)
+        .or(says_in_use.then_some(Meaning::NeedsDetach))
 }

@@ -1,6 +1,7 @@
 //! Decides whether a claim can grow in place, so that `status` and `resize` give one diagnosis.
 
 use crate::k8s::claim::Claim;
+use crate::k8s::size::Size;
 use crate::k8s::storage::{Class, Volume, without_resizer};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -32,4 +33,12 @@ pub(crate) fn obstacle(
         Some(None) => Some(Obstacle::ClassGone(name)),
         Some(Some(class)) => (!class.expandable).then_some(Obstacle::ClassForbids(name)),
     }
+}
+
+/// Returns the size of a volume that nothing in Kubernetes expands, if someone has raised it by hand. A claim
+/// takes its volume's size only when it is bound.
+pub(crate) fn enlarged_size(claim: &Claim, volume: Option<&Volume>) -> Option<Size> {
+    without_resizer(volume, None)?;
+    let size = volume?.size;
+    (claim.bound && size > claim.capacity).then_some(size)
 }

@@ -1,13 +1,20 @@
 //! Why a claim will never be bound, wherever its pod is placed.
 
+use serde_json::json;
+
 use super::reconnect;
 use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::grpc::{drivers_words, is_timeout, mentions};
 use crate::k8s::json::Json;
+use crate::k8s::pod::Pod;
 use crate::k8s::storage::{NO_PROVISIONER, Volume};
+use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
+
+/// The label by which a printed command deletes one claim, and never a later claim of the same name.
+const TO_REPLACE: &str = "kubectl-volume.io/to-replace";
 
 /// Words of a provisioner's refusals that have nothing to do with the node.
 const PROVISIONING_CURES: [(&str, &str); 4] = [
@@ -28,10 +35,51 @@ pub(crate) fn why_unbound(cluster: &ClusterState, claim: &Claim) -> Option<Note>
     if claim.bound || claim.is_lost() || claim.meta.terminating {
         return None;
     }
-    match &claim.volume {
-        Some(volume) => named_volume(cluster, claim, volume),
-        None => without_class(cluster, claim).or_else(|| refused(cluster, claim)),
+    if let Some(volume) = &claim.volume {
+        return named_volume(cluster, claim, volume);
     }
+    let (cause, cure) = without_class(cluster, claim).or_else(|| refused(cluster, claim))?;
+    let cure = replacement(cluster, claim).unwrap_or(cure);
+    Some(Note { message: format!("{cause}. {}", cure.message), ..cure })
+}
+
+/// Returns the commands that replace a claim which has never had a volume, if its template has changed since.
+fn replacement(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
+    let set = cluster.set_of(claim)?;
+    let (template, _) = set.slot_of(claim.name())?;
+    let is_gone = |class: &String| cluster.classes.as_ref().is_some_and(|all| !all.contains_key(class));
+    let has_other_class = match &template.class {
+        Some(class) => claim.class.as_ref() != Some(class) && !is_gone(class),
+        None => claim.class.as_ref().is_some_and(is_gone),
+    };
+    let is_on_node = cluster.users(claim.name()).any(|pod| pod.node.is_some());
+    if !has_other_class || !claim.was_never_bound() || claim.has_data_source() || is_on_node {
+        return None;
+    }
+    let class =
+        template.class.as_ref().map_or("the default class".into(), |class| format!("the class {class}"));
+    let note = Note::new(format!(
+        "It has never had a volume, and its template in {} now has {class}",
+        Target::set(set.name())
+    ));
+    let meta = json!({"resourceVersion": claim.meta.version, "labels": {TO_REPLACE: claim.meta.uid}});
+    let mark =
+        Command::kubectl("patch").arg(Target::claim(claim.name())).arg("-p").arg(json!({"metadata": meta}));
+    let delete =
+        Command::kubectl("delete").arg("pvc").arg(format!("--selector={TO_REPLACE}={}", claim.meta.uid));
+    let mut note = note
+        .suggest("To mark the claim, which fails if it has changed since", mark)
+        .suggest("Then, to delete the marked claim", delete);
+    for pod in cluster.users(claim.name()) {
+        note = note.suggest("Then, to get a new pod with a claim from the template", delete_if_pending(pod));
+    }
+    Some(note)
+}
+
+/// Pasted a second time, the command leaves the running replacement alone.
+pub(crate) fn delete_if_pending(pod: &Pod) -> Command {
+    let selector = format!("--field-selector=metadata.name={},status.phase=Pending", pod.name());
+    Command::kubectl("delete").arg("pod").arg(selector)
 }
 
 fn named_volume(cluster: &ClusterState, claim: &Claim, name: &str) -> Option<Note> {
@@ -51,22 +99,54 @@ fn named_volume(cluster: &ClusterState, claim: &Claim, name: &str) -> Option<Not
             Note::new(format!("names pv/{name}, which is Released, and still reserved for an earlier claim"));
         return Some(note.suggest("To bind it", reconnect::command(claim.name(), name)));
     }
-    let is_taken = volume.claim_uid().is_some_and(|uid| uid != claim.meta.uid);
-    let why = match mismatch {
-        _ if is_taken => {
-            "belongs to another claim. Create this claim again, with another volumeName or none".to_owned()
-        }
-        Some(event) => format!(
-            "does not fit it: {}. Correct the volume, or create the claim again to match it",
-            event.message
-        ),
-        None => return None,
-    };
-    Some(Note::new(format!("names pv/{name}, which {why}")).suggest("To see the volume", describe))
+    if let Some(note) = of_other_claim(cluster, claim, volume) {
+        return Some(note);
+    }
+    let note = Note::new(format!(
+        "names pv/{name}, which does not fit it: {}. Correct the volume, or create the claim again to match it",
+        mismatch?.message
+    ));
+    Some(note.suggest("To see the volume", describe))
 }
 
-fn without_class(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
-    let list = |note: Note| note.suggest("To see the classes", Command::kubectl("get").arg("storageclasses"));
+fn of_other_claim(cluster: &ClusterState, claim: &Claim, volume: &Volume) -> Option<Note> {
+    let is_own = volume.is_reserved_for(&cluster.namespace, claim.name())
+        && volume.claim_uid().is_none_or(|uid| uid == claim.meta.uid);
+    if is_own {
+        return None;
+    }
+    let (name, other) = (&volume.meta.name, reconnect::last_claim(volume)?);
+    let owner = format!("pvc/{other} in namespace {}", volume.raw.text("/spec/claimRef/namespace")?);
+    let is_left = matches!(volume.phase(), Phase::Released | Phase::Failed);
+    let why = match volume.phase() {
+        Phase::Bound => format!("is Bound to {owner}"),
+        _ if !is_left => format!("is reserved for {owner}"),
+        _ if !volume.is_retained() => format!("was released by {owner}, and is being deleted"),
+        _ => {
+            let note = Note::new(format!(
+                "names pv/{name}, which is Released. That volume belonged to {owner}, and still has its data"
+            ));
+            let reference = json!({"namespace": cluster.namespace, "name": claim.name(), "uid": null, "resourceVersion": null});
+            let patch = json!({"metadata": {"resourceVersion": volume.meta.version}, "spec": {"claimRef": reference}});
+            let patch =
+                Command::kubectl("patch").arg(format!("pv/{name}")).args(["--type=merge", "-p"]).arg(patch);
+            return Some(
+                note.suggest(
+                    "If this namespace may have that data, an administrator can hand it over",
+                    patch,
+                ),
+            );
+        }
+    };
+    Some(Note::new(format!(
+        "names pv/{name}, which {why}. Create this claim again, with another volumeName or none"
+    )))
+}
+
+/// Returns the cause as a clause, and the cure.
+fn without_class(cluster: &ClusterState, claim: &Claim) -> Option<(String, Note)> {
+    let with_list =
+        |cure| Note::new(cure).suggest("To see the classes", Command::kubectl("get").arg("storageclasses"));
     let is_free = |volume: &Volume| {
         volume.phase() == Phase::Available
             && volume.size >= claim.request
@@ -77,33 +157,30 @@ fn without_class(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
         return None;
     }
     let Some(name) = &claim.class else {
-        return Some(list(Note::new(
-            "has no StorageClass, and no free PersistentVolume fits it. Create one, or make a class the \
-             default, so that a claim without storageClassName gets that class",
-        )));
+        let cure = "Create one, or make a class the default, so that a claim without storageClassName gets that class";
+        return Some(("has no StorageClass, and no free PersistentVolume fits it".into(), with_list(cure)));
     };
-    let is_reported = || {
-        cluster
-            .events_about(&claim.meta.uid)
-            .any(|event| event.message.contains(&format!("{name:?} not found")))
-    };
+    let not_found = format!("{name:?} not found");
+    let is_reported = cluster.events_about(&claim.meta.uid).any(|event| event.message.contains(&not_found));
     match cluster.classes.as_ref().map(|classes| classes.get(name)) {
-        Some(Some(class)) => (class.provisioner == NO_PROVISIONER).then(|| {
-            Note::new(format!(
-                "has the class {name}, which provisions nothing, and no free PersistentVolume of that class \
-                 has {} and the claim's access modes and volume mode. Create one",
+        Some(Some(class)) if class.provisioner == NO_PROVISIONER => {
+            let cause = format!(
+                "has the class {name}, which provisions nothing, and no free PersistentVolume of that class has {} \
+                 and the claim's access modes and volume mode",
                 claim.request
-            ))
-        }),
-        None if !is_reported() => None,
-        Some(None) | None => Some(list(Note::new(format!(
-            "has the class {name}, which does not exist. Create a StorageClass of that name. A claim's \
-             class cannot be changed"
-        )))),
+            );
+            Some((cause, Note::new("Create one")))
+        }
+        Some(Some(_)) => None,
+        None if !is_reported => None,
+        Some(None) | None => Some((
+            format!("has the class {name}, which does not exist"),
+            with_list("Create a StorageClass of that name. A claim's class cannot be changed"),
+        )),
     }
 }
 
-fn refused(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
+fn refused(cluster: &ClusterState, claim: &Claim) -> Option<(String, Note)> {
     let error = provisioning_error(cluster, claim)?;
     let class =
         cluster.classes.as_ref().zip(claim.class.as_ref()).and_then(|(classes, name)| classes.get(name));
@@ -111,7 +188,7 @@ fn refused(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
     let binds_at_once = class
         .is_some_and(|class| !class.binds_late)
         .then_some("Its class binds at once, so no choice of node helps. Fix the provisioner's error");
-    Some(Note::new(format!("cannot be provisioned: {error}. {}", cure.or(binds_at_once)?)))
+    Some((format!("cannot be provisioned: {error}"), Note::new(cure.or(binds_at_once)?)))
 }
 
 /// Returns the provisioner's latest refusal. A timeout does not count, because a disk may still appear.

@@ -1,5 +1,7 @@
 //! A PersistentVolumeClaim.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -21,6 +23,7 @@ pub(crate) struct Claim {
     pub bound: bool,
     pub volume: Option<String>,
     pub class: Option<String>,
+    pub sharing: Sharing,
     pub request: Size,
     /// The time when the storage request was last written, or a little later.
     pub requested_at: Option<Timestamp>,
@@ -41,6 +44,14 @@ pub(crate) struct Claim {
     pub conditions: Vec<Condition>,
     /// The claim as the server sent it, so that re-creating it keeps fields unknown to this release.
     pub raw: Value,
+}
+
+/// Who can use a claim at the same time, going by its access modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    OnePod,
+    OneNode,
+    ManyNodes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +114,11 @@ impl Claim {
             volume: raw.text("/spec/volumeName"),
             class: class.or_else(|| raw.text("/spec/storageClassName")).filter(|class| !class.is_empty()),
             request: raw.size("/spec/resources/requests/storage").unwrap_or_default(),
+            sharing: match raw.items("/spec/accessModes") {
+                [only] if only == "ReadWriteOncePod" => Sharing::OnePod,
+                [only] if only == "ReadWriteOnce" => Sharing::OneNode,
+                _ => Sharing::ManyNodes,
+            },
             requested_at: written_at(&raw, REQUEST_FIELD),
             class_requested_at: written_at(&raw, "/fieldsV1/f:spec/f:volumeAttributesClassName"),
             grown_at: grown_at(&raw),
@@ -145,6 +161,23 @@ impl Claim {
 
     pub(crate) fn selected_node(&self) -> Option<&str> {
         self.meta.annotation(SELECTED_NODE)
+    }
+
+    pub(crate) fn access_modes(&self) -> BTreeSet<String> {
+        self.raw.texts("/spec/accessModes").into_iter().collect()
+    }
+
+    pub(crate) fn is_for_one_pod(&self) -> bool {
+        self.sharing == Sharing::OnePod
+    }
+
+    pub(crate) fn is_for_one_node(&self) -> bool {
+        self.sharing == Sharing::OneNode
+    }
+
+    /// Whether the claim is to be filled from a snapshot or from another claim.
+    pub(crate) fn has_data_source(&self) -> bool {
+        !self.raw.at("/spec/dataSource").is_null() || !self.raw.at("/spec/dataSourceRef").is_null()
     }
 
     pub(crate) fn is_block(&self) -> bool {

@@ -23,6 +23,8 @@ pub(crate) struct Pod {
     pub ended: bool,
     pub running: bool,
     pub ready: bool,
+    /// The kubelet creates the sandbox only once the volumes are mounted.
+    pub has_sandbox: bool,
     /// The scheduler's message, if the scheduler found no node for the pod.
     pub unschedulable: Option<String>,
     /// The scheduler's last try ended in an error, such as a conflict, and it retries after a backoff.
@@ -109,6 +111,7 @@ pub(crate) struct ClaimUse {
     pub read_only: bool,
     /// At least one container mounts the volume. The kubelet ignores a volume that no container mounts.
     pub mounted: bool,
+    pub is_ephemeral: bool,
 }
 
 impl Pod {
@@ -131,6 +134,7 @@ impl Pod {
                 claim: volume.text("/persistentVolumeClaim/claimName").or_else(ephemeral)?,
                 read_only: volume.flag("/persistentVolumeClaim/readOnly"),
                 mounted: mounts.contains(&&volume["name"]),
+                is_ephemeral: volume.get("ephemeral").is_some(),
             })
         };
         let with_mounts = |crash: Crash| {
@@ -154,6 +158,8 @@ impl Pod {
             ended: matches!(raw.at("/status/phase").as_str(), Some("Succeeded" | "Failed")),
             running: raw.at("/status/phase") == "Running",
             ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
+            has_sandbox: raw.at("/status/phase") == "Running"
+                || condition("PodReadyToStartContainers").is_some_and(|sandbox| sandbox["status"] == "True"),
             unschedulable: condition("PodScheduled")
                 .filter(|scheduled| scheduled["status"] == "False")
                 .map(|scheduled| scheduled.text("/message").unwrap_or_default()),
@@ -173,8 +179,17 @@ impl Pod {
 
     /// Returns the pod's StatefulSet, or the pod itself if no StatefulSet controls it.
     pub(crate) fn counts_as(&self) -> Target {
-        let set = self.meta.controller().filter(|owner| is_stateful_set(owner));
-        set.map_or_else(|| Target::new(Kind::Pod, self.name()), |set| Target::set(&set.name))
+        self.set_name().map_or_else(|| Target::new(Kind::Pod, self.name()), Target::set)
+    }
+
+    pub(crate) fn set_name(&self) -> Option<&str> {
+        self.meta.controller().filter(|owner| is_stateful_set(owner)).map(|set| set.name.as_str())
+    }
+
+    /// A Deployment names each of its ReplicaSets after itself and the hash that the pods have as a label.
+    pub(crate) fn deployment_name(&self) -> Option<&str> {
+        let replica_set = self.meta.controller().filter(|owner| owner.kind == "ReplicaSet")?;
+        replica_set.name.strip_suffix(self.meta.label("pod-template-hash")?)?.strip_suffix('-')
     }
 
     /// Returns the command that removes this tool's finalizer, if the pod has the finalizer.

@@ -11,6 +11,7 @@ pub(crate) mod next;
 pub(crate) mod outcome;
 pub(crate) mod reason;
 pub(crate) mod step;
+pub(crate) mod waits;
 
 use serde::Serialize;
 use serde_json::Value;

@@ -14,8 +14,8 @@ use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::target::{Target, Workload};
 use crate::manifest::Manifest;
-use crate::plan::UsageError;
 use crate::plan::inventory::Inventory;
+use crate::plan::{Plan, UsageError};
 use crate::text::note::Note;
 
 /// One namespace, with the manifests that belong in it.
@@ -27,8 +27,8 @@ pub(crate) struct Deployed<'a> {
     pub claims: Vec<ResizeRequest>,
     /// A note for each workload with a claim whose manifest the server would refuse at any size.
     pub conflicts: BTreeMap<Workload, Note>,
-    /// The objects that are not in the cluster yet.
-    pub absent: Vec<Workload>,
+    /// A plan for each object that is not in the cluster yet.
+    pub absent: Vec<Plan>,
     /// The server's minor version, if a manifest's meaning depends on it.
     pub server_minor: Option<u64>,
 }
@@ -51,7 +51,7 @@ pub(crate) async fn read<'a>(
         // StatefulSets sort before claims.
         for (target, manifest) in manifests {
             match deployed.inventory.workload_of(target) {
-                None => deployed.absent.push(Workload::new(namespace, target.clone())),
+                None => deployed.absent.push(absent(session, namespace, manifest)),
                 Some(workload) if target.kind == Kind::StatefulSet => {
                     if deployed
                         .inventory
@@ -69,6 +69,18 @@ pub(crate) async fn read<'a>(
         Ok(deployed)
     };
     stream::iter(by_namespace(session, manifests)?).map(in_namespace).buffered(NAMESPACES).try_collect().await
+}
+
+fn absent(session: &Session, namespace: &str, manifest: &Manifest) -> Plan {
+    let workload = Workload::new(namespace, manifest.target.clone());
+    let mut plan = Plan::new(&workload, "does not exist yet, so there is nothing to resize");
+    if manifest.namespace.is_none() && !session.is_namespace_given {
+        plan.warnings.push(Note::new(format!(
+            "The manifest names no namespace, so only the namespace {namespace} was searched. Many charts leave \
+             the namespace out even with helm template -n, so pass -n to this command too"
+        )));
+    }
+    plan
 }
 
 impl Deployed<'_> {

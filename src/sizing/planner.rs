@@ -8,7 +8,7 @@ use super::{claims, sizes};
 use crate::diagnose::expansion::state::ExpansionState;
 use crate::engine::resume::ResumeRequest;
 use crate::engine::unfinished::{self, UnfinishedState};
-use crate::journal::goal::{Action, Change, Goal, JobName, TemplateRoute};
+use crate::journal::goal::{Action, Change, Goal, TemplateRoute};
 use crate::journal::size_request::Scope;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
@@ -24,8 +24,15 @@ use crate::text::note::{Command, Note, counted, listing};
 
 pub(crate) const NO_RESTARTS: &str = "No pod restarts.";
 
+#[derive(Clone, Copy)]
+pub(crate) enum SizeOrigin {
+    Typed,
+    Manifest,
+}
+
+#[cfg(test)]
 pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &ResizeRequest) -> Result<Plan, UsageError> {
-    plan_from(jobs, inventory, request, Goal::new(JobName::Resize))
+    plan_from(jobs, inventory, request, Goal::new(crate::journal::goal::JobName::Resize), SizeOrigin::Typed)
 }
 
 /// Adds the sizes to `base`, which says what else the operation does.
@@ -34,6 +41,7 @@ pub(crate) fn plan_from(
     inventory: &Inventory,
     request: &ResizeRequest,
     base: Goal,
+    size_origin: SizeOrigin,
 ) -> Result<Plan, UsageError> {
     let ResizeRequest { workload, size_request, .. } = request;
     let mut plan = Plan::new(workload, "nothing to do");
@@ -79,7 +87,7 @@ pub(crate) fn plan_from(
     };
 
     plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
-    refuse_shrinking(&mut plan, &goal, &candidates);
+    refuse_shrinking(&mut plan, &goal, &candidates, size_origin);
     if !plan.blockers.is_empty() {
         return Ok(plan);
     }
@@ -102,7 +110,7 @@ pub(crate) fn plan_from(
     Ok(plan)
 }
 
-fn refuse_shrinking(plan: &mut Plan, goal: &Goal, candidates: &[ClaimToResize]) {
+fn refuse_shrinking(plan: &mut Plan, goal: &Goal, candidates: &[ClaimToResize], origin: SizeOrigin) {
     let workload = plan.workload.clone();
     let templates = goal.templates.iter().filter(|_| !goal.size_request.claims_only);
     let templates = templates.map(|(name, change)| {
@@ -127,10 +135,16 @@ fn refuse_shrinking(plan: &mut Plan, goal: &Goal, candidates: &[ClaimToResize]) 
     {
         let (new, now) = to.side_by_side(from);
         let spelled = if new == to.to_string() { new } else { format!("{to} ({new})") };
-        let message = format!(
-            "{spelled} is less than the {now} of {what}, and volumes cannot shrink in place. To add {to}, \
-             write +{to}"
-        );
+        let message = match origin {
+            SizeOrigin::Typed => format!(
+                "{spelled} is less than the {now} of {what}, and volumes cannot shrink in place. To add {to}, \
+                 write +{to}"
+            ),
+            SizeOrigin::Manifest => format!(
+                "Write {from} in the manifest, in place of {to}. The size of {what} is {now} by now, and volumes \
+                 cannot shrink in place"
+            ),
+        };
         plan.title = "cannot shrink".into();
         plan.block(
             Reason::Shrink,

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::manifests::Deployed;
-use super::planner;
+use super::planner::{self, SizeOrigin};
 use super::sizes::ResizeRequest;
 use crate::client::error::ApiError;
 use crate::client::inventory;
 use crate::engine::prepare::{Planning, Request};
-use crate::journal::goal::Goal;
+use crate::journal::goal::{Goal, JobName};
 use crate::k8s::target::Workload;
 use crate::manifest::Manifest;
 use crate::plan::inventory::Inventory;
@@ -22,8 +22,8 @@ pub(crate) struct ResizeWorkloads {
     pub requests: Vec<ResizeRequest>,
     /// A note for each workload whose manifest changes more than sizes.
     pub conflicts: BTreeMap<Workload, Note>,
-    /// The sets that are in a manifest, and not yet in the cluster.
-    pub absent: Vec<Workload>,
+    /// The plans of the objects that are in a manifest, and not yet in the cluster.
+    pub absent: Vec<Plan>,
     /// What each workload's operation does besides resizing.
     pub bases: BTreeMap<Workload, Goal>,
     /// The sizes come from the manifests that are about to be deployed.
@@ -49,10 +49,10 @@ impl Request for ResizeWorkloads {
     fn plan(&self, jobs: Jobs, inventory: &Inventory) -> Result<Vec<Plan>, UsageError> {
         let mut plans = Vec::new();
         for request in &self.requests {
-            let mut plan = match self.bases.get(&request.workload) {
-                Some(base) => planner::plan_from(jobs, inventory, request, base.clone())?,
-                None => planner::plan(jobs, inventory, request)?,
-            };
+            let base =
+                self.bases.get(&request.workload).cloned().unwrap_or_else(|| Goal::new(JobName::Resize));
+            let origin = if self.is_from_source { SizeOrigin::Manifest } else { SizeOrigin::Typed };
+            let mut plan = planner::plan_from(jobs, inventory, request, base, origin)?;
             plan.is_from_source = self.is_from_source;
             if let Some(known) = self.remarks.get(&plan.workload).cloned() {
                 plan.findings.extend(known.findings);
@@ -74,9 +74,7 @@ impl Request for ResizeWorkloads {
                 .filter(|plan| self.requests.iter().all(|request| request.workload != plan.workload))
                 .cloned(),
         );
-        plans.extend(
-            self.absent.iter().map(|set| Plan::new(set, "does not exist yet, so there is nothing to resize")),
-        );
+        plans.extend(self.absent.iter().cloned());
         Ok(plans)
     }
 }

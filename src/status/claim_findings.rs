@@ -3,26 +3,28 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
 
+use super::growth::rebind_if_enlarged;
 use super::report::{ClaimHealth, Concern, Finding, StatusRow};
 use crate::diagnose::deleted_claim;
+use crate::diagnose::drivers::Meaning;
 use crate::diagnose::expansion::LEFTOVER_STAGE;
-use crate::diagnose::expansion::state::{Expansion, ExpansionState};
+use crate::diagnose::expansion::state::Expansion;
 use crate::diagnose::modification;
 use crate::diagnose::reconnect::{obstacle, volume_to_return_to};
 use crate::diagnose::unbound::why_unbound;
-use crate::jobs::recover::planner::case::RecoverRequest;
+use crate::jobs::recover::planner::case::{FailedClaim, RecoverRequest, Route};
 use crate::jobs::recover::planner::choice;
 use crate::journal::size_request::{Scope, SizeRequest};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::set::Set;
+use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
-use crate::plan::migration::{self, WITHOUT_RESIZER};
-use crate::text::note::{Command, Note, listing};
+use crate::plan::{migration, waits};
+use crate::text::note::{Command, Note, Suggestion, listing};
 
 pub(crate) fn binding_finding(
     cluster: &ClusterState,
@@ -110,9 +112,7 @@ fn deleted_in_use(cluster: &ClusterState, claim: &Claim, volume: Option<&Volume>
 
 /// The cures of some findings include stopping a pod, which must wait while that pod holds a Terminating claim.
 pub(super) fn forbid_pod_stops(cluster: &ClusterState, findings: &mut [Finding]) {
-    let may_stop_pod = |finding: &&mut Finding| {
-        matches!(finding.concern, Concern::ExpansionWaiting | Concern::PodStuck | Concern::VolumeNotMounted)
-    };
+    let may_stop_pod = |finding: &&mut Finding| finding.concern == Concern::ExpansionWaiting;
     for Finding { claims, note, .. } in findings.iter_mut().filter(may_stop_pod) {
         let mut pods = claims.iter().flat_map(|claim| cluster.users(claim)).filter(|pod| pod.node.is_some());
         if let Some((pod, claim)) =
@@ -136,86 +136,119 @@ pub(crate) fn expansion_finding(
 ) -> Option<(Concern, Note)> {
     let target = Target::claim(claim.name());
     if row.state == ClaimHealth::Failed {
-        // Naming the set lets a template that holds the failed size be corrected too.
-        let set = row.stateful_set.as_ref().filter(|_| row.template_size >= Some(claim.charge()));
-        let (workload, scope) = set.map_or_else(
-            || (target.clone(), Scope::Claims([row.name.clone()].into())),
-            |set| (Target::set(set), Scope::WholeSet),
-        );
-        let request = RecoverRequest {
-            workload: Workload::new(&row.namespace, workload),
-            size_request: SizeRequest { scope, ..SizeRequest::default() },
-            chosen: None,
-            by_name: true,
-            allow_restart: false,
-            lowerable: None,
-        };
-        return Some((Concern::ExpansionFailed, choice::advice(near, &request, claim)?));
+        return Some((Concern::ExpansionFailed, failure_advice(near, claim, row, expansion)?));
     } else if row.state != ClaimHealth::Waiting {
-        let note = || {
-            Note::new(format!(
-                "{target} has the size that it requests. {LEFTOVER_STAGE} from now on. The next kubectl \
-                 volume resize clears that first"
-            ))
-        };
-        return claim.has_leftover_stage.then(|| (Concern::LeftoverResizeStatus, note()));
+        if !claim.has_leftover_stage {
+            return None;
+        }
+        let message = format!(
+            "{target} has the size that it requests. {LEFTOVER_STAGE} from now on. The next resize clears that first"
+        );
+        return Some((Concern::LeftoverResizeStatus, Note::new(message)));
     }
     let story =
         format!("{target} has {} and asks for {}: {}", claim.capacity, claim.charge(), expansion.in_words());
-    let note = |advice: &str| Note::new(format!("{story}. {advice}"));
-    let follow = Command::plugin("resize").arg(&target).arg(claim.request);
-    let note = match expansion.state {
-        ExpansionState::AwaitingMount | ExpansionState::Queued if row.pods.is_empty() => {
-            return Some((Concern::AwaitingMount, note("Nothing needs to be done")));
-        }
-        ExpansionState::AwaitingMount | ExpansionState::Queued => {
-            note("No pod mounts the claim read-write. Start one that does")
-        }
-        ExpansionState::NeedsOffline if row.stateful_set.is_some() => {
-            note("The volume grows only while its pod is stopped")
-                .suggest("To stop the pod, and grow the volume", follow.arg("--allow-restart"))
-        }
-        ExpansionState::NeedsOffline => {
-            note("Stop the pods that use the claim").suggest("Then, to follow the expansion", follow)
-        }
-        ExpansionState::Unanswered if claim.has_leftover_stage => {
-            note(LEFTOVER_STAGE).suggest("To clear that status, and grow the claim", follow)
-        }
-        ExpansionState::Unanswered => note("If this lasts, the driver's resizer is missing or down")
-            .suggest("To follow the expansion", follow)
-            .suggest(WITHOUT_RESIZER, migration::command(&target, Some(claim.request))),
-        _ => note(expansion.cure().unwrap_or("Kubernetes keeps trying"))
-            .suggest("To follow the expansion", follow),
-    };
+    if expansion.state.is_at_rest() && row.pods.is_empty() {
+        return Some((Concern::AwaitingMount, Note::new(format!("{story}. Nothing needs to be done"))));
+    }
+    let mut note = waits::expansion::cure(near, claim, expansion);
+    note.message = format!("{story}. {}", note.message);
+    note.suggestions.extend(way_back_from_typo(near, claim));
     Some((Concern::ExpansionWaiting, note))
+}
+
+fn failure_advice(
+    near: &ClusterState,
+    claim: &Claim,
+    row: &StatusRow,
+    expansion: &Expansion,
+) -> Option<Note> {
+    let target = Target::claim(claim.name());
+    if let Some(cure) = rebind_if_enlarged(near, near, claim) {
+        let story = format!("{target} has {} and asks for {}", claim.capacity, claim.request);
+        return Some(Note { message: format!("{story}. {}", cure.message), ..cure });
+    }
+    // Naming the set lets a template that holds the failed size be corrected too.
+    let (workload, scope) = match &row.stateful_set {
+        Some(set) if row.template_size >= Some(claim.charge()) => (Target::set(set), Scope::WholeSet),
+        _ => (target.clone(), Scope::Claims([row.name.clone()].into())),
+    };
+    let request = RecoverRequest {
+        workload: Workload::new(&row.namespace, workload),
+        size_request: SizeRequest { scope, ..SizeRequest::default() },
+        chosen: None,
+        by_name: true,
+        allow_restart: false,
+        lowerable: None,
+    };
+    let mut note = choice::advice(near, &request, claim)?;
+    if let Some(Meaning::Unsupported(_)) = expansion.meaning {
+        let purpose = "To copy the data to a new volume of that size instead".to_owned();
+        note.suggestions
+            .insert(0, Suggestion { purpose, command: migration::command(&target, Some(claim.request)) });
+    }
+    Some(note)
+}
+
+/// An error that may pass is bad news if the size is a typo, because a volume that has grown never shrinks.
+fn way_back_from_typo(near: &ClusterState, claim: &Claim) -> Option<Suggestion> {
+    if claim.request < claim.capacity.times(10) {
+        return None;
+    }
+    let size = (claim.capacity + Size::from_bytes(1)).round_up(Size::GI);
+    let route = FailedClaim::of(near, claim, None)?.route(size).ok()?;
+    let command = Command::plugin("recover").arg(Target::claim(claim.name())).arg(format!("--to={size}"));
+    Some(Suggestion {
+        purpose: format!(
+            "If {} was a typo, to ask for {size} or another size before the disk grows",
+            claim.request
+        ),
+        command: command.args(matches!(route, Route::Rebind { .. }).then_some("--allow-restart")),
+    })
 }
 
 pub(crate) fn modification_finding(claim: &Claim, now: Timestamp) -> Option<(Concern, Note)> {
     Some((Concern::ModificationFailed, modification::advice(claim, now)?))
 }
 
-/// Returns a notice if the template was changed in a way that only new claims follow.
+/// Returns a notice if the claim's class or access modes are not those of its template.
 pub(crate) fn class_finding(claim: &Claim, set: &Set) -> Option<(Concern, Note)> {
     let (template, _) = set.slot_of(claim.name())?;
-    let target = Target::claim(claim.name());
-    let wanted = set.raw_template(&template.name);
-    let modes = |raw: &Value| BTreeSet::from_iter(raw.texts("/spec/accessModes"));
-    let class = template.class.as_ref().filter(|class| claim.class.as_ref().is_some_and(|own| own != *class));
-    let difference = match (class, wanted.map(modes).filter(|wanted| *wanted != modes(&claim.raw))) {
-        (Some(class), _) => format!("the class {class}"),
-        (None, modes) => format!("the access modes {}", listing(modes?)),
+    let (target, own_class) = (Target::claim(claim.name()), claim.class.as_ref());
+    let note = |difference: String| {
+        Note::new(format!(
+            "Template {:?} of statefulset/{} has {difference}, and {target} does not. Only new claims follow a \
+             template",
+            template.name,
+            set.name()
+        ))
     };
-    let note = Note::new(format!(
-        "Template {:?} of statefulset/{} has {difference}, and {target} does not. Only new claims follow a \
-         template",
-        template.name,
-        set.name()
-    ));
-    Some((
-        Concern::DiffersFromTemplate,
-        note.suggest(
-            "To copy the data to a volume that matches",
-            migration::command(&target, None).args(class.map(|class| format!("--class={class}"))),
-        ),
-    ))
+    const COPY: &str = "To copy the data to a volume that matches";
+    let copy = migration::command(&target, None);
+    let note = match template.class.as_ref().zip(own_class) {
+        _ if !claim.bound => return None,
+        // A template changes only with a new set, so this claim was moved after its template was written.
+        Some((class, own))
+            if class != own && claim.prebound_at >= set.meta.created && claim.prebound_at.is_some() =>
+        {
+            let words = [
+                Target::set(set.name()).to_string(),
+                format!("--template={}", template.name),
+                format!("--class={own}"),
+            ];
+            let purpose = format!("To give the template, and any other claim of it, the class {own} too");
+            note(format!("the class {class}")).suggest(purpose, migration::command_with(words))
+        }
+        Some((class, own)) if class != own => {
+            note(format!("the class {class}")).suggest(COPY, copy.arg(format!("--class={class}")))
+        }
+        _ => {
+            let modes = BTreeSet::from_iter(set.raw_template(&template.name)?.texts("/spec/accessModes"));
+            if modes == claim.access_modes() {
+                return None;
+            }
+            note(format!("the access modes {}", listing(modes))).suggest(COPY, copy)
+        }
+    };
+    Some((Concern::DiffersFromTemplate, note))
 }

@@ -21,7 +21,10 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
     for claim in part.chosen_claims() {
         let near = index.around_claim(claim);
         let expansion = diagnose(&near, claim);
-        let (row, about) = (row(cluster, claim, &expansion), Target::claim(claim.name()));
+        let (mut row, about) = (row(cluster, claim, &expansion), Target::claim(claim.name()));
+        if row.state == ClaimHealth::Ok && is_unused(cluster, claim) && !index.is_busy(&about) {
+            row.state = ClaimHealth::Unused;
+        }
         // An operation deletes and re-creates claims on purpose.
         let is_intended =
             matches!(row.state, ClaimHealth::Deleting | ClaimHealth::Lost) && index.is_midway(claim.name());
@@ -43,6 +46,14 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
         rows.insert(row.name.clone(), row);
     }
     (rows, findings)
+}
+
+/// A replica's claim is in use even while its pod is being replaced.
+fn is_unused(cluster: &ClusterState, claim: &Claim) -> bool {
+    let is_of_replica = cluster.set_of(claim).is_some_and(|set| {
+        set.slot_of(claim.name()).is_some_and(|(_, ordinal)| set.ordinals.contains(&ordinal))
+    });
+    !is_of_replica && cluster.users(claim.name()).all(|pod| pod.ended)
 }
 
 fn row(cluster: &ClusterState, claim: &Claim, expansion: &Expansion) -> StatusRow {

@@ -19,6 +19,7 @@ use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::Class;
+use crate::plan::waits::may_wait;
 use crate::text::name::is_valid_name;
 use crate::usage::crash_log::crash_key;
 
@@ -83,15 +84,15 @@ pub(super) async fn add(
         }
     }
 
-    if input.clusters().any(|cluster| cluster.pods.values().any(is_waiting)) {
-        // With nodes but no PersistentVolumes, every pod would seem able to run on any node.
-        let nodes =
-            if has_volumes { list_if_allowed(api, Kind::Node, Filter::default()).await? } else { None };
-        if nodes.is_none() {
-            let needed = "that takes listing nodes and persistentvolumes";
-            not_checked.push(format!("whether volumes pin pending pods to nodes ({needed})"));
-        }
-        nodes.into_iter().flatten().for_each(|node| found.insert(Kind::Node, node));
+    let pods = input.clusters().flat_map(|cluster| cluster.pods.values());
+    let waiting: Vec<&Pod> = pods.filter(|pod| may_wait(pod)).collect();
+    // With nodes but no PersistentVolumes, every pod would seem able to run on any node.
+    if has_volumes && !waiting.is_empty() {
+        if_allowed(api.visit(Kind::Node, &Filter::default(), |node| found.insert(Kind::Node, node)).await)?;
+    }
+    if found.nodes.is_empty() && waiting.iter().any(|pod| pod.node.is_none()) {
+        let needed = "that takes listing nodes and persistentvolumes";
+        not_checked.push(format!("whether volumes pin pending pods to nodes ({needed})"));
     }
     input.cluster_wide = found;
     input.classes_for_growth = classes_for_growth;
@@ -99,14 +100,9 @@ pub(super) async fn add(
     Ok(())
 }
 
-fn is_waiting(pod: &Pod) -> bool {
-    pod.node.is_none() && !pod.ended && !pod.claims.is_empty()
-}
-
 fn may_have_finding(input: &StatusInput, cluster: &ClusterState, claim: &Claim) -> bool {
-    let is_troubled = |pod: &Pod| {
-        is_waiting(pod) || (pod.crash.is_some() && input.usage.logs.contains_key(&crash_key(pod)))
-    };
+    let is_troubled =
+        |pod: &Pod| may_wait(pod) || (pod.crash.is_some() && input.usage.logs.contains_key(&crash_key(pod)));
     !claim.bound
         || claim.meta.terminating
         || claim.request > claim.capacity

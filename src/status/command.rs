@@ -1,11 +1,13 @@
 //! The `kubectl volume status` command.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::Timestamp;
 
 use super::input::StatusInput;
-use super::read;
 use super::render::{self, Columns};
 use super::report::{SortKey, StatusReport};
+use super::{merge, read};
 use crate::client::api::Api;
 use crate::client::usage::UsageSource;
 use crate::command::args::SelectorArgs;
@@ -126,6 +128,12 @@ impl StatusArgs {
                 (self.class.is_none() || row.class == self.class)
                     && self.node.iter().all(|node| row.nodes.contains(node))
             });
+            // Only a claim that is in use is on a node.
+            let kept: BTreeSet<_> = report.rows.iter().map(|row| (&row.namespace, &row.name)).collect();
+            report.waste.retain(|waste| match self.node {
+                Some(_) => kept.contains(&(&waste.namespace, &waste.name)),
+                None => waste.class == self.class,
+            });
         }
         report
     }
@@ -156,6 +164,16 @@ impl StatusArgs {
         }
     }
 
+    fn show_tables(&self, page: &mut Page, report: &StatusReport, namespace: &str) {
+        if !report.rows.is_empty() {
+            render::table(page, report, Columns { usage: self.usage, wide: self.output.is_some() });
+        }
+        render::waste(page, report, namespace.is_empty(), Timestamp::now());
+        if !report.rows.is_empty() || !report.waste.is_empty() {
+            render::total(page, report, self.usage);
+        }
+    }
+
     /// Prints the text formats. An empty `namespace` means all namespaces.
     fn show(&self, report: &StatusReport, place: &KubeContext, namespace: &str) {
         let (mut page, mut aside) = (Page::on(Stream::Stdout), Page::on(Stream::Stderr));
@@ -169,17 +187,22 @@ impl StatusArgs {
             None | Some(StatusFormat::Wide) => {
                 if self.problems && !report.has_problems() {
                     page.line(Tone::Good, &format!("No problems found {scope}."));
-                } else if !self.problems && report.rows.is_empty() {
-                    aside.line(Tone::Plain, &format!("No claims found {scope}."));
                 } else if !self.problems {
-                    let columns = Columns { usage: self.usage, wide: self.output.is_some() };
-                    render::table(&mut page, report, columns);
+                    self.show_tables(&mut page, report, namespace);
+                    if report.rows.is_empty() {
+                        aside.line(Tone::Plain, &format!("No claims found {scope}."));
+                    }
                 }
-                render::findings(&mut page, report, place, namespace.is_empty());
+                let mut findings = merge::by_workload(report);
+                if self.words.is_empty() {
+                    merge::parked_by_namespace(&mut findings);
+                }
+                // The problems come last, so that they stay on the screen.
+                let (problems, notices): (Vec<_>, Vec<_>) =
+                    findings.into_iter().partition(|it| it.concern.is_problem());
+                render::findings(&mut page, &notices, place, namespace.is_empty());
                 render::not_checked(&mut page, report);
-                if !self.problems && !report.rows.is_empty() {
-                    render::total(&mut page, report, self.usage);
-                }
+                render::findings(&mut page, &problems, place, namespace.is_empty());
             }
         }
         Stream::Stderr.print(aside.text());

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::journal::Journal;
 use crate::k8s::binding::Phase;
-use crate::k8s::claim::Claim;
+use crate::k8s::claim::{Claim, Sharing};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::event::Event;
 use crate::k8s::pod::Pod;
@@ -80,13 +80,37 @@ impl<'a> Index<'a> {
         near
     }
 
-    /// Returns a cluster state with the pod's claims, their volumes and events, and all nodes.
+    /// Returns a cluster state with all that the pod may wait for: its claims and their volumes, the pods that
+    /// could keep those from it, and all nodes.
     pub(crate) fn around_pod(&self, pod: &Pod) -> ClusterState {
         let mut near = ClusterState::new(&self.cluster.namespace);
         near.nodes.clone_from(&self.cluster_wide.nodes);
-        for claim in self.cluster.claims_of(pod) {
-            self.add_related_objects(&mut near, claim);
-            near.claims.insert(claim.meta.name.clone(), claim.clone());
+        self.add_events(&mut near, &pod.meta.uid);
+        near.sets.extend(
+            pod.set_name()
+                .and_then(|set| self.cluster.sets.get(set))
+                .map(|set| (set.meta.name.clone(), set.clone())),
+        );
+        let mut pods = vec![pod];
+        for used in &pod.claims {
+            match self.cluster.claims.get(&used.claim) {
+                Some(claim) if claim.sharing == Sharing::ManyNodes && !claim.meta.terminating => {}
+                Some(claim) => pods.extend(self.cluster.users(claim.name())),
+                None => {
+                    let volumes = self.cluster_wide.volumes.iter();
+                    let earlier = volumes
+                        .filter(|(_, volume)| volume.is_reserved_for(&self.cluster.namespace, &used.claim));
+                    near.volumes.extend(earlier.map(|(name, volume)| (name.clone(), volume.clone())));
+                }
+            }
+        }
+        for pod in pods {
+            near.pods.insert(pod.meta.name.clone(), pod.clone());
+            for claim in pod.claims.iter().filter_map(|used| self.cluster.claims.get(&used.claim)) {
+                if near.claims.insert(claim.meta.name.clone(), claim.clone()).is_none() {
+                    self.add_related_objects(&mut near, claim);
+                }
+            }
         }
         near
     }
@@ -95,6 +119,9 @@ impl<'a> Index<'a> {
         let volume = self.cluster_wide.volume_of(claim);
         near.volumes.extend(volume.map(|volume| (volume.meta.name.clone(), volume.clone())));
         self.add_events(near, &claim.meta.uid);
+        if claim.capacity < claim.request || !claim.bound {
+            near.sets.extend(self.cluster.set_of(claim).map(|set| (set.meta.name.clone(), set.clone())));
+        }
         if !claim.bound {
             near.classes.clone_from(&self.cluster_wide.classes);
             near.volumes

@@ -7,7 +7,7 @@ pub(crate) mod command;
 mod growth;
 mod index;
 pub(crate) mod input;
-pub(crate) mod mounts;
+mod merge;
 mod operations;
 mod pods;
 mod read;
@@ -17,6 +17,7 @@ pub(crate) mod sets;
 mod templates;
 pub(crate) mod usage;
 pub(crate) mod volumes;
+mod waste;
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -40,8 +41,12 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         findings.extend(pods::examine(part, &index, &mut rows, now));
         claim_findings::forbid_pod_stops(cluster, &mut findings);
         findings.extend(operations::unfinished(part, &rows, &input.locks, now));
-        let own = parked.get(&part.inventory.cluster.namespace).into_iter().flatten();
-        findings.extend(own.filter_map(|(volume, mark)| operations::parked(part, &rows, volume, mark, now)));
+        report.waste.extend(own.iter().filter_map(|volume| waste::of_volume(part, &rows, volume, None)));
+        for (volume, mark) in parked.get(&cluster.namespace).into_iter().flatten() {
+            findings.extend(operations::parked(part, &rows, volume, mark, now));
+            report.waste.extend(waste::of_volume(part, &rows, volume, Some(mark)));
+        }
+        report.waste.extend(waste::of_claims(part, &rows));
         report.rows.extend(rows.into_values());
         report.findings.extend(findings);
     }
@@ -51,6 +56,7 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         report.not_checked.push("whether the volumes can expand (you may not read storageclasses)".into());
     }
     report.findings.sort_by_key(|finding| finding.concern);
+    report.waste.sort_by_key(|waste| (waste.reason, waste.since));
     report.sort(SortKey::Name);
     report
 }

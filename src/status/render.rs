@@ -1,13 +1,16 @@
 //! Renders the status as text or as a JSON/YAML document. The document's fields are a public interface,
 //! described in `docs/status.md`: add fields, but never rename or remove one.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::report::{ClaimHealth, Finding, StatusReport, StatusRow};
+use super::waste::{Waste, WasteReason};
+use crate::k8s::kind::Kind;
 use crate::k8s::size::{Size, roughly};
 use crate::render::page::{KubeContext, Page, Tone};
 use crate::text::clean::clean;
-use crate::text::note::{Note, counted};
+use crate::text::note::{Note, age, counted};
 use crate::usage::space::Space;
 
 const FORMAT_VERSION: u32 = 1;
@@ -84,6 +87,7 @@ pub(crate) fn table(page: &mut Page, report: &StatusReport, shown: Columns) {
 fn tone(health: ClaimHealth) -> (&'static str, Tone) {
     match health {
         ClaimHealth::Ok => ("ok", Tone::Plain),
+        ClaimHealth::Unused => ("unused", Tone::Plain),
         ClaimHealth::Unbound => ("unbound", Tone::Plain),
         ClaimHealth::Growing => ("growing", Tone::Plain),
         ClaimHealth::Oversized => ("enlarged", Tone::Plain),
@@ -115,6 +119,27 @@ fn few(names: &[String]) -> Option<String> {
     Some(if rest.is_empty() { first.clone() } else { format!("{first}+{}", rest.len()) })
 }
 
+/// Prints the table of storage that no pod uses.
+pub(crate) fn waste(page: &mut Page, report: &StatusReport, names_namespaces: bool, now: Timestamp) {
+    if report.waste.is_empty() {
+        return;
+    }
+    let cells = |waste: &Waste| {
+        let place = if names_namespaces { format!(" in {}", waste.namespace) } else { String::new() };
+        let why = match waste.reason {
+            WasteReason::Parked => format!("parked, of {}", waste.claim),
+            WasteReason::Released => format!("Released, of {}", waste.claim),
+            WasteReason::NoPod => "no pod uses it".into(),
+            WasteReason::ScaledDown => "scaled down".into(),
+            WasteReason::MostlyEmpty => "mostly empty".into(),
+        };
+        let age = waste.since.map_or("-".into(), |since| age(now.as_second() - since.as_second()));
+        [format!("{}/{}", waste.kind, waste.name), roughly(waste.size), age, why + &place]
+    };
+    page.gap();
+    page.table(["UNUSED", "SIZE", "AGE", "WHY"], report.waste.iter().map(cells));
+}
+
 pub(crate) fn total(page: &mut Page, report: &StatusReport, shows_usage: bool) {
     let capacity: Size = report.rows.iter().filter_map(|row| row.capacity).sum();
     let measured: Vec<Size> =
@@ -126,19 +151,28 @@ pub(crate) fn total(page: &mut Page, report: &StatusReport, shows_usage: bool) {
             format!("; {} used in the {count} that could be measured", roughly(measured.into_iter().sum()))
         }
     };
+    let volumes = report.waste.iter().filter(|waste| waste.kind == Kind::PersistentVolume);
+    let (count, size) = (volumes.clone().count(), volumes.map(|waste| waste.size).sum::<Size>());
+    let mut places = counted(report.rows.len(), "claim");
+    if count > 0 {
+        places += &format!(" and {}", counted(count, "parked or Released volume"));
+    }
     page.gap();
-    page.line(
-        Tone::Plain,
-        &format!("Total: {} in {}{used}", roughly(capacity), counted(report.rows.len(), "claim")),
-    );
+    page.line(Tone::Plain, &format!("Total: {} in {places}{used}", roughly(capacity + size)));
+    if !report.waste.is_empty() {
+        page.line(
+            Tone::Plain,
+            &format!("Unused: {}", roughly(report.waste.iter().map(|waste| waste.size).sum())),
+        );
+    }
 }
 
 pub(crate) fn names(page: &mut Page, report: &StatusReport) {
     report.rows.iter().for_each(|row| page.line(Tone::Plain, &format!("persistentvolumeclaim/{}", row.name)));
 }
 
-pub(crate) fn findings(page: &mut Page, report: &StatusReport, place: &KubeContext, names_namespaces: bool) {
-    for Finding { concern, namespace, note, .. } in &report.findings {
+pub(crate) fn findings(page: &mut Page, findings: &[Finding], place: &KubeContext, names_namespaces: bool) {
+    for Finding { concern, namespace, note, .. } in findings {
         let (tone, word) =
             if concern.is_problem() { (Tone::Bad, "Problem") } else { (Tone::Caution, "Notice") };
         let label = if names_namespaces { format!("{word} in {}", clean(namespace)) } else { word.into() };
@@ -183,6 +217,7 @@ pub(crate) fn document(
         "claims": report.rows,
         "problems": problems.into_iter().map(entry).collect::<Value>(),
         "notices": notices.into_iter().map(entry).collect::<Value>(),
+        "unused": report.waste,
         "notChecked": report.not_checked,
     })
 }

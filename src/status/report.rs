@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::waste::Waste;
 use crate::diagnose::expansion::state::ExpansionState;
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
@@ -17,6 +18,7 @@ pub(crate) struct StatusReport {
     pub rows: Vec<StatusRow>,
     /// The findings, with problems before notices.
     pub findings: Vec<Finding>,
+    pub waste: Vec<Waste>,
     pub not_checked: Vec<String>,
 }
 
@@ -113,6 +115,7 @@ impl StatusRow {
 #[serde(rename_all = "camelCase")]
 pub(crate) enum ClaimHealth {
     Ok,
+    Unused,
     Unbound,
     Growing,
     Oversized,
@@ -126,7 +129,7 @@ pub(crate) enum ClaimHealth {
     Lost,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Finding {
     pub concern: Concern,
     pub namespace: String,

@@ -94,6 +94,8 @@ impl Controller<'_> {
     /// Reads how full the volumes are that grow by themselves, for as long as the process runs.
     async fn measure(&self, queue: mpsc::UnboundedSender<ObjectRef<Key>>) -> Infallible {
         let Process { settings, usage_source, metrics, .. } = self.shared.process;
+        // No reading has failed yet, so the alert must not fire.
+        metrics.usage_readable.set(1);
         if !settings.allowed.contains(&Allowance::Autogrow) {
             return std::future::pending().await;
         }

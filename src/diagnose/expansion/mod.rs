@@ -81,7 +81,9 @@ impl Errors<'_> {
 
     fn diagnosis(&self, state: ExpansionState, error: &str) -> Expansion {
         // Without the recovery feature no stage is stored, so the code stands in for it.
-        let is_infeasible = self.is_infeasible || Code::of(error) == Code::Infeasible;
+        let is_infeasible = self.is_infeasible
+            || Code::of(error) == Code::Infeasible
+            || matches!(meaning_of(error), Some(Meaning::Unsupported(_)));
         // A call that timed out is no answer, and leaves the error of an earlier try in the condition.
         let from_driver = self.events.iter().filter(|event| {
             event.message.contains("rpc error") && Code::of(&event.message) != Code::NoAnswer

@@ -141,6 +141,7 @@ impl Expansion {
                 "The size of a shared directory is usually not enforced, so make room on the disk or server \
                  behind it"
             }
+            Some(Meaning::Unsupported(cure)) => cure,
             Some(Meaning::MissingSecret) => {
                 "Create or correct the expand secret, and name it in the PV's \
                  spec.csi.controllerExpandSecretRef. Kubernetes then tries again by itself"

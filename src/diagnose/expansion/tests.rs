@@ -177,6 +177,7 @@ const ANSWERS: &[(&str, &str, ExpansionState)] = {
         ("FailedPrecondition", "volume: v with existing snapshots [a1] cannot be expanded. Please delete snapshots before \
              expanding the volume", Rejected),
         ("FailedPrecondition", r#"failed to expand volume: "v". Volume is attached to node. Online volume expansion is not supported"#, NeedsOffline),
+        ("Unimplemented", r#"cannot expand migrated vSphere volume. :"[store] kubevols/disk.vmdk""#, Rejected),
         ("FailedPrecondition", "volume pvc-1 invalid state attaching for controller volume expansion", Rejected),
         ("Internal", "cannot schedule 1073741824 more bytes to disk d", Rejected),
         ("Internal", "failed to handle NodeExpandVolume Request for pvc-1, {exit status 5}", Rejected),

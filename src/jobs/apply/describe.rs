@@ -7,12 +7,15 @@ use super::stored::ApplyGoal;
 use crate::diagnose::modification::attributes_class;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::set_edit::comparable_templates;
+use crate::k8s::set::Set;
+use crate::k8s::set_edit::{Mount, SetEdit, comparable_templates, mounts_named};
 use crate::k8s::target::{Target, Workload};
 use crate::plan::reason::Reason;
-use crate::plan::{Plan, Work, migration};
+use crate::plan::{Plan, Row, Work, migration};
 use crate::sizing::planner::NO_RESTARTS;
 use crate::text::note::{Command, Note, full_listing, listing};
+
+const SIZE: &str = "/spec/resources/requests/storage";
 
 pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
     let (Work::Start(goal), Some(set)) = (plan.work.clone(), cluster.set_for(&plan.workload)) else { return };
@@ -45,6 +48,13 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
                  them: {}.",
                 full_listing(claims)
             )),
+        }
+    }
+    for template in &edit.templates {
+        let name = template.text("/metadata/name").unwrap_or_default();
+        if set.template(&name).is_none() {
+            plan.rows.extend(new_claims(cluster, set, &name, template));
+            plan.warnings.extend(replaced_volumes(set, edit, &name));
         }
     }
     if edit.fields.contains_key("serviceName") {
@@ -84,6 +94,53 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
     }
 }
 
+/// Returns a row for each claim of a template that is added.
+fn new_claims(cluster: &ClusterState, set: &Set, name: &str, template: &Value) -> Vec<Row> {
+    /// No set runs this many pods, so a mistyped number of replicas need not be listed.
+    const MOST_ROWS: usize = 1000;
+    let mut rows = Vec::new();
+    for ordinal in set.ordinals.clone().take(MOST_ROWS) {
+        let (claim, pod) = (set.claim_name(name, ordinal), Some(set.pod_name(ordinal)));
+        let (capacity, new_size, note) = match cluster.claims.get(&claim) {
+            Some(old) => (old.bound.then_some(old.capacity), None, "exists already, and is mounted as it is"),
+            None => (None, template.size(SIZE), "new claim"),
+        };
+        rows.push(Row { claim, pod, capacity, new_size, note: note.into() });
+    }
+    rows
+}
+
+/// Returns a warning for each volume of the pod template that an added template takes the place of.
+fn replaced_volumes(set: &Set, edit: &SetEdit, name: &str) -> Vec<Note> {
+    let pod_template = set.raw.at("/spec/template");
+    let mut warnings = Vec::new();
+    for volume in pod_template.items("/spec/volumes") {
+        let old_name = volume.text("/name").unwrap_or_default();
+        let is_in_its_place = |old: &Mount| {
+            let mut new =
+                edit.mounts.iter().filter(|new| new.entry["name"] == name && new.container.is_some());
+            new.any(|new| new.container == old.container && new.entry["mountPath"] == old.entry["mountPath"])
+        };
+        if old_name != name
+            && !mounts_named(pod_template, &[old_name.clone()].into()).iter().any(is_in_its_place)
+        {
+            continue;
+        }
+        warnings.push(Note::new(if volume.get("emptyDir").or(volume.get("ephemeral")).is_some() {
+            format!(
+                "The claims of {name:?} take the place of the volume {old_name:?}, which lasts only as long as its \
+                 pod. Its files are lost when each pod is replaced, so first copy out any that you need"
+            )
+        } else {
+            format!(
+                "The claims of {name:?} take the place of the volume {old_name:?}. Its files stay where they are, \
+                 and are not copied"
+            )
+        }));
+    }
+    warnings
+}
+
 pub(crate) fn claim_edits(goal: &ApplyGoal) -> Vec<String> {
     let mut facts = Vec::new();
     for (template, edit) in &goal.claim_edits {
@@ -105,17 +162,22 @@ pub(crate) fn claim_edits(goal: &ApplyGoal) -> Vec<String> {
 
 /// Returns a warning about the changes that only new claims follow.
 fn left_behind(workload: &Workload, name: &str, old: &Value, new: &Value) -> Option<Note> {
-    const SIZE: &str = "/spec/resources/requests/storage";
     let mut fields = json::differences("spec", old.at("/spec"), new.at("/spec"));
     let is_followed = |field: &String| {
         (field == "spec.resources.requests.storage" && new.size(SIZE) > old.size(SIZE))
             || (field == "spec.volumeAttributesClassName" && attributes_class(new).is_some())
     };
     fields.retain(|field| !is_followed(field));
-    let note = Note::new(format!(
+    let mut note = Note::new(format!(
         "The existing volumes of {name:?} stay as they are. Only new claims get the new {}",
         listing(&fields)
     ));
+    if let Some(size) = old.size(SIZE)
+        && new.size(SIZE) < Some(size)
+    {
+        note.message =
+            format!("Unless you want smaller volumes, write {size} in the manifest. {}", note.message);
+    }
     let can_move = fields.iter().any(|field| {
         ["spec.resources.requests.storage", "spec.storageClassName"].contains(&field.as_str())
             || field.starts_with("spec.accessModes")

@@ -14,11 +14,11 @@ use crate::k8s::kind::Kind;
 use crate::k8s::parked::{Evidence, Usage};
 use crate::k8s::target::{Target, Workload};
 use crate::placement::facts::UsageTraces;
-use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};
 use crate::plan::next::{Direction, Next};
 use crate::plan::outcome::Outcome;
+use crate::plan::{Plan, waits};
 use crate::text::note::{Command, Note, listing};
 
 pub(crate) struct Rollback;
@@ -146,5 +146,10 @@ impl Job for Rollback {
             Some(format!("pod/{} is on {}.", moved.pod, cluster.pods.get(&moved.pod)?.node.as_ref()?))
         });
         outcome.facts.splice(..0, planned);
+        for moved in RollbackGoal::of(&journal.goal).pods {
+            outcome
+                .advice
+                .extend(cluster.pods.get(&moved.pod).and_then(|pod| waits::of_pod(cluster, pod, None)));
+        }
     }
 }

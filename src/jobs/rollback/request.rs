@@ -5,6 +5,8 @@ use crate::client::error::ApiError;
 use crate::client::placement;
 use crate::diagnose::pending;
 use crate::engine::prepare::{Planning, Request};
+use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::pod::Pod;
 use crate::placement::facts::PlacementFacts;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
@@ -30,7 +32,7 @@ impl Request for RollbackWorkloads {
         let cluster = &mut inventory.cluster;
         let mut pods =
             self.requests.iter().flat_map(|request| &request.pods).filter_map(|name| cluster.pods.get(name));
-        if pods.any(|pod| pending::diagnose(cluster, pod).is_some()) {
+        if pods.any(|pod| is_unplaced(cluster, pod)) {
             self.placement = Some(placement::read(planning.api, cluster).await?);
         }
         Ok(())
@@ -49,4 +51,10 @@ impl Request for RollbackWorkloads {
         };
         Ok(self.requests.iter().filter_map(plan).collect())
     }
+}
+
+/// A pod with `spec.nodeName` has a node before its claims have volumes.
+fn is_unplaced(cluster: &ClusterState, pod: &Pod) -> bool {
+    pending::diagnose(cluster, pod).is_some()
+        || (!pod.ended && cluster.claims_of(pod).iter().any(|claim| !claim.bound))
 }

@@ -229,3 +229,12 @@ fn a_crash_is_blamed_on_the_volume_whose_path_it_names() {
         assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| &finding.about.name)), full);
     }
 }
+
+#[test]
+fn a_claim_far_larger_than_its_data_is_pointed_out_unless_the_figure_is_a_shares() {
+    let wasted = |used: u64, total: u64| {
+        let figures = json!({"capacityBytes": total * GI, "usedBytes": used * GI, "availableBytes": (total - used) * GI});
+        measured(&World::db(1), figures).waste.first().map(|waste| waste.size)
+    };
+    assert_eq!([wasted(1, 10), wasted(3, 10), wasted(1, 1000)], [Some(Size::gi(9)), None, None]);
+}

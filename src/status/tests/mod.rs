@@ -77,7 +77,11 @@ fn resizing(world: World) -> World {
 
 fn pending(world: World, scheduler: &str) -> World {
     let conditions = json!([{"type": "PodScheduled", "status": "False", "message": scheduler}]);
-    world.edit(Pod, "db-0", json!({"spec": {"nodeName": null}, "status": {"conditions": conditions}}))
+    world.edit(
+        Pod,
+        "db-0",
+        json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": conditions}}),
+    )
 }
 
 #[test]
@@ -301,7 +305,36 @@ fn a_filter_keeps_the_problem_of_a_set_that_has_no_claim_yet() {
 #[test]
 fn a_pod_whose_ephemeral_claim_is_refused_gets_the_refusal() {
     let world = pending(World::db(1), "waiting for ephemeral volume controller").without(Claim, "data-db-0");
+    let world = world.edit(Pod, "db-0", json!({"spec": {"volumes": [{"name": "data", "ephemeral": {}}]}}));
     let report = status(&world.warning("db-0", "FailedBinding", "ephemeral volume data: exceeded quota"));
     let message = &report.findings[0].note.message;
     assert!(message.contains("exceeded quota") && !message.contains("recover"), "{message}");
+}
+
+#[test]
+fn findings_of_one_kind_in_one_set_get_one_command() {
+    let mut world = World::db(4).set("cache", 1, &[("data", "10Gi")]).rejected("data-cache-0", "900Gi");
+    for claim in ["data-db-0", "data-db-1", "data-db-2"] {
+        world = world.rejected(claim, "900Gi");
+    }
+    let world = world.grown("data-db-3", "20Gi").rejected("data-db-3", "900Gi");
+    let findings = merge::by_workload(&status(&world));
+    let first_commands =
+        findings.iter().map(|finding| finding.note.suggestions[0].command.words[1..].join(" "));
+    let expected = [
+        "recover pvc/data-cache-0 --to=11Gi",
+        "recover pvc/data-db-0 pvc/data-db-1 pvc/data-db-2 --to=11Gi",
+        "recover pvc/data-db-3 --to=21Gi",
+    ];
+    assert_eq!(Vec::from_iter(first_commands), expected);
+    assert!(findings[1].note.message.ends_with("Likewise pvc/data-db-1 and pvc/data-db-2"));
+}
+
+#[test]
+fn a_claim_is_unused_only_if_no_pod_or_replica_needs_it() {
+    let world = World::db(2).without(Pod, "db-1").claim("data-db-2", "10Gi").claim("spare", "1Gi");
+    let report = status(&world);
+    assert_eq!(states(&report), [ClaimHealth::Ok, ClaimHealth::Ok, ClaimHealth::Unused, ClaimHealth::Unused]);
+    assert_eq!(Vec::from_iter(report.waste.iter().map(|waste| &waste.name)), ["spare", "data-db-2"]);
+    assert_eq!(cures(&report), []);
 }

@@ -135,7 +135,7 @@ impl TaskSelector<'_> {
             // A claim that is already growing to the desired size goes first.
             let is_leading = |claim: &&Claim| is_moving(claim) && claim.request == least;
             if claims.iter().any(|claim| {
-                (claim.bound && is_short(claim)) || (is_leading(claim) && self.awaits_restart(claim))
+                (claim.bound && is_short(claim)) || (is_leading(claim) && self.is_held_up(claim))
             }) {
                 growing.extend(
                     claims.iter().filter(|claim| (claim.bound && is_short(claim)) || is_leading(claim)),
@@ -198,7 +198,7 @@ impl TaskSelector<'_> {
                     claim.name(),
                     Note::new(message).suggest("To try that size anyway", resize),
                 ));
-            } else if claim.request.max(claim.capacity) < size || self.awaits_restart(claim) {
+            } else if claim.request.max(claim.capacity) < size || self.is_held_up(claim) {
                 let allowed = self.consent.of_claim(claim);
                 agenda.items.push(self.item(Task::Resize {
                     size_request: SizeRequest {
@@ -213,9 +213,13 @@ impl TaskSelector<'_> {
         }
     }
 
-    fn awaits_restart(&self, claim: &Claim) -> bool {
-        self.state(claim) == ExpansionState::NeedsOffline
-            && self.consent.of_claim(claim).contains(&Allowance::Restart)
+    /// Whether the claim's request waits for something that a resize would do.
+    fn is_held_up(&self, claim: &Claim) -> bool {
+        match self.state(claim) {
+            ExpansionState::NeedsOffline => self.consent.of_claim(claim).contains(&Allowance::Restart),
+            ExpansionState::Unanswered => claim.has_leftover_stage,
+            _ => false,
+        }
     }
 
     fn not_again(&self, claim: &Claim, template: &str, size: Size) -> Problem {

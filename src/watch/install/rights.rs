@@ -107,6 +107,8 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<RoleScope<'a>, 
         for kind in [PersistentVolumeClaim, Pod, ControllerRevision, Service, PodDisruptionBudget] {
             grant(scope, kind.into(), &["get", "list", "patch"]);
         }
+        // An expansion can leave a status behind that holds up the next one.
+        grant(scope, Resource { subresource: Some("status"), ..PersistentVolumeClaim.into() }, &["patch"]);
         // The checks before a run read these kinds.
         for resource in [ResourceQuota.into(), LimitRange.into(), SNAPSHOTS] {
             grant(scope, resource, &["list"]);

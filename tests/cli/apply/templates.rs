@@ -143,3 +143,19 @@ fn a_label_that_yaml_reads_as_a_number_is_named() {
         with_template(db(1, "standard").manifest(), json!({"metadata": {"labels": {"version": 1.5}}}));
     volume(&ns, &applying(&ns, &manifest)).exits(2).says("put it in quotes");
 }
+
+#[test]
+fn a_template_that_replaces_an_empty_dir_lists_its_claims_and_says_that_the_files_go() {
+    let with_scratch = db(2, "standard").template("wal", "2Gi", "standard").tweak(|set| {
+        set["spec"]["volumeClaimTemplates"].as_array_mut().unwrap().pop();
+        set["spec"]["template"]["spec"]["volumes"] = json!([{"name": "wal", "emptyDir": {}}]);
+    });
+    let ns = running("empty-dir", with_scratch);
+    let line = applying(&ns, &db(2, "standard").template("wal", "2Gi", "standard").manifest());
+
+    let plan = volume(&ns, &format!("{line} --allow-restart --dry-run")).exits(0).says("Its files are lost");
+
+    let is_new =
+        |line: &&str| line.starts_with("wal-db-") && line.ends_with("new claim") && line.contains("2Gi");
+    assert_eq!(plan.stdout.lines().filter(is_new).count(), 2, "{plan}");
+}

@@ -76,23 +76,38 @@ fn an_nfs_claim_whose_request_was_raised() {
     assert_eq!(request(&ns, "share"), "1Gi");
 }
 
-#[test]
-fn an_expansion_that_a_leftover_stage_holds_up() {
-    let ns = running("leftover", db(1, "standard"));
+fn leave_stage(ns: &Namespace) {
     // The resizer ignores a new request only if the claim also has the size that was allocated to it.
     let status = json!({"status": {
-        "allocatedResources": {"storage": "1Gi"},
+        "allocatedResources": {"storage": capacity(ns, "data-db-0")},
         "allocatedResourceStatuses": {"storage": "NodeResizePending"},
     }});
     ns.kubectl(&[
         "patch",
-        "pvc",
-        "data-db-0",
+        "pvc/data-db-0",
         "--subresource=status",
         "--type=merge",
         "-p",
         &status.to_string(),
     ]);
+}
+
+#[test]
+fn watch_mode_clears_a_leftover_stage_by_itself() {
+    let ns = running("leftover-watched", db(1, "standard"));
+    leave_stage(&ns);
+    set_request(&ns, "data-db-0", "2Gi");
+    crate::watch::annotate(&ns, crate::watch::SIZE, "2Gi");
+
+    let _watcher = crate::watch::Installation::new(&ns, "").start();
+
+    lab::eventually("the claim has grown", || capacity(&ns, "data-db-0") == "2Gi");
+}
+
+#[test]
+fn an_expansion_that_a_leftover_stage_holds_up() {
+    let ns = running("leftover", db(1, "standard"));
+    leave_stage(&ns);
     volume(&ns, "status --problems").exits(0).says("NodeResizePending");
     set_request(&ns, "data-db-0", "2Gi");
     assert!(cure(&ns, "", "expansionWaiting").contains("NodeResizePending"));
@@ -182,6 +197,7 @@ fn a_pod_that_skips_the_scheduler_and_so_gets_no_volume() {
     let mut pod = bare_pod("app", mounting(&["data"]));
     pod["spec"]["nodeName"] = json!("node-b");
     ns.create(pod);
+    volume(&ns, "rollback pod/app -y").exits(0).says("spec.nodeName").says("kubectl annotate");
     assert!(cure(&ns, "", "podStuck").contains("spec.nodeName"));
     ns.pod("app").await_running();
 }

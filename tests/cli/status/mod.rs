@@ -2,5 +2,7 @@
 
 mod manners;
 mod report;
+mod waits;
+mod waste;
 
 mod cures;

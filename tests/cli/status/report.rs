@@ -82,11 +82,12 @@ fn all_namespaces_take_one_list_of_each_kind_and_no_write() {
     output.exits(0).says(&format!("in {}\n  one", ns.name())).says(&format!("in {}\n  two", other.name()));
     assert!(requests.iter().all(|request| request.method == "GET"));
     let is_list =
-        |request: &&Request| !request.path.contains("/leases/") && !request.query.contains("continue=");
-    let mut paths: Vec<_> = requests.iter().filter(is_list).map(|request| &request.path).collect();
-    paths.sort();
-    assert!(
-        paths.is_sorted_by(|a, b| a < b) && !paths.iter().any(|p| p.contains("/namespaces/")),
-        "{paths:?}"
-    );
+        |request: &&Request| request.query.contains("limit=") && !request.query.contains("continue=");
+    let lists: Vec<_> = requests.iter().filter(is_list).map(|request| request.path.as_str()).collect();
+    for path in &lists {
+        // The volumes are listed again if many claims have a finding.
+        let most = if path.ends_with("/persistentvolumes") { 2 } else { 1 };
+        assert!(lists.iter().filter(|other| *other == path).count() <= most, "{lists:?}");
+    }
+    assert!(!lists.is_empty() && !lists.iter().any(|path| path.contains("/namespaces/")), "{lists:?}");
 }

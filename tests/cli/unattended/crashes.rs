@@ -56,3 +56,41 @@ fn watch_mode_grows_the_disk_of_a_crashed_pod_up_to_the_maximum() {
 
     assert!(await_event(&ns, "AutogrowAtMax").contains("seems to be full"));
 }
+
+#[test]
+fn the_cron_job_of_the_guide_has_the_rights_that_it_needs() {
+    let ns = running(
+        "cron-job",
+        db(1, "standard").tweak(|set| set["metadata"]["labels"] = json!({"grow": "nightly"})),
+    );
+    let guide = include_str!("../../../docs/guides/automate.md");
+    let manifests = guide.split("```yaml\n").nth(1).unwrap().split_once("```").unwrap().0;
+    let manifests = manifests.replace("namespace: ops", &format!("namespace: {}", ns.name()));
+    // The lab would run its pod, whose image does not exist, at three in the morning.
+    piped(&ns, "apply", &manifests.replace("  schedule:", "  suspend: true\n  schedule:")).exits(0);
+    let pod = ns.get("cronjob", "grow-volumes")["spec"]["jobTemplate"]["spec"]["template"]["spec"].take();
+    let account = ns.service_account(text(&pod, "/serviceAccountName"));
+    for (resource, subresource) in [("nodes", "proxy"), ("pods", "log")] {
+        eventually(&format!("it may get {resource}/{subresource}"), || {
+            let mut ask = ns.command(ns.lab().kubectl_path());
+            ask.args([
+                "auth",
+                "can-i",
+                "get",
+                resource,
+                "--subresource",
+                subresource,
+                "--as",
+                account.name(),
+            ]);
+            ask.output().unwrap().status.success()
+        });
+    }
+    crash(&ns, "waiting", "No space left on device");
+
+    let arguments =
+        pod["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    volume_via(&ns, account.kubeconfig(), &Vec::from_iter(arguments).join(" ")).exits(0);
+
+    assert_resized(&ns, "db", "1280Mi");
+}

@@ -1,5 +1,6 @@
 //! What lets the tool act with nobody at the keyboard: growth by usage, snapshots, and approved plans.
 
+mod alerts;
 mod approve;
 mod by_usage;
 mod crashes;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::diagnose::drivers::Meaning;
+use crate::diagnose::expandability::enlarged_size;
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::expansion::state::{Expansion, ExpansionState};
 use crate::journal::goal::Action;
@@ -13,6 +14,7 @@ use crate::k8s::grpc::{ABOUT_ROOM, mentions};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::Size;
+use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::Workload;
 use crate::plan::inventory::Inventory;
@@ -22,6 +24,8 @@ use crate::text::note::Command;
 pub(crate) struct FailedClaim<'a> {
     pub claim: &'a Claim,
     pub expansion: Expansion,
+    /// The size of its static volume, if someone has raised that by hand.
+    pub enlarged_to: Option<Size>,
     volume: Option<&'a Volume>,
     template_size: Option<Size>,
     is_mounted: bool,
@@ -50,10 +54,15 @@ impl<'a> FailedClaim<'a> {
         claim: &'a Claim,
         lowerable: Option<&BTreeSet<String>>,
     ) -> Option<Self> {
-        let expansion = Some(diagnose(cluster, claim)).filter(Expansion::can_be_recovered)?;
-        Some(Self {
+        let case = Self::of_any(cluster, claim, lowerable);
+        case.expansion.can_be_recovered().then_some(case)
+    }
+
+    fn of_any(cluster: &'a ClusterState, claim: &'a Claim, lowerable: Option<&BTreeSet<String>>) -> Self {
+        Self {
             claim,
-            expansion,
+            expansion: diagnose(cluster, claim),
+            enlarged_to: enlarged_size(claim, cluster.volume_of(claim)),
             volume: cluster.volume_of(claim),
             template_size: cluster
                 .set_of(claim)
@@ -63,7 +72,7 @@ impl<'a> FailedClaim<'a> {
             // If the server was not asked, the claim's stage decides: only a server with the
             // recovery feature stores a stage.
             server_lowers: lowerable.map_or(claim.stage.is_some(), |claims| claims.contains(claim.name())),
-        })
+        }
     }
 
     /// Returns the size at which the expansion failed. After a manual rebind, only
@@ -75,6 +84,13 @@ impl<'a> FailedClaim<'a> {
 
     pub(crate) fn explain(&self) -> String {
         let claim = self.claim;
+        if let Some(size) = self.enlarged_to {
+            return format!(
+                "pvc/{} shows {}, but its volume was enlarged by hand to {size}.",
+                claim.name(),
+                claim.capacity
+            );
+        }
         let mut text = format!(
             "pvc/{} has {} and asked for {}: {}.",
             claim.name(),
@@ -126,8 +142,10 @@ impl<'a> FailedClaim<'a> {
         let between = |size: &Size| claim.capacity < *size && *size < self.failed_size();
         match sizes {
             Sizes::One(spec) => Some(spec.resolve(claim.capacity)),
-            Sizes::Current => Some(claim.capacity),
-            _ if self.expansion.state == ExpansionState::CannotExpand => Some(claim.capacity),
+            Sizes::Current => self.enlarged_to.or(Some(claim.capacity)),
+            _ if self.expansion.state == ExpansionState::CannotExpand => {
+                self.enlarged_to.or(Some(claim.capacity))
+            }
             _ if !self.expansion.is_about_size() => None,
             // Someone may have lowered the request already, to no effect.
             _ => Some(claim.request).filter(between).or(self.template_size.filter(between)),
@@ -136,6 +154,18 @@ impl<'a> FailedClaim<'a> {
 
     pub(crate) fn route(&self, to: Size) -> Result<Route, (Reason, String)> {
         let (claim, name) = (self.claim, self.claim.name());
+        if let Some(size) = self.enlarged_to {
+            if to != size {
+                return Err((
+                    Reason::NoResizer,
+                    format!("pvc/{name} can only take the size of its volume, with --to={size}"),
+                ));
+            }
+            return Ok(Route::Rebind {
+                because: "a claim takes its volume's size only when it is bound",
+                restores_size: false,
+            });
+        }
         if to < claim.capacity {
             let (new, now) = to.side_by_side(claim.capacity);
             return Err((
@@ -214,10 +244,16 @@ impl RecoverRequest {
     }
 
     pub(crate) fn cases<'a>(&self, cluster: &'a ClusterState) -> Vec<FailedClaim<'a>> {
-        self.claims(cluster)
-            .into_iter()
-            .filter_map(|claim| FailedClaim::of(cluster, claim, self.lowerable.as_ref()))
-            .collect()
+        let mut cases = Vec::new();
+        for claim in self.claims(cluster) {
+            let case = FailedClaim::of_any(cluster, claim, self.lowerable.as_ref());
+            // An enlarged volume does no harm, so its pod is stopped only if the user asks for that very size.
+            let is_asked_for = |size| self.size_request.sizes == Sizes::One(SizeSpec::Exactly(size));
+            if case.expansion.can_be_recovered() || case.enlarged_to.is_some_and(is_asked_for) {
+                cases.push(case);
+            }
+        }
+        cases
     }
 
     pub(crate) fn command(&self) -> Command {

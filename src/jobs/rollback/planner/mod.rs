@@ -18,7 +18,6 @@ use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName};
 use crate::journal::size_request::SizeRequest;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::kind::Kind;
 use crate::k8s::parked::{Evidence, Usage};
 use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
@@ -27,7 +26,7 @@ use crate::placement::facts::PlacementFacts;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
-use crate::plan::{Plan, Row, Work};
+use crate::plan::{Plan, Row, Work, waits};
 use crate::text::note::{Command, Note, counted, listing};
 
 #[derive(Clone, Debug)]
@@ -80,9 +79,12 @@ impl<'a> Planner<'a> {
         let mut plan = Plan::new(workload, "nothing to roll back");
         let mut pods = Vec::new();
         for pod in request.pods.iter().filter_map(|name| cluster.pods.get(name)) {
-            match pending::diagnose(cluster, pod) {
-                Some(stuck) => pods.extend(self.plan_pod(&mut plan, pod, &stuck, &request.options)),
-                None => plan.warnings.extend(needs_recovery(cluster, pod)),
+            let stuck = pending::diagnose(cluster, pod);
+            let blockers_before = plan.blockers.len();
+            match stuck.and_then(|stuck| self.plan_pod(&mut plan, pod, &stuck, &request.options)) {
+                Some(relocation) => pods.push(relocation),
+                None if plan.blockers.len() > blockers_before => {}
+                None => plan.warnings.extend(other_cure(cluster, pod)),
             }
         }
         if !plan.blockers.is_empty() {
@@ -115,19 +117,15 @@ impl<'a> Planner<'a> {
         options: &RollbackOptions,
     ) -> Option<Relocation> {
         let cluster = &self.inventory.cluster;
+        if stuck.cause == PendingCause::CannotBind {
+            plan.findings.push(format!("No node would do better for pod/{}.", pod.name()));
+            return None;
+        }
         plan.findings.push(format!("pod/{} {}.", pod.name(), stuck.words.trim_end_matches('.')));
         let index = self.placement.pods.iter().position(|raw| *raw.at("/metadata/uid") == *pod.meta.uid)?;
         let (placement, promised) = (&self.placement, &self.promised);
         let situation =
             StuckPod { cluster, placement, options, promised, pod, raw: &placement.pods[index], stuck };
-        if stuck.cause == PendingCause::CannotBind {
-            let note = Note::new("No node would do better, so there is nothing to roll back");
-            plan.warnings.push(note.suggest(
-                "To see what to do",
-                Command::plugin("status").arg(Target::new(Kind::Pod, pod.name())),
-            ));
-            return None;
-        }
         let leaves_zone = options.to_node.is_some() || !options.abandon.is_empty();
         if stuck.cause == PendingCause::NoNodeInZone && !leaves_zone {
             let situation = "An autoscaler or an upgrade can leave a zone without nodes for a while, so nothing is \
@@ -321,6 +319,15 @@ fn node_down(pod: &Pod, stuck: &PendingDiagnosis) -> Note {
             "Then, to see what the pod would give up",
             Command::plugin("rollback").arg(format!("pod/{}", pod.name())),
         )
+}
+
+/// Returns what `status` says about a pod that no rollback helps, unless that is to run this command.
+fn other_cure(cluster: &ClusterState, pod: &Pod) -> Option<Note> {
+    match pending::diagnose(cluster, pod) {
+        Some(stuck) if stuck.cause.needs_rollback() => None,
+        Some(_) => waits::of_pod(cluster, pod, None),
+        None => needs_recovery(cluster, pod).or_else(|| waits::of_pod(cluster, pod, None)),
+    }
 }
 
 /// A pod that has a node, and cannot mount because of a failed expansion, looks stuck too.

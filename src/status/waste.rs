@@ -1,0 +1,105 @@
+//! Finds storage that costs money and serves no pod. It is only listed, because nothing here shows that its data
+//! is no longer wanted.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Serialize;
+
+use super::input::NamespaceInput;
+use super::report::{ClaimHealth, Rows, StatusRow};
+use crate::diagnose::reconnect::last_claim;
+use crate::k8s::json::Json;
+use crate::k8s::kind::Kind;
+use crate::k8s::parked::Parked;
+use crate::k8s::size::Size;
+use crate::k8s::storage::Volume;
+
+const MOSTLY_EMPTY_PERCENT: u64 = 20;
+/// Less than this is not worth a copy.
+const LEAST_WASTE: Size = Size::gi(5);
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Waste {
+    pub reason: WasteReason,
+    pub namespace: String,
+    pub kind: Kind,
+    pub name: String,
+    /// For a volume, the claim that it last had.
+    pub claim: String,
+    pub class: Option<String>,
+    /// For a claim that is mostly empty, the part that is free.
+    pub size: Size,
+    /// When a volume was parked or released, or a claim was created. Kubernetes does not record a claim's last use.
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum WasteReason {
+    Parked,
+    Released,
+    NoPod,
+    ScaledDown,
+    MostlyEmpty,
+}
+
+pub(super) fn of_claims(part: &NamespaceInput, rows: &Rows) -> Vec<Waste> {
+    let mut found = Vec::new();
+    for row in rows.values() {
+        let Some(capacity) = row.capacity else { continue };
+        let (reason, size) = match (row.state, free_space(row, capacity)) {
+            (ClaimHealth::Unused, _) if row.stateful_set.is_some() => (WasteReason::ScaledDown, capacity),
+            (ClaimHealth::Unused, _) => (WasteReason::NoPod, capacity),
+            (_, Some(free)) => (WasteReason::MostlyEmpty, free),
+            (_, None) => continue,
+        };
+        found.push(Waste {
+            reason,
+            namespace: row.namespace.clone(),
+            kind: Kind::PersistentVolumeClaim,
+            name: row.name.clone(),
+            claim: row.name.clone(),
+            class: row.class.clone(),
+            size,
+            since: part.inventory.cluster.claims.get(&row.name).and_then(|claim| claim.meta.created),
+        });
+    }
+    found
+}
+
+/// Returns the free space of a claim that is far larger than its data.
+fn free_space(row: &StatusRow, capacity: Size) -> Option<Size> {
+    let space = row.usage?;
+    // The figure of a share is that of the whole server.
+    let is_own_disk = space.capacity_bytes <= capacity.times(2).bytes();
+    let free = Size::from_bytes(capacity.bytes().saturating_sub(space.used_bytes));
+    (is_own_disk && space.fullest_percent() <= MOSTLY_EMPTY_PERCENT && free >= LEAST_WASTE).then_some(free)
+}
+
+/// Describes a volume that was parked or released from this namespace, if the user has asked about its claim.
+pub(super) fn of_volume(
+    part: &NamespaceInput,
+    rows: &Rows,
+    volume: &Volume,
+    mark: Option<&Parked>,
+) -> Option<Waste> {
+    let (reason, claim, since) = match mark {
+        Some(mark) => (WasteReason::Parked, mark.claim.clone(), Some(mark.parked_at)),
+        None => {
+            (WasteReason::Released, last_claim(volume)?, volume.raw.time("/status/lastPhaseTransitionTime"))
+        }
+    };
+    if part.chosen.is_some() && !rows.contains_key(&claim) {
+        return None;
+    }
+    Some(Waste {
+        reason,
+        namespace: part.inventory.cluster.namespace.clone(),
+        kind: Kind::PersistentVolume,
+        name: volume.meta.name.clone(),
+        claim,
+        class: volume.raw.text("/spec/storageClassName"),
+        size: volume.size,
+        since,
+    })
+}
