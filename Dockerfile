@@ -1,7 +1,7 @@
 # The image that runs watch mode and copies data for `migrate`. See docs/install.md.
 #
-# `--build-context STAGE=DIR` replaces a stage with a folder. The GitHub workflow replaces `build`, so that the
-# image holds the binary of the release. The real-node tests replace `files`, because they have no network.
+# `--build-context build=DIR` replaces the first stage with a folder. The GitHub workflow does that, so that the
+# image holds the binary of the release. packaging/src/image.rs makes the same image without Docker.
 
 FROM docker.io/library/rust:1.95-slim-bookworm AS build
 WORKDIR /source
@@ -12,19 +12,8 @@ RUN target=$(rustc --print host-tuple) \
         cargo build --release --locked --package kubectl-volume --target "$target" \
     && cp "target/$target/release/kubectl-volume" /kubectl-volume
 
-FROM docker.io/library/debian:bookworm-slim AS files
-# The libraries that rsync shares with the base image are copied too, so they need their security fixes.
-RUN export DEBIAN_FRONTEND=noninteractive \
-    && apt-get update \
-    && apt-get upgrade --yes \
-    && apt-get install --yes --no-install-recommends busybox-static rsync
-COPY packaging/image/assemble.sh /
-COPY --from=build /kubectl-volume /
-RUN sh /assemble.sh /kubectl-volume /image
-
 FROM scratch
-COPY --from=files /image /
-ENV PATH=/bin
+COPY --from=build /kubectl-volume /kubectl-volume
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["/kubectl-volume"]

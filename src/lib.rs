@@ -33,6 +33,10 @@ mod fixtures;
 #[cfg(test)]
 mod simulation;
 
-pub use cli::main;
 // The tests of the binary read and write YAML as the product does.
 pub use text::yaml;
+
+pub fn main() -> std::process::ExitCode {
+    // The mover is no command for people, so it has a parser of its own, and no place in the help.
+    if std::env::args_os().nth(1).is_some_and(|word| word == "mover") { mover::main() } else { cli::main() }
+}

@@ -72,8 +72,8 @@ jobs:
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
             --label "org.opencontainers.image.revision=$GITHUB_SHA" .
           docker run --rm "kubectl-volume:$ARCH" version
-          docker run --rm --user 12345 --cap-drop ALL --entrypoint /bin/sh "kubectl-volume:$ARCH" \
-            -c "$(cat packaging/image/check.sh)"
+          docker run --rm --user 12345 --cap-drop ALL --read-only --tmpfs /target:mode=1777 "kubectl-volume:$ARCH" \
+            mover v1 check --target=/target --mark=smoke --report=/dev/null
           docker save --output "dist/image-$ARCH.tar" "kubectl-volume:$ARCH"
       - uses: actions/upload-artifact@v4
         with:

@@ -1,6 +1,7 @@
 //! The release archive. krew unpacks `.tar.gz` on every platform, Windows included.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -37,7 +38,12 @@ fn add(archive: &mut Archive, source: &Path, name: &str) -> Result<()> {
     children.iter().try_for_each(|child| add(archive, source, &format!("{name}/{}", child.display())))
 }
 
-fn add_file(archive: &mut Archive, name: &str, content: &[u8], executable: bool) -> Result<()> {
+pub fn add_file(
+    archive: &mut tar::Builder<impl Write>,
+    name: &str,
+    content: &[u8],
+    executable: bool,
+) -> Result<()> {
     let mut header = tar::Header::new_ustar();
     header.set_size(content.len().try_into()?);
     header.set_mode(if executable { 0o755 } else { 0o644 });

@@ -1,7 +1,8 @@
-//! Builds a release archive and the krew manifest that installs it.
+//! Builds a release archive and the krew manifest that installs it, or the container image.
 
 mod archive;
 mod cargo;
+pub mod image;
 mod manifest;
 mod platform;
 mod smoke;
@@ -28,6 +29,9 @@ pub struct Options {
     /// Only write the manifest, for the archives already in the output folder
     #[arg(long, conflicts_with_all = ["target", "binary", "smoke_test"])]
     manifest_only: bool,
+    /// Only write the container image, with this name and tag, to `image.tar` in the output folder
+    #[arg(long, value_name = "NAME:TAG", conflicts_with_all = ["smoke_test", "manifest_only"])]
+    image: Option<String>,
     /// Where the archives will be published [default: a file: URL of the output folder]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
@@ -56,6 +60,11 @@ pub fn run(options: &Options) -> Result<Vec<PathBuf>> {
             Some(binary) => binary.clone(),
             None => cargo::build(&options.source, &target, platform)?,
         };
+        if let Some(name) = &options.image {
+            let (path, architecture) = (out.join("image.tar"), format!("{:?}", platform.arch).to_lowercase());
+            write(&path, &image::pack(&binary, name, &architecture)?)?;
+            return Ok(vec![path]);
+        }
         let path = out.join(platform.archive_name(&version));
         let archive = archive::pack(&options.source, &binary, platform)?;
         if options.smoke_test {

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::identity::{Identity, User};
 use super::role::Role;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
+use crate::k8s::marks;
 use crate::k8s::mover_status::{ContainerState, MOVER};
 use crate::k8s::pod::Pod;
 use crate::text::name::digest;
@@ -17,8 +17,9 @@ pub(crate) const PUBLIC_IMAGE: &str = "docker.io/instrumentisto/rsync-ssh:alpine
 pub(super) const LAST_PASS: &str = "kubectl-volume.io/last-pass";
 
 /// OpenEBS's ZFS and LVM drivers refuse a second mount unless the class says `shared`. The ZFS driver then
-/// still refuses a read-only one (openebs/zfs-localpv#405).
-const SINGLE_MOUNT_DRIVERS: [&str; 2] = ["zfs.csi.openebs.io", "local.csi.openebs.io"];
+/// still refuses a read-only one (openebs/zfs-localpv#405). TopoLVM refuses one too.
+const SINGLE_MOUNT_DRIVERS: [&str; 4] =
+    ["zfs.csi.openebs.io", "local.csi.openebs.io", "topolvm.io", "topolvm.cybozu.com"];
 
 /// One copy of one claim. It is built afresh from the journal and the cluster at each step.
 #[derive(Clone, Debug)]
@@ -98,8 +99,17 @@ impl VolumeCopy {
         self.is_between_nodes() || self.is_deleted_first
     }
 
-    pub(super) fn is_user_guessed(&self) -> bool {
-        Identity::of(&self.workload, &self.source).user == User::Guessed
+    pub(super) fn is_block(&self, cluster: &ClusterState) -> bool {
+        let mut claims = [&self.source, &self.target].into_iter().filter_map(|name| cluster.claims.get(name));
+        claims.any(|claim| claim.raw.at("/spec/volumeMode") == "Block")
+    }
+
+    /// Whether the target is known to hold nothing but this copy. A device that was made for the temporary
+    /// claim may show what its blocks held before, and has no place for a mark.
+    pub(super) fn may_overwrite(&self, cluster: &ClusterState) -> bool {
+        let Some(target) = cluster.claims.get(&self.target) else { return false };
+        let is_new = target.volume.as_ref().is_some_and(|volume| volume.ends_with(&target.meta.uid));
+        target.meta.annotation(marks::ACCEPTED) == Some(&self.operation) || (is_new && self.is_block(cluster))
     }
 
     pub(super) fn is_between_nodes(&self) -> bool {
@@ -111,6 +121,9 @@ impl VolumeCopy {
         let claim = cluster.claims.get(&self.source).filter(|_| self.source_node.is_some())?;
         if claim.raw.texts("/spec/accessModes").iter().any(|mode| mode == "ReadWriteOncePod") {
             return Some(format!("pvc/{} is ReadWriteOncePod", self.source));
+        }
+        if self.is_block(cluster) {
+            return None;
         }
         let driver = cluster.driver_of(claim).filter(|driver| SINGLE_MOUNT_DRIVERS.contains(driver))?;
         Some(format!("{driver} does not let a second pod mount pvc/{}", self.source))

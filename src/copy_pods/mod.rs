@@ -1,4 +1,4 @@
-//! Copies one claim to another with rsync, in pods. `docs/migrate.md` describes what runs.
+//! Copies one claim to another in pods that run the mover. `docs/mover.md` describes what runs.
 //!
 //! Nothing here does I/O or reads a clock. A pod is told to begin the last pass by an annotation, and answers
 //! through its readiness and its termination message.
@@ -13,13 +13,10 @@ mod role;
 mod step;
 
 #[cfg(test)]
-#[cfg(target_os = "linux")]
-mod script_tests;
-#[cfg(test)]
 mod tests;
 
 pub(crate) use self::objects::tolerations;
 pub(crate) use copy::{PUBLIC_IMAGE, Pass, VolumeCopy, is_mover, may_write};
-pub(crate) use identity::non_root_workload;
+pub(crate) use identity::with_each_rights;
 pub(crate) use progress::CopyProgress;
 pub(crate) use step::{CopyStep, TargetVerdict};

@@ -9,17 +9,20 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
-use crate::k8s::mover_status::MOVER;
+use crate::k8s::mover_status::{MOVER, has_sys_admin};
+use crate::mover::report::PROTOCOL;
+use crate::text::name::digest;
 
 /// The label that the objects of one copy share.
 const COPY: &str = "kubectl-volume.io/copy";
 /// The receiver's annotation with the UID of the sender whose address it has.
 pub(super) const SENDER_UID: &str = "kubectl-volume.io/sender";
-/// The annotation of a mover whose user is a guess.
-pub(super) const GUESSED: &str = "kubectl-volume.io/guessed-user";
-/// rsync's own port, 873, is only for root.
-const PORT: u16 = 8730;
-/// The listings and rsync together take a few hundred bytes for each file.
+/// The annotation with a digest of the pod's identity as it was asked for, before admission changed it.
+pub(super) const IDENTITY: &str = "kubectl-volume.io/identity";
+pub(super) const PORT: u16 = 8730;
+/// Where the project's image has the binary.
+pub(super) const PROGRAM: &str = "/kubectl-volume";
+/// A million files take less than 256Mi, and the hashes of the blocks about 128Mi at most.
 pub(super) const MEMORY_LIMIT: &str = "1Gi";
 
 /// Returns a mover's tolerations. A node that is being emptied is usually cordoned, so the sender of a volume
@@ -35,21 +38,20 @@ impl VolumeCopy {
     pub(crate) fn objects(&self, cluster: &ClusterState) -> Vec<(Kind, Value)> {
         let checker =
             self.why_no_live_pass(cluster).map(|_| self.new_pod(cluster, Role::Checker, Pass::Live));
-        let copiers = match self.has_sender() {
-            true => {
-                let receiver = self.new_receiver(cluster, Pass::Live, "unknown", "192.0.2.1");
-                self.new_sender(cluster, "unknown").into_iter().chain([receiver]).collect()
-            }
-            false => vec![self.new_pod(cluster, Role::Copier, Pass::Live)],
+        let copiers = if self.has_sender() {
+            let receiver = self.new_receiver(cluster, Pass::Live, "unknown", "192.0.2.1");
+            self.new_sender(cluster, "unknown").into_iter().chain([receiver]).collect()
+        } else {
+            vec![self.new_pod(cluster, Role::Copier, Pass::Live)]
         };
         checker.into_iter().chain(copiers).collect()
     }
 
     /// The sender comes last, so that it never listens without its policy.
     pub(super) fn new_sender(&self, cluster: &ClusterState, secret: &str) -> Vec<(Kind, Value)> {
-        let mut password = self.new_object(cluster, Kind::Secret, self.name());
-        password["immutable"] = true.into();
-        password["stringData"] = json!({"password": secret});
+        let mut keys = self.new_object(cluster, Kind::Secret, self.secret_name());
+        keys["immutable"] = true.into();
+        keys["stringData"] = json!({"secret": secret});
 
         let peer =
             |role: Role| json!([{"podSelector": {"matchLabels": {COPY: self.name(), MOVER: role.name()}}}]);
@@ -63,7 +65,7 @@ impl VolumeCopy {
             "egress": [{"to": peer(Role::Sender), "ports": ports}],
         });
         vec![
-            (Kind::Secret, password),
+            (Kind::Secret, keys),
             (Kind::NetworkPolicy, policy),
             self.new_pod(cluster, Role::Sender, Pass::Live),
         ]
@@ -84,6 +86,14 @@ impl VolumeCopy {
 
     pub(super) fn new_pod(&self, cluster: &ClusterState, role: Role, pass: Pass) -> (Kind, Value) {
         self.pod_with(cluster, role, pass, "")
+    }
+
+    fn secret_name(&self) -> String {
+        format!("{}-keys", self.name())
+    }
+
+    pub(super) fn identity_digest(&self) -> String {
+        digest(&Identity::of(&self.workload, &self.source).pod_context().to_string())
     }
 
     fn new_object(&self, cluster: &ClusterState, kind: Kind, name: String) -> Value {
@@ -108,21 +118,22 @@ impl VolumeCopy {
     fn pod_with(&self, cluster: &ClusterState, role: Role, pass: Pass, sender: &str) -> (Kind, Value) {
         let mut pod = self.new_object(cluster, Kind::Pod, self.pod_name(role));
         pod["metadata"]["labels"][MOVER] = role.name().into();
-        // A mesh's sidecar would never end, and its proxy would come between the two pods.
         for (place, key, value) in [
+            // A mesh's sidecar would never end, and its proxy would come between the two pods.
             ("labels", "sidecar.istio.io/inject", "false"),
             ("labels", "istio.io/dataplane-mode", "none"),
             ("labels", "kuma.io/sidecar-injection", "disabled"),
             ("annotations", "linkerd.io/inject", "disabled"),
             ("annotations", "consul.hashicorp.com/connect-inject", "false"),
+            // The next mover would have to read both volumes again.
+            ("annotations", "karpenter.sh/do-not-disrupt", "true"),
+            ("annotations", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+            ("annotations", IDENTITY, &self.identity_digest()),
         ] {
             pod["metadata"][place][key] = value.into();
         }
         if pass == Pass::Last {
             pod["metadata"]["annotations"][LAST_PASS] = "true".into();
-        }
-        if self.is_user_guessed() {
-            pod["metadata"]["annotations"][GUESSED] = "true".into();
         }
         pod["spec"] = self.spec(cluster, role, sender);
         (Kind::Pod, pod)
@@ -130,49 +141,35 @@ impl VolumeCopy {
 
     fn spec(&self, cluster: &ClusterState, role: Role, sender: &str) -> Value {
         let identity = Identity::of(&self.workload, &self.source);
-        let request = json!({"path": "last-pass", "fieldRef": {"fieldPath": format!("metadata.annotations['{LAST_PASS}']")}});
-        let mut volumes = vec![
-            json!({"name": "work", "emptyDir": {}}),
-            json!({"name": "request", "downwardAPI": {"items": [request]}}),
-        ];
-        let mut mounts = vec![
-            json!({"name": "work", "mountPath": "/work"}),
-            json!({"name": "request", "mountPath": "/request"}),
-        ];
-        if role.mounts_source() {
-            // Only `readOnly` on the claim keeps the kubelet from applying `fsGroup` to the source.
-            let claim = json!({"claimName": self.source, "readOnly": true});
-            volumes.push(json!({"name": "source", "persistentVolumeClaim": claim}));
-            mounts.push(json!({"name": "source", "mountPath": "/source", "readOnly": true}));
-        }
-        if role.mounts_target() {
-            volumes.push(json!({"name": "target", "persistentVolumeClaim": {"claimName": self.target}}));
-            mounts.push(json!({"name": "target", "mountPath": "/target"}));
+        let (mut volumes, mut mounts, mut devices) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, kind, settings) in self.volumes(role) {
+            let path = format!("/{name}");
+            if kind == "persistentVolumeClaim" && self.is_block(cluster) {
+                devices.push(json!({"name": name, "devicePath": path}));
+            } else {
+                mounts.push(json!({"name": name, "mountPath": path, "readOnly": name == "source"}));
+            }
+            volumes.push(json!({"name": name, kind: settings}));
         }
         let mut container = json!({
             "name": "mover",
             "image": self.image,
-            // The kubelet expands `$(NAME)` and turns `$$` into `$`.
-            "command": role.command().map(|word| word.replace('$', "$$")),
-            "env": self.environment(cluster, role, sender),
+            "command": [PROGRAM, "mover", PROTOCOL],
+            "args": self.arguments(cluster, role, sender),
+            "env": [{"name": "ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
             "volumeMounts": mounts,
-            "securityContext": identity.container_context(role),
+            "volumeDevices": devices,
+            "securityContext": identity.container_context(role, self.has_workload_sys_admin(cluster)),
             // A quota refuses a pod without limits. The requests are small, to fit on the workload's node.
             "resources": {
                 "requests": {"cpu": "100m", "memory": "128Mi"},
-                "limits": {"cpu": "1", "memory": MEMORY_LIMIT},
+                "limits": {"cpu": "2", "memory": MEMORY_LIMIT},
             },
             "terminationMessagePolicy": "FallbackToLogsOnError",
         });
-        if role != Role::Checker {
-            // The text is for the events that a failing probe causes. A pod that was ready once stays so.
-            let probe = "test -e /work/ready || { echo 'Still copying. This is not an error.'; exit 1; }";
-            container["readinessProbe"] = json!({
-                "exec": {"command": ["/bin/sh", "-c", probe]},
-                "periodSeconds": 2,
-                "timeoutSeconds": 30,
-                "failureThreshold": 30,
-            });
+        if matches!(role, Role::Copier | Role::Receiver) {
+            container["startupProbe"] = probe("/signs/accepted");
+            container["readinessProbe"] = probe("/signs/ready");
         }
         let mut spec = json!({
             "restartPolicy": "Never",
@@ -198,32 +195,58 @@ impl VolumeCopy {
         spec
     }
 
-    fn environment(&self, cluster: &ClusterState, role: Role, sender: &str) -> Vec<Value> {
-        // A claim can bind to a volume that exists already, and rsync would delete the files there.
-        let target = cluster.claims.get(&self.target);
-        let is_own =
-            target.is_some_and(|claim| claim.meta.annotation(marks::ACCEPTED) == Some(&self.operation));
-        let port = PORT.to_string();
-        let plain = [
-            ("SOURCE", "/source"),
-            ("TARGET", "/target"),
-            ("MAY_OVERWRITE", if is_own { "true" } else { "false" }),
-            ("IS_USER_GUESSED", if self.is_user_guessed() { "true" } else { "false" }),
-            ("WORK", "/work"),
-            ("REQUEST", "/request/last-pass"),
-            ("REPORT", "/dev/termination-log"),
-            if role == Role::Sender { ("PORT", port.as_str()) } else { ("SENDER", sender) },
-        ];
-        let mut variables = Vec::from(plain.map(|(name, value)| json!({"name": name, "value": value})));
-        if role == Role::Sender {
-            variables
-                .push(json!({"name": "ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}));
+    /// Returns the name, the kind and the settings of each volume.
+    fn volumes(&self, role: Role) -> Vec<(&'static str, &'static str, Value)> {
+        let mut volumes = Vec::new();
+        if role.mounts_source() {
+            // Only `readOnly` on the claim keeps the kubelet from applying `fsGroup` to the source.
+            volumes.push((
+                "source",
+                "persistentVolumeClaim",
+                json!({"claimName": self.source, "readOnly": true}),
+            ));
+        }
+        if role.mounts_target() {
+            volumes.push(("target", "persistentVolumeClaim", json!({"claimName": self.target})));
+        }
+        if matches!(role, Role::Copier | Role::Receiver) {
+            let field = json!({"fieldPath": format!("metadata.annotations['{LAST_PASS}']")});
+            volumes.push((
+                "request",
+                "downwardAPI",
+                json!({"items": [{"path": "last-pass", "fieldRef": field}]}),
+            ));
+            volumes.push(("signs", "emptyDir", json!({})));
         }
         if matches!(role, Role::Sender | Role::Receiver) {
-            let password = json!({"secretKeyRef": {"name": self.name(), "key": "password"}});
-            variables.push(json!({"name": "RSYNC_PASSWORD", "valueFrom": password}));
+            volumes.push(("keys", "secret", json!({"secretName": self.secret_name()})));
         }
-        variables
+        volumes
+    }
+
+    fn arguments(&self, cluster: &ClusterState, role: Role, sender: &str) -> Vec<String> {
+        let (source, secret) = ("--source=/source", "--secret-file=/keys/secret");
+        let (request, signs) = ("--request=/request/last-pass", "--signs=/signs");
+        let (sender, port) = (format!("--sender={sender}"), format!("--port={PORT}"));
+        let mark = format!("--mark={}", self.name());
+        let mut words = match role {
+            Role::Copier => vec!["copy", source, request, signs],
+            Role::Receiver => vec!["copy", &sender, secret, request, signs],
+            Role::Sender => vec!["send", source, "--address=$(ADDRESS)", &port, secret],
+            Role::Checker => vec!["check"],
+        };
+        words.push("--report=/dev/termination-log");
+        if role.mounts_target() {
+            words.extend(["--target=/target", &mark]);
+            words.extend(self.may_overwrite(cluster).then_some("--may-overwrite"));
+        }
+        words.into_iter().map(str::to_owned).collect()
+    }
+
+    /// This goes by the cluster and not by the journal, which anyone could have edited to get such a pod.
+    fn has_workload_sys_admin(&self, cluster: &ClusterState) -> bool {
+        let set = cluster.claims.get(&self.source).and_then(|claim| cluster.set_of(claim));
+        set.is_some_and(|set| has_sys_admin(set.raw.at("/spec/template/spec")))
     }
 
     /// It uses affinity, because a claim that waits for its first consumer ignores a pod with `nodeName`.
@@ -244,4 +267,14 @@ impl VolumeCopy {
             }
         }
     }
+}
+
+/// Succeeds once the mover has made the file. It never gives up, and so never ends the container.
+fn probe(file: &str) -> Value {
+    json!({
+        "exec": {"command": [PROGRAM, "mover", PROTOCOL, "probe", file]},
+        "periodSeconds": 1,
+        "timeoutSeconds": 30,
+        "failureThreshold": i32::MAX,
+    })
 }

@@ -1,4 +1,4 @@
-//! The kinds of mover pod, and the script that each runs.
+//! The kinds of mover pod.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -29,17 +29,5 @@ impl Role {
 
     pub(super) fn mounts_target(self) -> bool {
         self != Self::Sender
-    }
-
-    pub(super) fn command(self) -> [String; 5] {
-        let own = match self {
-            Self::Copier | Self::Receiver => {
-                concat!(include_str!("scripts/meter.sh"), include_str!("scripts/receiver.sh"))
-            }
-            Self::Sender => include_str!("scripts/sender.sh"),
-            Self::Checker => include_str!("scripts/check.sh"),
-        };
-        let script = [include_str!("scripts/common.sh"), own].concat();
-        ["/bin/sh", "-c", &script, "mover", include_str!("scripts/source.sh")].map(str::to_owned)
     }
 }

@@ -3,17 +3,23 @@
 use serde_json::Value;
 
 use super::copy::{LAST_PASS, Pass, VolumeCopy, is_mover};
-use super::identity::with_owner;
-use super::objects::{GUESSED, SENDER_UID};
-use super::report::{CHECKED, COPIED, has_reported, reported_owner};
+use super::identity::Identity;
+use super::objects::{IDENTITY, SENDER_UID};
+use super::report::{has_succeeded, report_of, reported_failure, was_interrupted};
 use super::role::Role;
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::grpc::is_timeout;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::ObjectVersion;
 use crate::k8s::mover_status::ContainerState;
 use crate::k8s::patches;
 use crate::k8s::pod::Pod;
+use crate::mover::report::{Failure, Outcome};
 use crate::text::note::Note;
+
+/// The kubelet doubles its pause from half a second, so this many mounts take about 8 s. Fewer failures may
+/// pass, and giving up the live pass costs much downtime.
+const REFUSED_MOUNTS: u64 = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum CopyStep {
@@ -25,13 +31,13 @@ pub(crate) enum CopyStep {
     },
     /// A mover pod must be replaced.
     Delete(ObjectVersion),
-    /// A mover has found who owns the files. From now on the movers go by this pod spec.
+    /// A mover has found that it needs another identity. From now on the movers go by this pod spec.
     GoBy(Value),
     /// The text completes "waiting for".
     Wait(String),
     Failed(Note),
-    /// After the live pass, the workload's pod may stop. After the last, the copy is complete, compared and
-    /// synced.
+    /// After the live pass, the workload's pod may stop. After the last, the copy is complete, on the disk
+    /// and read back.
     Done,
 }
 
@@ -46,18 +52,24 @@ pub(crate) enum TargetVerdict {
 }
 
 impl VolumeCopy {
+    /// A checker can refuse a target. It cannot accept one, because it does not see the source.
     pub(crate) fn target_verdict(&self, cluster: &ClusterState) -> TargetVerdict {
-        for pod in [Role::Receiver, Role::Checker].into_iter().filter_map(|role| self.pod(cluster, role)) {
-            let Some(status) = &pod.mover else { continue };
-            if matches!(&status.container, ContainerState::Ended { message, .. } if message.starts_with("occupied"))
-            {
-                return TargetVerdict::Refused;
-            }
-            if pod.ready || has_reported(pod, CHECKED) || has_reported(pod, COPIED) {
-                return TargetVerdict::Accepted;
-            }
+        let is_refused = |pod: &Pod| match reported_failure(pod) {
+            Some(Failure::Occupied { .. }) => !self.may_overwrite(cluster),
+            failure => failure == Some(Failure::Overlap),
+        };
+        let is_accepted = |pod: &Pod| {
+            pod.ready
+                || pod.mover.as_ref().is_some_and(|status| status.has_started)
+                || report_of(pod).is_some_and(|report| report.is_target_accepted)
+        };
+        if self.pods(cluster).into_iter().any(is_refused) {
+            TargetVerdict::Refused
+        } else if self.pod(cluster, Role::Receiver).is_some_and(is_accepted) {
+            TargetVerdict::Accepted
+        } else {
+            TargetVerdict::Unknown
         }
-        TargetVerdict::Unknown
     }
 
     /// Returns the mover that has been asked for the last pass.
@@ -68,10 +80,10 @@ impl VolumeCopy {
     /// `secret` is used only if the Secret is yet to be created.
     pub(crate) fn next(&self, cluster: &ClusterState, pass: Pass, secret: &str) -> CopyStep {
         if let Some(pod) = self.pods(cluster).into_iter().find(|pod| self.is_outdated(cluster, pod, pass)) {
-            return match pod.meta.terminating {
-                true => CopyStep::Wait(format!("pod/{} to be deleted", pod.name())),
-                false => CopyStep::Delete(pod.meta.object_version()),
-            };
+            if pod.meta.terminating {
+                return CopyStep::Wait(format!("pod/{} to be deleted", pod.name()));
+            }
+            return CopyStep::Delete(pod.meta.object_version());
         }
         if cluster.claims.get(&self.target).is_none_or(|claim| claim.meta.terminating) {
             return CopyStep::Wait(format!("pvc/{} to be created", self.target));
@@ -79,7 +91,16 @@ impl VolumeCopy {
         let checker = self.pod(cluster, Role::Checker);
         match (pass, checker, self.other_user(cluster)) {
             (Pass::Live, Some(checker), _) => self.await_checker(cluster, checker),
-            (Pass::Live, None, _) if self.needs_checker(cluster) => {
+            (Pass::Live, None, _) if self.is_deleted_first && self.is_mount_refused(cluster) => {
+                CopyStep::Failed(Note::new(format!(
+                    "The driver does not let a second pod mount pvc/{}. Stop the pod that uses the claim, \
+                     for example by scaling its Deployment to 0, and then migrate the claim.",
+                    self.source
+                )))
+            }
+            (Pass::Live, None, _)
+                if self.why_no_live_pass(cluster).is_some() || self.is_mount_refused(cluster) =>
+            {
                 CopyStep::Create(vec![self.new_pod(cluster, Role::Checker, pass)])
             }
             (Pass::Last, _, Some(user)) => {
@@ -97,11 +118,26 @@ impl VolumeCopy {
     }
 
     fn is_outdated(&self, cluster: &ClusterState, pod: &Pod, pass: Pass) -> bool {
-        if pod.meta.terminating {
+        // The checker's pod is the only record that there is no live pass.
+        if has_succeeded(pod, Outcome::Checked) && !pod.meta.terminating {
+            return false;
+        }
+        let has_other_identity = pod.meta.annotation(IDENTITY) != Some(&self.identity_digest());
+        // The pod was made before it was known that the target is this copy's own.
+        let was_too_careful =
+            matches!(reported_failure(pod), Some(Failure::Occupied { .. })) && self.may_overwrite(cluster);
+        // A receiver that has finished needs its sender no more.
+        let is_copied =
+            self.pod(cluster, Role::Receiver).is_some_and(|pod| has_succeeded(pod, Outcome::Copied));
+        if pod.meta.terminating
+            || has_other_identity
+            || was_too_careful
+            || (was_interrupted(pod) && !is_copied)
+        {
             return true;
         }
         if pod.name() == self.pod_name(Role::Checker) {
-            return pass == Pass::Last && !pod.ended && !has_reported(pod, CHECKED);
+            return pass == Pass::Last && !pod.ended;
         }
         // A last pass proves nothing once the source may have been written to again.
         let is_last = pod.meta.annotation(LAST_PASS).is_some();
@@ -117,42 +153,47 @@ impl VolumeCopy {
         // The replica was scaled down during the copy: see `has_sender`.
         let would_miss_request =
             pass == Pass::Live && self.is_deleted_first && pod.names(&self.source) && pod.names(&self.target);
-        let has_wrong_user = pod.meta.annotation(GUESSED).is_some() && !self.is_user_guessed();
-        is_void
-            || has_wrong_user
-            || gives_way
-            || would_miss_request
-            || is_astray
-            || (has_lost_sender && !has_reported(pod, COPIED))
+        is_void || gives_way || would_miss_request || is_astray || (has_lost_sender && !is_copied)
     }
 
-    /// A driver that is not known to refuse a second mount shows it in an event. The checker's pod then
-    /// records that there is no live pass.
-    fn needs_checker(&self, cluster: &ClusterState) -> bool {
-        let is_refused = |pod: &&Pod| {
-            let mut events = cluster.events_about(&pod.meta.uid);
-            pod.names(&self.source)
-                && !pod.running
-                && events
-                    .any(|event| event.reason == "FailedMount" && event.message.contains("already mounted"))
-        };
-        self.why_no_live_pass(cluster).is_some() || self.pods(cluster).iter().any(is_refused)
+    /// Whether the source cannot be mounted beside its running pod, whatever words the driver has for that.
+    /// The checker's pod then records that there is no live pass.
+    fn is_mount_refused(&self, cluster: &ClusterState) -> bool {
+        let volume = cluster.claims.get(&self.source).and_then(|claim| claim.volume.as_ref());
+        let (Some(volume), Some(_)) = (volume, &self.source_node) else { return false };
+        // The kubelet begins each such event with the operation and `for volume "NAME"`.
+        let about_source = format!("volume \"{volume}\"");
+        let mut refusals = 0;
+        for pod in self.pods(cluster).into_iter().filter(|pod| !pod.running && !pod.ended) {
+            for event in cluster.events_about(&pod.meta.uid) {
+                let is_about_mount = matches!(event.reason.as_str(), "FailedMount" | "FailedMapVolume");
+                if is_about_mount && event.message.contains(&about_source) && !is_timeout(&event.message) {
+                    refusals += event.count;
+                }
+            }
+        }
+        refusals >= REFUSED_MOUNTS
     }
 
     fn await_checker(&self, cluster: &ClusterState, checker: &Pod) -> CopyStep {
-        if has_reported(checker, CHECKED) {
+        if has_succeeded(checker, Outcome::Checked) {
             return CopyStep::Done;
         }
-        self.unless_running(cluster, checker)
+        self.other_identity(checker)
+            .or_else(|| self.unless_running(cluster, checker))
             .unwrap_or_else(|| CopyStep::Wait(format!("pod/{} to check pvc/{}", checker.name(), self.target)))
+    }
+
+    fn other_identity(&self, pod: &Pod) -> Option<CopyStep> {
+        Identity::of(&self.workload, &self.source).after(&reported_failure(pod)?).map(CopyStep::GoBy)
     }
 
     fn start(&self, cluster: &ClusterState, pass: Pass, secret: &str) -> CopyStep {
         let Some(sender) = self.pod(cluster, Role::Sender) else {
-            return CopyStep::Create(match self.has_sender() {
-                true => self.new_sender(cluster, secret),
-                false => vec![self.new_pod(cluster, Role::Copier, pass)],
-            });
+            if self.has_sender() {
+                return CopyStep::Create(self.new_sender(cluster, secret));
+            }
+            return CopyStep::Create(vec![self.new_pod(cluster, Role::Copier, pass)]);
         };
         // The receiver tries until the sender listens, so it need not wait for the sender to be ready.
         let address = sender.mover.as_ref().and_then(|status| status.address.as_deref());
@@ -168,11 +209,13 @@ impl VolumeCopy {
 
     fn follow(&self, cluster: &ClusterState, writer: &Pod, pass: Pass) -> CopyStep {
         let is_asked = writer.meta.annotation(LAST_PASS).is_some();
-        if is_asked && has_reported(writer, COPIED) {
+        if is_asked && has_succeeded(writer, Outcome::Copied) {
             return CopyStep::Done;
         }
-        if let Some((user, group)) = reported_owner(writer).filter(|_| self.is_user_guessed()) {
-            return CopyStep::GoBy(with_owner(&self.workload, user, group));
+        // After a live pass, starting again would keep the workload down for long, and is unlikely to help.
+        let has_had_live_pass = pass == Pass::Last && self.pod(cluster, Role::Checker).is_none();
+        if !has_had_live_pass && let Some(step) = self.other_identity(writer) {
+            return step;
         }
         // The sender is first, because its failure is the cause of the receiver's.
         let mut pods = self.pod(cluster, Role::Sender).into_iter().chain([writer]);

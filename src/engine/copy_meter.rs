@@ -14,9 +14,8 @@ pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct CopyMeter {
-    /// By claim, the bytes at the last change, and when that was.
+    /// By claim, the work at the last change, and when that was.
     seen: HashMap<String, (u64, Instant)>,
-    last_passes: HashMap<String, Option<Duration>>,
     last_read: Option<Instant>,
     /// The time in which some copy made progress, which is added to the run's deadline.
     pub credit: Duration,
@@ -42,16 +41,10 @@ impl CopyMeter {
         readings
     }
 
-    /// Returns how long the claim's mover expects its last pass to take, as of the last reading.
-    pub(crate) fn last_pass(&self, claim: &str) -> Option<Duration> {
-        *self.last_passes.get(claim)?
-    }
-
     fn note(&mut self, readings: &[(String, CopyProgress)], now: Instant) {
         for (claim, progress) in readings {
-            self.last_passes.insert(claim.clone(), progress.last_pass);
-            if self.seen.get(claim).is_none_or(|(bytes, _)| *bytes != progress.bytes) {
-                self.seen.insert(claim.clone(), (progress.bytes, now));
+            if self.seen.get(claim).is_none_or(|(work, _)| *work != progress.work) {
+                self.seen.insert(claim.clone(), (progress.work, now));
             }
         }
         let since = self.last_read.replace(now).map_or(Duration::ZERO, |last| now - last);
@@ -69,13 +62,7 @@ mod tests {
     fn only_a_copy_that_moves_earns_time() {
         let (mut meter, start) = (CopyMeter::default(), Instant::now());
         for second in 0..100 {
-            let progress = CopyProgress {
-                bytes: second.min(30),
-                percent: None,
-                bytes_per_second: 1,
-                left: None,
-                last_pass: None,
-            };
+            let progress = CopyProgress { work: second.min(30), ..CopyProgress::default() };
             meter.note(&[("data".into(), progress)], start + Duration::from_secs(second));
         }
         assert_eq!(meter.credit, Duration::from_secs(39));

@@ -14,6 +14,9 @@ pub(crate) struct MoverStatus {
     pub container: ContainerState,
     /// The kubelet's message, if it refused or evicted the pod.
     pub message: Option<String>,
+    pub is_evicted: bool,
+    /// The container's startup probe has succeeded.
+    pub has_started: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -25,7 +28,7 @@ pub(crate) enum ContainerState {
     },
     Running,
     Ended {
-        succeeded: bool,
+        exit_code: u64,
         reason: String,
         message: String,
     },
@@ -40,7 +43,7 @@ impl MoverStatus {
         let text = |pointer| state.text(pointer).unwrap_or_default();
         let container = if state.get("terminated").is_some() {
             ContainerState::Ended {
-                succeeded: state.count("/terminated/exitCode") == Some(0),
+                exit_code: state.count("/terminated/exitCode").unwrap_or(u64::MAX),
                 reason: text("/terminated/reason"),
                 message: text("/terminated/message"),
             }
@@ -49,6 +52,24 @@ impl MoverStatus {
         } else {
             ContainerState::Waiting { reason: text("/waiting/reason"), message: text("/waiting/message") }
         };
-        Some(Self { address: pod.text("/status/podIP"), container, message: pod.text("/status/message") })
+        let is_disruption =
+            |condition: &Value| condition["type"] == "DisruptionTarget" && condition["status"] == "True";
+        Some(Self {
+            address: pod.text("/status/podIP"),
+            container,
+            message: pod.text("/status/message"),
+            is_evicted: pod.at("/status/reason") == "Evicted"
+                || pod.items("/status/conditions").iter().any(is_disruption),
+            has_started: own.is_some_and(|status| status.flag("/started")),
+        })
     }
+}
+
+/// Whether a container of the pod spec has the capability `SYS_ADMIN`.
+pub(crate) fn has_sys_admin(spec: &Value) -> bool {
+    spec.items("/containers").iter().chain(spec.items("/initContainers")).any(|container| {
+        let added = container.texts("/securityContext/capabilities/add");
+        container.flag("/securityContext/privileged")
+            || added.iter().any(|name| matches!(name.trim_start_matches("CAP_"), "SYS_ADMIN" | "ALL"))
+    })
 }

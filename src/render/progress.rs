@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::page::{Stream, is_dumb};
 use crate::copy_pods::CopyProgress;
@@ -16,6 +16,7 @@ use crate::plan::Plan;
 use crate::plan::outcome::ClaimReport;
 use crate::plan::step::{Edit, Step};
 use crate::text::clean::clean;
+use crate::text::note::time_in_words;
 
 /// More bars than this would scroll the plan off a small terminal.
 const MOST_BARS: usize = 12;
@@ -165,16 +166,11 @@ impl Observer for ProgressDisplay {
 
     fn copied(&self, workload: &Workload, claim: &str, progress: &CopyProgress) {
         let key = (workload.namespace.clone(), claim.to_owned());
-        let [bytes, rate] = [progress.bytes, progress.bytes_per_second].map(indicatif::HumanBytes);
-        let left = progress
-            .left
-            .map(|left| format!(", {} left", humantime::format_duration(left)))
-            .unwrap_or_default();
-        let words = format!("{bytes} copied and compared, at {rate}/s{left}");
+        let words = in_words(progress);
         if let Some(bars) = &self.bars {
             let bar = bars.by_claim.get(&key).unwrap_or(&bars.status);
-            bar.set_length(100);
-            bar.set_position(progress.percent.unwrap_or(0).into());
+            bar.set_length(progress.total.max(1));
+            bar.set_position(progress.bytes);
             return bar.set_message(words);
         }
         let mut displayed = self.displayed();
@@ -186,6 +182,19 @@ impl Observer for ProgressDisplay {
 
     fn ended(&self, workload: &Workload) {
         self.displayed().waits.remove(workload);
+    }
+}
+
+fn in_words(progress: &CopyProgress) -> String {
+    let [bytes, total] = [progress.bytes, progress.total].map(HumanBytes);
+    if progress.work == 0 {
+        "counting the files".into()
+    } else if progress.bytes == progress.total {
+        format!("{total} copied, now checking it and copying what has changed")
+    } else if let Some((rate, left)) = progress.bytes_per_second.zip(progress.left()) {
+        format!("{bytes} of {total} copied, at {}/s, about {} left", HumanBytes(rate), time_in_words(left))
+    } else {
+        format!("{bytes} of {total} copied")
     }
 }
 

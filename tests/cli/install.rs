@@ -14,7 +14,7 @@ use lab::{GI, Lab, Namespace, StatefulSet};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use self::image::image;
+pub use self::image::{assert_both_ways_make_the_same_image, image};
 use self::krew::{Index, Krew};
 use crate::support::{BINARY, Output, text};
 

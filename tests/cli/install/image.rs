@@ -1,47 +1,63 @@
-//! The Dockerfile's image, for real nodes.
+//! The project's image.
 
-use std::path::Path;
+use std::fs;
 use std::process::Command;
-use std::sync::LazyLock;
 
-use lab::{Lab, NODES};
+use clap::Parser;
+use lab::Lab;
+use serde_json::Value;
 
-use super::{CHECKOUT, succeed};
-use crate::support::BINARY;
-
-const NAME: &str = "lab.test/kubectl-volume:1";
+use super::{CHECKOUT, small_checkout, succeed};
 
 /// Puts the image on the nodes of [`Lab::shared`], and returns its name.
-///
-/// Nothing can be pulled here, so buildah builds only the Dockerfile's last stage. The Dockerfile's own
-/// script gathers the files for it, from the debug binary and this machine's busybox and rsync.
 pub fn image() -> &'static str {
-    static IMPORTED: LazyLock<()> = LazyLock::new(|| {
-        let lab = Lab::shared();
-        let folder = tempfile::tempdir_in(lab.dir()).unwrap();
-        let archive = build(folder.path());
-        for node in NODES {
-            let mut ctr = Command::new("ctr");
-            ctr.arg("--address").arg(lab.dir().join(node).join("containerd.sock"));
-            succeed(ctr.args(["--namespace=k8s.io", "images", "import", &archive]));
-        }
-    });
-    *IMPORTED;
-    NAME
+    Lab::shared().mover_image()
 }
 
-/// Returns the path of the image's archive.
-fn build(folder: &Path) -> String {
-    let path = |name| folder.join(name).display().to_string();
-    std::fs::create_dir(path("files")).unwrap();
-    let script = format!("{CHECKOUT}/packaging/image/assemble.sh");
-    succeed(Command::new("sh").args([&script, BINARY, &path("files/image")]));
-
-    let mut buildah = Command::new("buildah");
+/// Nothing can be pulled here, so a folder takes the place of the Dockerfile's first stage.
+pub fn assert_both_ways_make_the_same_image() {
+    let (checkout, _) = small_checkout();
+    let path = |name| checkout.path().join(name).display().to_string();
+    fs::create_dir(path("build")).unwrap();
+    let binary = path("build/kubectl-volume");
+    fs::copy("/bin/busybox", &binary).unwrap();
     // With its storage in the folder, it leaves no image on the machine.
-    buildah.args(["--root", &path("storage"), "--runroot", &path("run"), "--storage-driver=vfs"]);
-    buildah.args(["build", "--pull=never", "--build-context", &format!("files={}", path("files"))]);
-    buildah.args(["--file", &format!("{CHECKOUT}/Dockerfile")]);
-    succeed(buildah.args(["--tag", &format!("docker-archive:{}:{NAME}", path("image.tar")), &path("files")]));
-    path("image.tar")
+    let buildah = |args: &[&str]| {
+        let storage = ["--root", &path("storage"), "--runroot", &path("run"), "--storage-driver=vfs"];
+        succeed(Command::new("buildah").args(storage).args(args)).stdout
+    };
+    let content = |image| {
+        let inspected: Value = serde_json::from_str(&buildah(&["inspect", "--type=image", image])).unwrap();
+        let settings = ["User", "Entrypoint"].map(|key| inspected["OCIv1"]["config"][key].clone());
+        let container = buildah(&["from", "--pull=never", image]);
+        let root = buildah(&["mount", container.trim()]);
+        let files = ["-mindepth", "1", "-printf", "%P %m %s\n"];
+        (settings, succeed(Command::new("find").arg(root.trim()).args(files)).stdout)
+    };
+
+    let (context, dockerfile) = (format!("build={}", path("build")), format!("{CHECKOUT}/Dockerfile"));
+    buildah(&[
+        "build",
+        "--pull=never",
+        "--build-context",
+        &context,
+        "-f",
+        &dockerfile,
+        "-t=built",
+        &path("build"),
+    ]);
+    let flags = [
+        "package",
+        "--source",
+        &path(""),
+        "--out",
+        &path(""),
+        "--binary",
+        &binary,
+        "--image=lab.test/packed:1",
+    ];
+    packaging::run(&packaging::Options::parse_from(flags)).unwrap();
+    buildah(&["pull", &format!("docker-archive:{}", path("image.tar"))]);
+
+    assert_eq!(content("lab.test/packed:1"), content("built"));
 }

@@ -1,5 +1,8 @@
 //! Copies of volumes that a pod writes to throughout.
 
+mod data;
+mod program;
+
 use lab::{Lab, Namespace, Version, eventually};
 use serde_json::{Value, json};
 
@@ -58,7 +61,7 @@ fn a_replica_goes_to_another_node_and_every_volume_there_leaves_it_again() {
     let node = |ns: &Namespace| text(&ns.get("pod", "db-0"), "/spec/nodeName").to_owned();
     assert_eq!(node(&ns), "node-a");
     db(1, "standard").prefer_node("node-b").writing_data().create(&neighbour);
-    moves(&ns, "pvc/data-db-0 --to-node node-b").0.says("not encrypted");
+    moves(&ns, "pvc/data-db-0 --to-node node-b").0.says("over TLS");
     neighbour.await_ready("db");
     assert_eq!([node(&ns), node(&neighbour)], ["node-b"; 2]);
     let data = neighbour.pod("db-0").data("/data");

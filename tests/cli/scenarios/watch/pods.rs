@@ -97,7 +97,7 @@ impl Drop for Pods {
 
 #[test]
 #[ignore = "needs real nodes: cargo real-nodes scenarios::watch"]
-fn the_image_copies_files_as_any_user() {
+fn the_image_runs_the_mover_as_any_user() {
     let ns = Lab::shared().namespace("pod-image");
     // The first is the image's own user, and the second is like those that OpenShift assigns.
     let users = [("default", None), ("unknown", Some(1_000_680_000)), ("root", Some(0))];
@@ -105,7 +105,7 @@ fn the_image_copies_files_as_any_user() {
         let container = json!({
             "name": "check",
             "image": image(),
-            "command": ["/bin/sh", "-c", include_str!("../../../../packaging/image/check.sh")],
+            "args": ["mover", "v1", "check", "--target=/dev/shm", "--mark=test", "--report=/dev/termination-log"],
             "securityContext": {"runAsUser": user, "allowPrivilegeEscalation": false},
             "terminationMessagePolicy": "FallbackToLogsOnError",
         });
@@ -118,4 +118,10 @@ fn the_image_copies_files_as_any_user() {
         let status = &ns.wait_for("pod", pod, "has ended", has_ended)["status"];
         assert_eq!(status["phase"], "Succeeded", "{pod}: {:#}", status["containerStatuses"]);
     }
+}
+
+#[test]
+#[ignore = "needs root: cargo real-nodes scenarios::watch"]
+fn the_image_is_the_same_with_and_without_the_dockerfile() {
+    crate::install::assert_both_ways_make_the_same_image();
 }

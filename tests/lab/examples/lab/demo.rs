@@ -131,7 +131,9 @@ fn rollback(stage: &Stage) -> Result<()> {
 
 fn migrate(stage: &Stage) -> Result<()> {
     println!("\nCreating the StatefulSet db, with two replicas of 100Gi where 10Gi was meant...");
-    println!("Stand-in nodes have no files, so they only act out the copy. `cargo real-nodes` runs rsync.");
+    println!(
+        "Stand-in nodes have no files, so they only act out the copy. `cargo real-nodes` runs the mover."
+    );
     StatefulSet::new("db").replicas(2).template("data", "100Gi", "standard").start(&stage.ns);
     stage.kubectl("get pods,pvc")?;
     let image = stage.ns.lab().mover_image();

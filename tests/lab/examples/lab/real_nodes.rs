@@ -29,6 +29,7 @@ pub fn run(args: &Args) -> Result<()> {
     let [product, lab] =
         ["cli", "lab"].map(|name| cargo::build(&["test", "--no-run", "--test", name], "test", name));
     let (product, lab) = (product?, lab?);
+    let plugin = cargo::build(&["test", "--no-run", "--test", "cli"], "bin", "kubectl-volume")?;
     let replays = match version {
         Version::CURRENT => Some("replay::current::"),
         Version::LEGACY => Some("replay::legacy::"),
@@ -52,6 +53,7 @@ pub fn run(args: &Args) -> Result<()> {
         found = true;
         println!("\nOn real nodes, Kubernetes {version}: {}", filters.join(" "));
         let mut command = Command::new(tests);
+        command.env("LAB_PLUGIN", &plugin);
         // The scenarios that only real nodes can run are ignored elsewhere.
         if filters.iter().all(|filter| filter.starts_with("scenarios::")) {
             command.arg("--include-ignored");

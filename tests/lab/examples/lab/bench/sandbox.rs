@@ -30,7 +30,11 @@ pub(super) fn measure(setup: &Setup, case: RealCase) -> Result<Vec<Row>> {
     let name = case.to_possible_value().context("the case has no name")?;
     let (name, report) = (name.get_name(), tempfile::NamedTempFile::new()?);
     let mut inside = Command::new(env::current_exe()?);
-    inside.args(["bench-inside", name]).arg(&setup.plugin).arg(report.path());
+    inside
+        .args(["bench-inside", name])
+        .arg(&setup.plugin)
+        .arg(report.path())
+        .env("LAB_PLUGIN", &setup.plugin);
     inside.args(setup.scale.pick(None, Some("--quick")));
     match lab::on_real_nodes(Version::from_env()?, &inside) {
         Err(why) => Ok(vec![Row::skipped(&format!("On real nodes: {name}"), &why)]),

@@ -1,13 +1,13 @@
 //! Container images, assembled from the host's files because none can be pulled or built.
 
 use std::{
-    fs,
+    env, fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::ctr;
@@ -20,8 +20,8 @@ use crate::{
 const MOVER_IMAGE: &str = "lab.test/mover:1";
 
 impl Lab {
-    /// Returns the name of an image with busybox and rsync, laid out as Alpine is. Real nodes get it from the
-    /// host's programs at the first call.
+    /// Returns the name of the project's image. Real nodes get it at the first call, with the binary that
+    /// `LAB_PLUGIN` names.
     pub fn mover_image(&self) -> &'static str {
         if self.has_real_nodes() {
             self.0.mover_image.call_once(|| {
@@ -34,39 +34,13 @@ impl Lab {
 }
 
 fn import_mover(keeper: &Keeper) -> Result<()> {
-    let dir = keeper.dir().join("mover-image");
-    add_busybox(&dir)?;
-    add_program(&dir, &on_path("rsync").context("rsync is not on PATH")?, "/usr/bin/rsync")?;
-    load(keeper, &dir, MOVER_IMAGE, json!({"Env": ["PATH=/usr/bin:/bin"], "Cmd": ["/bin/sh"]}))
-}
-
-/// Copies a program and its libraries into `DIR/root`.
-fn add_program(dir: &Path, program: &Path, place: &str) -> Result<()> {
-    let libraries = libraries(program)?;
-    let libraries = libraries.iter().map(|library| (library.as_path(), library.as_path()));
-    for (from, to) in libraries.chain([(program, Path::new(place))]) {
-        let to = dir.join("root").join(to.strip_prefix("/")?);
-        fs::create_dir_all(to.parent().context("the program's place is not a file")?)?;
-        fs::copy(from, to)?;
-    }
-    Ok(())
-}
-
-/// Puts `DIR/root` on both nodes as an image, and removes the directory.
-fn load(keeper: &Keeper, dir: &Path, tag: &str, config: Value) -> Result<()> {
-    let archive = pack(keeper, dir, tag, config)?;
+    let plugin = env::var_os("LAB_PLUGIN").context("LAB_PLUGIN does not name the plugin's binary")?;
+    let archive = keeper.dir().join("mover-image.tar");
+    fs::write(&archive, packaging::image::pack(plugin.as_ref(), MOVER_IMAGE, go_arch())?)?;
     for node in NODES {
         ctr(keeper, node, &["images", "import", &archive.to_string_lossy()])?;
     }
-    fs::remove_dir_all(dir)?;
     Ok(fs::remove_file(archive)?)
-}
-
-/// The loader too. A static program has none.
-fn libraries(program: &Path) -> Result<Vec<PathBuf>> {
-    let listing = String::from_utf8(Command::new("ldd").arg(program).output()?.stdout)?;
-    ensure!(!listing.contains("not found"), "a library is missing:\n{listing}");
-    Ok(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
 }
 
 /// Writes `image.tar` from the static busybox. It serves as the pause image too.

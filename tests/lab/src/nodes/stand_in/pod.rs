@@ -104,16 +104,14 @@ impl Worker {
             self.deleted().await;
             return Stage::NeverStarted;
         }
-        self.report(Stage::Running { ready: false }).await;
         let mut input = self.input.clone();
         let mover = Mover { kubelet: &self.kubelet, pod: &self.pod, volumes };
-        let outcome = tokio::select! {
+        let (code, message) = tokio::select! {
             biased;
             _ = input.wait_for(|input| input.object.is_terminating()) => return Stage::Exited(TERMINATED),
-            outcome = mover.run(self.input.clone(), self.report(Stage::Running { ready: true })) => outcome,
+            outcome = mover.run(self.input.clone(), |stage| self.report(stage)) => outcome,
         };
-        let code = i32::from(outcome.is_err());
-        self.termination_message = Some(outcome.unwrap_or_else(|failure| failure) + "\n");
+        self.termination_message = Some(message);
         Stage::Exited(code)
     }
 
