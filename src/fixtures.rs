@@ -248,6 +248,7 @@ pub(crate) fn decide(world: &World, journal: &Journal, direction: Direction) -> 
             Next::Do(steps) => steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; "),
             Next::Record(_) => "record".into(),
             Next::Wait(what) => format!("wait for {what}"),
+            Next::Follow(what) => format!("follow {what}"),
             Next::Once { period, then, .. } => format!("after {period:?} {}", words(*then)),
             Next::Stop(Halt::Failed(note)) => format!("fail: {}", note.message),
             Next::Stop(Halt::Paused(note)) => format!("pause: {}", note.message),

@@ -19,6 +19,7 @@ mod restarts;
 pub(crate) mod rights;
 pub(crate) mod snapshots;
 mod storage;
+mod together;
 
 #[cfg(test)]
 mod tests;

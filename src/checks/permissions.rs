@@ -25,6 +25,17 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
             }
         }
     }
+    if let Some(copy) = input.goal.copy.as_ref().filter(|copy| !copy.destinations.is_empty())
+        && may(input, rights::TO_FOLLOW_MOVERS, &BTreeSet::new(), "get") == Some(false)
+    {
+        if copy.max_downtime.is_some() {
+            denied.entry((Kind::Pod, Some("log"))).or_default().push("get");
+        }
+        plan.warnings.push(Note::new(
+            "You may not get pods/log, so the copy shows no progress, and all of its time counts towards \
+             --timeout. At the timeout the copy goes on, and resume continues with it",
+        ));
+    }
     if is_unknown {
         plan.not_checked
             .push("your permissions for each step (the server was not asked, or did not say)".into());

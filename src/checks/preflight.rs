@@ -6,7 +6,7 @@ use super::input::CheckInput;
 use super::lookups::{Lookup, LookupResults, Lookups};
 use super::{
     capacity, drivers, growth, limits, managers, new_classes, permissions, quota, reconnect, restarts,
-    snapshots, storage,
+    snapshots, storage, together,
 };
 use crate::journal::goal::Goal;
 use crate::k8s::cluster_state::ClusterState;
@@ -40,6 +40,7 @@ pub(crate) fn check(
         drivers::check(findings, &input);
         restarts::check(findings, &input);
         reconnect::check(findings, &input);
+        together::check(findings, &input);
         new_classes::check(findings, &input);
         snapshots::check(findings, &input);
         starting.push((findings, input));

@@ -70,13 +70,8 @@ fn pods_to_stop<'a>(input: &CheckInput<'a>) -> BTreeMap<&'a str, (&'a Pod, &'a s
     let CheckInput { goal, cluster, .. } = *input;
     let still_to_stop = |effect: &Effect| {
         let Effect::StopPod { claim, is_certain } = effect else { return None };
-        // The planner of a migration judges the node that a pod moves to.
-        if goal
-            .copy
-            .as_ref()
-            .and_then(|copy| copy.destinations.get(claim))
-            .is_some_and(|destination| destination.node.is_some())
-        {
+        // The planner that chooses a node for a new volume has judged that node.
+        if goal.destination_of(claim).is_some_and(|destination| destination.node.is_some()) {
             return None;
         }
         let (wanted, claim) = (goal.claim(claim)?, cluster.claims.get(claim)?);

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::input::CheckInput;
 use crate::journal::record::record_name;
 use crate::journal::swap::Dependent;
@@ -50,11 +52,11 @@ pub(crate) const TO_RECREATE_CLAIM: &[Right] = &[
     by_name(&["patch", "delete"], Kind::PersistentVolumeClaim),
     on_all(&["get", "list", "watch", "patch"], Kind::PersistentVolume),
 ];
-const TO_RUN_MOVERS: &[Right] = &[
-    on_all(&["create", "get", "patch", "delete"], Kind::Pod),
-    on_all(&["delete"], Kind::PersistentVolumeClaim),
-];
-const TO_COPY_BETWEEN_NODES: &[Right] =
+const TO_USE_TEMPORARY_CLAIM: &[Right] = &[on_all(&["patch", "delete"], Kind::PersistentVolumeClaim)];
+const TO_RUN_MOVERS: &[Right] = &[on_all(&["create", "get", "patch", "delete"], Kind::Pod)];
+/// Without this right, a copy shows no progress, and all of its time counts towards the timeout.
+pub(super) const TO_FOLLOW_MOVERS: Right = Right { subresource: Some("log"), ..on_all(&["get"], Kind::Pod) };
+const TO_RUN_SENDER: &[Right] =
     &[on_all(&["create"], Kind::Secret), on_all(&["create"], Kind::NetworkPolicy)];
 const TO_SNAPSHOT: &[Right] = &[on_all(&["create", "get", "list", "watch", "delete"], Kind::VolumeSnapshot)];
 pub(crate) const TO_MOVE_POD: &[Right] =
@@ -96,6 +98,7 @@ pub(crate) fn needed(input: &CheckInput) -> Vec<(Right, BTreeSet<String>)> {
             }
             Effect::ReplaceClaim { claim }
             | Effect::ReconnectClaim { claim, .. }
+            | Effect::TakeVolumeOf { claim }
             | Effect::ParkVolume { claim, .. } => need(TO_RECREATE_CLAIM, claim),
             Effect::StopPod { claim, .. } if input.goal.allow_restart => {
                 input.cluster.users(claim).for_each(|pod| need(TO_STOP_POD, pod.name()));
@@ -112,17 +115,16 @@ pub(crate) fn needed(input: &CheckInput) -> Vec<(Right, BTreeSet<String>)> {
                 .flat_map(|set| input.cluster.pods_of(set))
                 .for_each(|(_, pod)| need(TO_STOP_POD, pod.name())),
             Effect::RestoreAttributesClass { claim } => need(TO_PATCH_CLAIM, claim),
+            Effect::RestoreClaim { claim, .. } => {
+                need(&[TO_RECREATE_CLAIM, TO_USE_TEMPORARY_CLAIM].concat(), claim)
+            }
             Effect::CopyClaim { claim } => {
-                need(TO_RECREATE_CLAIM, claim);
-                need(TO_RUN_MOVERS, claim);
-                if input
-                    .goal
-                    .copy
-                    .iter()
-                    .filter_map(|copy| copy.destinations.get(claim))
-                    .any(|destination| destination.node.is_some())
+                need(&[TO_RECREATE_CLAIM, TO_USE_TEMPORARY_CLAIM, TO_RUN_MOVERS].concat(), claim);
+                let copy = input.goal.copy.as_ref();
+                if copy
+                    .is_some_and(|copy| copy.volume_copy("", input.cluster, claim, &Value::Null).has_sender())
                 {
-                    need(TO_COPY_BETWEEN_NODES, claim);
+                    need(TO_RUN_SENDER, claim);
                 }
             }
             Effect::Snapshot { claim } => need(TO_SNAPSHOT, claim),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::input::CheckInput;
 use super::lookups::Lookup;
+use crate::journal::goal::JobName;
 use crate::k8s::claim::Claim;
 use crate::k8s::meta::Meta;
 use crate::plan::Plan;
@@ -37,13 +38,18 @@ pub(crate) fn check_resumed(plan: &mut Plan, input: &CheckInput) {
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     let Some(goal) = input.goal.snapshots.as_ref().filter(|_| !input.is_resumed) else { return };
-    plan.facts.push(format!(
-        "First, {} taken, and kept. No pod is stopped before that.",
-        match goal.claims.len() {
-            1 => "a VolumeSnapshot is".into(),
-            count => format!("{count} VolumeSnapshots are"),
-        }
-    ));
+    let is_own_job = input.goal.job == JobName::Snapshot;
+    let (flag, or_without) =
+        if is_own_job { ("--class", "") } else { ("--snapshot", ", or leave --snapshot out") };
+    if !is_own_job {
+        plan.facts.push(format!(
+            "First, {} taken, and kept. No pod is stopped before that.",
+            match goal.claims.len() {
+                1 => "a VolumeSnapshot is".into(),
+                count => format!("{count} VolumeSnapshots are"),
+            }
+        ));
+    }
     let Some(classes) = input.ask(Lookup::SnapshotClasses) else {
         return plan
             .not_checked
@@ -55,27 +61,24 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         let names = listing(own.iter().map(|class| &class.name));
         let defaults = own.iter().filter(|class| class.annotation(DEFAULT_CLASS) == Some("true")).count();
         Some(match &goal.class {
-            _ if claim.meta.terminating || !claim.bound => {
+            _ if claim.meta.terminating || !claim.bound => format!(
+                "pvc/{} is not bound, or is being deleted, so it cannot be snapshotted. Name the other claims{or_without}",
+                claim.name()
+            ),
+            _ if classes.is_empty() => {
                 format!(
-                    "pvc/{} is not bound, or is being deleted, so it cannot be snapshotted. Leave \
-                     --snapshot out",
-                    claim.name()
+                    "This cluster has no snapshot API, or no VolumeSnapshotClass. Install them{or_without}"
                 )
             }
-            _ if classes.is_empty() => {
-                "This cluster has no snapshot API, or no VolumeSnapshotClass. Install them, or leave \
-                 --snapshot out"
-                    .into()
-            }
             _ if own.is_empty() => {
-                format!("There is no VolumeSnapshotClass for {driver}. Create one, or leave --snapshot out")
+                format!("There is no VolumeSnapshotClass for {driver}. Create one{or_without}")
             }
             Some(name) if own.iter().all(|class| class.name != *name) => {
                 format!("{driver} has no VolumeSnapshotClass {name}. It has: {names}")
             }
             None if defaults != 1 => {
                 format!(
-                    "{driver} has no single default VolumeSnapshotClass. Name one with --snapshot=CLASS. It \
+                    "{driver} has no single default VolumeSnapshotClass. Name one with {flag}=CLASS. It \
                      has: {names}"
                 )
             }
@@ -83,7 +86,11 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         })
     };
     // A repeated command also lists the claims that it has finished, whose snapshots exist.
-    let changed = Effect::changed_volumes(&input.effects, input.cluster, input.workload);
+    let changed = if is_own_job {
+        goal.claims.clone()
+    } else {
+        Effect::changed_volumes(&input.effects, input.cluster, input.workload)
+    };
     let problems: BTreeSet<String> =
         changed.iter().filter_map(|name| problem(input.cluster.claims.get(name)?)).collect();
     problems.into_iter().for_each(|why| plan.block(Reason::NoSnapshotClass, Note::new(why)));

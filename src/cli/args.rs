@@ -9,8 +9,11 @@ use crate::jobs::apply::command::ApplyArgs;
 use crate::jobs::migrate::command::MigrateArgs;
 use crate::jobs::prune::command::PruneArgs;
 use crate::jobs::recover::command::RecoverArgs;
+use crate::jobs::rename::command::RenameArgs;
 use crate::jobs::resize::command::ResizeArgs;
+use crate::jobs::restore::command::RestoreArgs;
 use crate::jobs::rollback::command::RollbackArgs;
+use crate::jobs::snapshot::SnapshotArgs;
 use crate::status::command::StatusArgs;
 use crate::watch::command::WatchArgs;
 
@@ -44,6 +47,9 @@ pub(crate) enum Subcommand {
     Rollback(RollbackArgs),
     Apply(ApplyArgs),
     Migrate(MigrateArgs),
+    Snapshot(SnapshotArgs),
+    Restore(RestoreArgs),
+    Rename(RenameArgs),
     Resume(ResumeArgs),
     Prune(PruneArgs),
     Watch(WatchArgs),

@@ -138,7 +138,10 @@ mod tests {
             ("prune --all", "in the namespace"),
             ("status --problem", "did you mean --problems?"),
             ("resize sts/db 2Gi --force", "A blocked plan says which flag it needs"),
-            ("resize sts/db --class fast", "--class is a flag of status and migrate, not of resize"),
+            (
+                "resize sts/db --class fast",
+                "--class is a flag of status, migrate and snapshot, not of resize",
+            ),
         ] {
             let message = message(line);
             assert!(message.contains(hint) && !message.contains("--token"), "{line}: {message}");
@@ -148,7 +151,7 @@ mod tests {
     #[test]
     fn a_flag_like_no_other_gets_no_guess() {
         for line in
-            ["prune --sooner", "resize db --keep", "resize db --ask", "status -w", "resize db --timeout -1s"]
+            ["prune --sooner", "resize db --hold", "resize db --ask", "status -w", "resize db --timeout -1s"]
         {
             let message = message(line);
             assert!(message.contains("unexpected argument") && !message.contains("tip"), "{message}");

@@ -2,18 +2,19 @@
 
 mod args;
 mod completion;
+mod empty_values;
 mod flag_hints;
 mod resume;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Subcommand};
 use crate::command::args::Stdin;
 use crate::command::exit::{Exit, Failure};
 use crate::command::session::Invocation;
-use crate::jobs::{apply, migrate, prune, recover, resize, rollback};
+use crate::jobs::{apply, migrate, prune, recover, rename, resize, restore, rollback, snapshot};
 use crate::render::page::Stream;
 use crate::{jobs, status, watch};
 
@@ -38,10 +39,13 @@ async fn run() -> Exit {
     {
         return completion::answer(rest).await;
     }
-    let Cli { command, connect } =
-        Cli::try_parse().unwrap_or_else(|error| flag_hints::improve(error, &words).exit());
+    let Cli { command, connect } = parse().unwrap_or_else(|error| flag_hints::improve(error, &words).exit());
+    // The word may also be the name of a StatefulSet, so the hint comes before any plan.
+    if let Some(hint) = flag_hints::detached_class(&words) {
+        Stream::Stderr.print(&format!("tip: {hint}\n"));
+    }
     let cli = Invocation { jobs: jobs::of, flags: &connect };
-    let exit = match command {
+    match command {
         Subcommand::Status(args) => status::command::run(&connect, &args).await,
         Subcommand::Resize(args) => {
             cli.run(&args.write_args, args.manifest_args.stdin(), args.request(), resize::command::propose)
@@ -53,6 +57,15 @@ async fn run() -> Exit {
         }
         Subcommand::Migrate(args) => {
             cli.run(&args.write_args, Stdin::Unread, args.request(), migrate::command::propose).await
+        }
+        Subcommand::Snapshot(args) => {
+            cli.run(&args.write_args, Stdin::Unread, args.request(), snapshot::propose).await
+        }
+        Subcommand::Restore(args) => {
+            cli.run(&args.write_args, Stdin::Unread, args.request(), restore::command::propose).await
+        }
+        Subcommand::Rename(args) => {
+            cli.run(&args.write_args, Stdin::Unread, args.request(), rename::command::propose).await
         }
         Subcommand::Recover(args) => {
             cli.run(&args.write_args, Stdin::Unread, args.request(), recover::command::propose).await
@@ -72,11 +85,12 @@ async fn run() -> Exit {
             Stream::Stdout.print(&format!("kubectl volume {}\n", env!("CARGO_PKG_VERSION")));
             Exit::Done
         }
-    };
-    if let Some(hint) =
-        flag_hints::detached_class(&words).filter(|_| matches!(exit, Exit::Failed | Exit::Usage))
-    {
-        Stream::Stderr.print(&format!("tip: {hint}\n"));
     }
-    exit
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    let mut cli = Cli::command();
+    let matches = cli.try_get_matches_from_mut(std::env::args_os())?;
+    empty_values::refuse(&mut cli, &matches)?;
+    Cli::from_arg_matches(&matches)
 }

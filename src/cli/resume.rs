@@ -1,11 +1,12 @@
 //! Implements `kubectl volume resume`.
 
-use crate::command::args::{SelectorArgs, WriteArgs};
+use crate::command::args::{ParallelArgs, SelectorArgs, WriteArgs};
 use crate::command::exit::Failure;
 use crate::command::select::Selection;
 use crate::command::session::{Proposal, Session};
 use crate::command::words;
 use crate::engine::resume::{ResumeRequest, ResumeWorkloads};
+use crate::jobs::migrate::mover_args::MoverArgs;
 use crate::k8s::kind::Kind;
 use crate::plan::UsageError;
 use crate::plan::consents::Consents;
@@ -35,9 +36,13 @@ pub(crate) struct ResumeArgs {
     /// Give up, and only get the pods running. Grown volumes stay grown, and an unfinished copy is deleted
     #[arg(long)]
     abort: bool,
-    /// Stop pods if that is needed, one at a time, although the first command did not allow it
+    /// Stop pods if that is needed, although the first command did not allow it
     #[arg(long)]
     allow_restart: bool,
+    #[command(flatten)]
+    parallel_args: ParallelArgs,
+    #[command(flatten)]
+    mover_args: MoverArgs,
     /// Allow growth of more than tenfold
     #[arg(long)]
     allow_large: bool,
@@ -46,20 +51,26 @@ pub(crate) struct ResumeArgs {
 }
 
 impl ResumeArgs {
-    pub(crate) fn request(&self) -> Result<(Selection, Intent, Consents), UsageError> {
+    pub(crate) fn request(&self) -> Result<(Selection, Intent, Consents, &MoverArgs), UsageError> {
         let intent = if self.abort { Intent::Abort } else { Intent::Finish };
         let consents = Consents {
             allow_restart: self.allow_restart,
             allow_large: self.allow_large,
+            parallel: self.parallel_args.parallel,
             ..Consents::default()
         };
-        Ok((Selection::new(words::targets(&self.words)?, &self.selector_args)?, intent, consents))
+        Ok((
+            Selection::new(words::targets(&self.words)?, &self.selector_args)?,
+            intent,
+            consents,
+            &self.mover_args,
+        ))
     }
 }
 
 pub(crate) async fn propose(
     session: &Session,
-    (selection, intent, consents): (Selection, Intent, Consents),
+    (selection, intent, consents, mover_args): (Selection, Intent, Consents, &MoverArgs),
 ) -> Result<Proposal, Failure> {
     let by_name = selection.is_by_name();
     let request =
@@ -68,5 +79,7 @@ pub(crate) async fn propose(
     let mut requests: Vec<_> = found
         .map(|it| (it.inventory, ResumeWorkloads { workloads: it.workloads.into_keys().collect(), request }))
         .collect();
-    session.prepare(&mut requests, &consents).await
+    let mut proposal = session.prepare(&mut requests, &consents).await?;
+    mover_args.apply_to_resumed(&mut proposal.plans);
+    Ok(proposal)
 }

@@ -18,9 +18,10 @@ use serde_json::{Value, json};
 use super::error::{ApiError, Backoff, ErrorKind};
 use super::gate::Gate;
 use super::options::{Filter, Patch, Propagation};
+use super::owned::Searches;
 use crate::connect::Connection;
 use crate::k8s::json::{self, Json};
-use crate::k8s::kind::Kind;
+use crate::k8s::kind::{Kind, Served};
 use crate::k8s::marks;
 use crate::k8s::meta::ObjectVersion;
 use crate::text::name::is_valid_name;
@@ -39,6 +40,7 @@ pub(crate) struct Api {
     namespace: Option<String>,
     dry_run: bool,
     fence: Option<Arc<dyn Fence>>,
+    pub(super) searches: Arc<Searches>,
 }
 
 /// A check that comes immediately before every real write. An error keeps the write from being sent.
@@ -61,7 +63,15 @@ struct Page {
 
 impl Api {
     pub(crate) fn new(client: kube::Client, timeout: Option<Duration>) -> Self {
-        Self { client, gate: Arc::default(), timeout, namespace: None, dry_run: false, fence: None }
+        Self {
+            client,
+            gate: Arc::default(),
+            timeout,
+            namespace: None,
+            dry_run: false,
+            fence: None,
+            searches: Arc::default(),
+        }
     }
 
     pub(crate) fn of(connection: &Connection) -> Self {
@@ -91,9 +101,9 @@ impl Api {
         Self { dry_run: true, ..self.clone() }
     }
 
-    pub(crate) async fn get(&self, kind: Kind, name: &str) -> Result<Option<Value>, ApiError> {
+    pub(crate) async fn get(&self, kind: impl Served, name: &str) -> Result<Option<Value>, ApiError> {
         let action = format!("get {kind}/{name}");
-        let call = Call::new(Method::GET, self.object_url(kind, name, &action)?, action);
+        let call = Call::new(Method::GET, self.object_url(&kind, name, &action)?, action);
         match self.send(call).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
             other => other.map(Some),
@@ -109,15 +119,15 @@ impl Api {
     /// Passes each listed object to `take`, with one page in memory. Returns the list's resource version.
     pub(crate) async fn visit(
         &self,
-        kind: Kind,
+        kind: impl Served,
         filter: &Filter,
         mut take: impl FnMut(Value),
     ) -> Result<String, ApiError> {
-        let action = format!("list {}", kind.plural());
+        let action = format!("list {}", kind.resource().1);
         let mut params = ListParams::default().limit(PAGE);
         (params.label_selector, params.field_selector) = (filter.labels.clone(), filter.fields.clone());
         loop {
-            let request = kube::core::Request::new(self.url(kind, &action)?).list(&params);
+            let request = kube::core::Request::new(self.url(&kind, &action)?).list(&params);
             let url = request
                 .map_err(|error| ApiError::new(&action, ErrorKind::Other, error.to_string()))?
                 .uri()
@@ -128,7 +138,7 @@ impl Api {
             }
             let Page { metadata, items } = self.send_for(call).await?;
             for item in items.into_iter().flatten() {
-                take(with_type(kind, parse(&action, item.get().as_bytes())?));
+                take(with_type(&kind, parse(&action, item.get().as_bytes())?));
             }
             params.continue_token = metadata.text("/continue");
             if params.continue_token.is_none() {
@@ -148,7 +158,7 @@ impl Api {
         const LIMIT: Duration = Duration::from_secs(5);
         const ACTION: &str = "get pods/log";
         let (pod, container) = (
-            self.object_url(Kind::Pod, pod, ACTION).ok()?,
+            self.object_url(&Kind::Pod, pod, ACTION).ok()?,
             container.map_or(Some(""), |name| segment(name, ACTION).ok())?,
         );
         let url =
@@ -170,6 +180,11 @@ impl Api {
     pub(crate) async fn minor_version(&self) -> Result<Option<u64>, ApiError> {
         let version = self.send(Call::new(Method::GET, "/version".into(), "get the version".into())).await?;
         Ok(version.text("/minor").and_then(|minor| minor.trim_end_matches('+').parse().ok()))
+    }
+
+    /// Reads one of the server's discovery documents, such as `/apis`.
+    pub(super) async fn discover(&self, path: &str, accept: &'static str) -> Result<Value, ApiError> {
+        self.send(Call { accept, ..Call::new(Method::GET, path.into(), format!("discover {path}")) }).await
     }
 
     /// Returns a group's `apiVersion`s, preferred version first, or none if the group is not installed.
@@ -247,7 +262,7 @@ impl Api {
             timeout: filter.watch_seconds,
             ..WatchParams::default()
         };
-        let request = kube::core::Request::new(self.url(kind, &action)?).watch(&params, version);
+        let request = kube::core::Request::new(self.url(&kind, &action)?).watch(&params, version);
         let request = request.map_err(|error| ApiError::new(&action, ErrorKind::Other, error.to_string()))?;
         let body = self.in_time(&action, self.client.request_stream(request)).await?;
         Ok(body.lines().map(move |line| {
@@ -269,16 +284,21 @@ impl Api {
             Some(name) => format!("create {kind}/{name}"),
             None => format!("create {}", kind.plural()),
         };
-        let url = self.url(kind, &action)? + &self.write_options();
-        self.send(Call::new(Method::POST, url, action).with(&with_type(kind, body))).await
+        let url = self.url(&kind, &action)? + &self.write_options();
+        self.send(Call::new(Method::POST, url, action).with(&with_type(&kind, body))).await
     }
 
-    pub(crate) async fn patch(&self, kind: Kind, name: &str, patch: &Patch) -> Result<Value, ApiError> {
+    pub(crate) async fn patch(
+        &self,
+        kind: impl Served,
+        name: &str,
+        patch: &Patch,
+    ) -> Result<Value, ApiError> {
         let action = format!("patch {kind}/{name}");
         let subresource = if matches!(patch, Patch::Status(_)) { "/status" } else { "" };
         let call = Call::new(
             Method::PATCH,
-            self.object_url(kind, name, &action)? + subresource + &self.write_options(),
+            self.object_url(&kind, name, &action)? + subresource + &self.write_options(),
             action,
         );
         self.send(match patch {
@@ -318,7 +338,7 @@ impl Api {
             options["dryRun"] = json!(["All"]);
         }
         let url =
-            self.object_url(kind, &observed.name, &action)? + if self.dry_run { "?dryRun=All" } else { "" };
+            self.object_url(&kind, &observed.name, &action)? + if self.dry_run { "?dryRun=All" } else { "" };
         self.send(Call::new(Method::DELETE, url, action).with(&options)).await
     }
 
@@ -328,7 +348,7 @@ impl Api {
     pub(crate) async fn evict(&self, pod: &ObjectVersion) -> Result<Value, ApiError> {
         let action = format!("evict pod/{}", pod.name);
         let url =
-            format!("{}/eviction{}", self.object_url(Kind::Pod, &pod.name, &action)?, self.write_options());
+            format!("{}/eviction{}", self.object_url(&Kind::Pod, &pod.name, &action)?, self.write_options());
         let eviction = json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -345,9 +365,12 @@ impl Api {
         format!("?fieldManager={}{}", marks::FIELD_MANAGER, if self.dry_run { "&dryRun=All" } else { "" })
     }
 
-    fn url(&self, kind: Kind, action: &str) -> Result<String, ApiError> {
+    fn url(&self, kind: &impl Served, action: &str) -> Result<String, ApiError> {
         let (version, plural) = kind.resource();
-        let root = if kind.group().is_empty() { "api" } else { "apis" };
+        let root = if version.contains('/') { "apis" } else { "api" };
+        for part in version.splitn(2, '/').chain([plural]) {
+            segment(part, action)?;
+        }
         Ok(match self.namespace.as_deref().filter(|_| kind.is_namespaced()) {
             Some(namespace) => {
                 format!("/{root}/{version}/namespaces/{}/{plural}", segment(namespace, action)?)
@@ -356,7 +379,7 @@ impl Api {
         })
     }
 
-    fn object_url(&self, kind: Kind, name: &str, action: &str) -> Result<String, ApiError> {
+    fn object_url(&self, kind: &impl Served, name: &str, action: &str) -> Result<String, ApiError> {
         Ok(format!("{}/{}", self.url(kind, action)?, segment(name, action)?))
     }
 
@@ -457,8 +480,8 @@ fn segment<'a>(name: &'a str, action: &str) -> Result<&'a str, ApiError> {
 }
 
 /// Adds `apiVersion` and `kind`, which the items of a list lack.
-fn with_type(kind: Kind, mut object: Value) -> Value {
+fn with_type(kind: &impl Served, mut object: Value) -> Value {
     json::put(&mut object, &["apiVersion"], json!(kind.resource().0));
-    json::put(&mut object, &["kind"], json!(kind));
+    json::put(&mut object, &["kind"], json!(kind.name()));
     object
 }

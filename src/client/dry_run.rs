@@ -9,14 +9,14 @@ use super::api::Api;
 use super::dry_run_answer::{OPERATION, refusal_as_answer};
 use super::error::ApiError;
 use super::options::{Patch, Propagation};
-use super::{CONCURRENCY, inventory, movers};
+use super::{CONCURRENCY, dependents, movers};
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::modification::{self, current_class};
-use crate::diagnose::restart::{StopMethod, StoppedPod, pod_to_stop};
-use crate::journal::copy::temporary_claim;
+use crate::diagnose::restart::{StopMethod, StoppedPod, pod_to_stop, workload_pods};
 use crate::journal::goal::Goal;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::swap::SavedStatefulSet;
+use crate::journal::temporary_claim::temporary_claim;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
@@ -26,6 +26,7 @@ use crate::k8s::set::Set;
 use crate::k8s::set_edit::SetChange;
 use crate::k8s::size::Size;
 use crate::k8s::{json, patches};
+use crate::ops::replace::existing;
 use crate::plan::dry_run_results::{
     DryRunAnswer, DryRunResults, PodStopDryRun, RebindDryRun, SwapDryRun, TemplateDryRun,
 };
@@ -65,20 +66,30 @@ pub(crate) async fn effects(
             Effect::ParkVolume { claim, .. } => {
                 releases.extend(cluster.claims.get(claim).and_then(|claim| {
                     let rebind = Rebind::new(claim, cluster.volume_of(claim)?, false);
-                    Some(PodStop { pod: None, rebinds: vec![rebind], grows: Vec::new() })
+                    Some(PodStop::of(None, vec![rebind]))
                 }))
             }
+            Effect::ReconnectClaim { claim, .. }
+            | Effect::RestoreClaim { claim, .. }
+            | Effect::TakeVolumeOf { claim }
+                if goal.stops_pods_together() =>
+            {
+                let pods = workload_pods(cluster, claim)
+                    .map(|pod| StoppedPod::of(pod, StopMethod::Hold, claim))
+                    .collect();
+                let old = cluster.claims.get(claim).filter(|old| old.bound && !old.meta.terminating);
+                let rebinds = old.and_then(|old| Some(Rebind::new(old, cluster.volume_of(old)?, false)));
+                stops.push(PodStop { pods, ..PodStop::of(None, Vec::from_iter(rebinds)) });
+                creations.extend(temporary_claim_of(cluster, goal, claim));
+            }
+            Effect::RestoreClaim { .. } | Effect::TakeVolumeOf { .. } => {}
             Effect::ReconnectClaim { claim, .. } => {
                 // A refusal must not keep the volume from being retained, so only a plan that may stop pods
                 // is tried.
                 let claim = cluster.claims.get(claim).filter(|claim| goal.allow_restart && !claim.is_lost());
                 let pod = claim
                     .and_then(|claim| pod_to_stop(cluster, claim.name(), &goal.reconnected_claims()).ok()?);
-                stops.extend(pod.map(|pod| PodStop {
-                    pod: Some(pod),
-                    rebinds: Vec::new(),
-                    grows: Vec::new(),
-                }));
+                stops.push(PodStop::of(pod, Vec::new()));
             }
             Effect::UpdateSet | Effect::RecreateSet => changes_set = true,
             Effect::EditClaims { template, edit } => {
@@ -96,33 +107,28 @@ pub(crate) async fn effects(
                 }))
             }
             Effect::CopyClaim { claim } => {
+                creations.extend(temporary_claim_of(cluster, goal, claim));
                 // The movers of one plan are much alike, so only those of the first claim are tried.
-                let has_movers = creations.iter().any(|(kind, _)| *kind == Kind::Pod);
-                creations.extend(
-                    objects_of_copy(api, cluster, goal, claim)
-                        .await?
-                        .into_iter()
-                        .filter(|(kind, _)| !has_movers || *kind == Kind::PersistentVolumeClaim),
-                );
+                if let Some(copy) = goal.copy.as_ref().filter(|copy| copy.image.is_some())
+                    && creations.iter().all(|(kind, _)| *kind != Kind::Pod)
+                {
+                    let workload = movers::workload(api, cluster, copy, claim).await?;
+                    creations.extend(copy.volume_copy(OPERATION, cluster, claim, &workload).objects(cluster));
+                }
                 let old = cluster
                     .claims
                     .get(claim)
                     .and_then(|old| Some(Rebind::new(old, cluster.volume_of(old)?, false)));
-                stops.push(PodStop {
-                    pod: pod_to_stop(cluster, claim, &[]).ok().flatten(),
-                    rebinds: Vec::from_iter(old),
-                    grows: Vec::new(),
-                });
+                stops.push(PodStop::of(pod_to_stop(cluster, claim, &[]).ok().flatten(), Vec::from_iter(old)));
             }
             // A check reads the snapshot classes, which shows whether the API is there at all.
             Effect::Snapshot { .. } => {}
             Effect::ReplacePods => {
                 let first = set.and_then(|set| cluster.pods_of(set).min_by_key(|(ordinal, _)| *ordinal));
-                stops.extend(first.map(|(_, pod)| PodStop {
-                    pod: Some(StoppedPod::of(pod, StopMethod::Hold, "")),
-                    rebinds: Vec::new(),
-                    grows: Vec::new(),
-                }));
+                stops.push(PodStop::of(
+                    first.map(|(_, pod)| StoppedPod::of(pod, StopMethod::Hold, "")),
+                    Vec::new(),
+                ));
             }
             // The dry runs of the set and of a replaced claim cover these effects. A check tries any
             // other eviction.
@@ -157,23 +163,11 @@ pub(crate) async fn effects(
     })
 }
 
-async fn objects_of_copy(
-    api: &Api,
-    cluster: &ClusterState,
-    goal: &Goal,
-    name: &str,
-) -> Result<Vec<(Kind, Value)>, ApiError> {
-    let (Some(copy), Some(wanted), Some(claim)) = (&goal.copy, goal.claim(name), cluster.claims.get(name))
-    else {
-        return Ok(Vec::new());
-    };
-    let workload = movers::workload(api, cluster, copy, name).await?;
-    let movers = copy.volume_copy(OPERATION, cluster, name, &workload).objects(cluster);
-    let temporary = copy
-        .destinations
-        .get(name)
-        .map(|destination| temporary_claim(OPERATION, claim, destination, wanted.change.to));
-    Ok(temporary.map(|body| (Kind::PersistentVolumeClaim, body)).into_iter().chain(movers).collect())
+fn temporary_claim_of(cluster: &ClusterState, goal: &Goal, claim: &str) -> Option<(Kind, Value)> {
+    Some((
+        Kind::PersistentVolumeClaim,
+        temporary_claim(OPERATION, goal, &existing::model_of(cluster, claim))?,
+    ))
 }
 
 /// Returns the failed claims whose request the server would lower. A dry run is needed, because neither
@@ -263,7 +257,7 @@ pub(crate) async fn swap(
         dry.delete(Kind::StatefulSet, &observed, Propagation::Orphan),
         dry.create(Kind::StatefulSet, interim.clone()),
         dry.create(Kind::StatefulSet, twin),
-        inventory::dependents(api, set),
+        dependents::of(api, set),
     )
     .await;
 
@@ -297,11 +291,8 @@ pub(crate) fn pod_stop(
     pod_stop: &PodStop,
 ) -> impl Future<Output = Result<PodStopDryRun, ApiError>> + use<> {
     let dry = api.dry_run();
-    let pod = pod_stop
-        .pod
-        .as_ref()
-        .and_then(|pod| cluster.pods.get(&pod.name))
-        .map(|pod| pod.meta.object_version());
+    let pods = pod_stop.pods.iter().filter_map(|pod| cluster.pods.get(&pod.name));
+    let pods = Vec::from_iter(pods.map(|pod| pod.meta.object_version()));
     let parts = pod_stop.rebinds.iter().filter_map(|rebind| {
         let (claim, volume) = (cluster.claims.get(&rebind.claim)?, cluster.volumes.get(&rebind.volume)?);
         let retain = (rebind.volume.clone(), Patch::Merge(patches::retain(volume, OPERATION)));
@@ -314,9 +305,9 @@ pub(crate) fn pod_stop(
     });
     let parts: Vec<_> = parts.collect();
     async move {
-        let mut dry_run = PodStopDryRun { eviction: None, rebinds: Vec::new() };
-        if let Some(pod) = pod {
-            dry_run.eviction = Some((pod.name.clone(), refusal_as_answer(dry.evict(&pod).await)?));
+        let mut dry_run = PodStopDryRun { evictions: Vec::new(), rebinds: Vec::new() };
+        for pod in pods {
+            dry_run.evictions.push((pod.name.clone(), refusal_as_answer(dry.evict(&pod).await)?));
         }
         for (claim, charge, (volume, retain), body) in parts {
             let mut twin = body.clone();

@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
-use serde_json::Value;
 
 use super::api::Api;
 use super::error::{ApiError, ErrorKind};
 use super::options::Filter;
 use super::{CONCURRENCY, journals};
-use crate::journal::swap::Dependent;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
-use crate::k8s::set::Set;
 use crate::plan::inventory::Inventory;
 use crate::text::name::is_valid_name;
 
@@ -94,21 +91,6 @@ pub(crate) async fn add_journal_evidence(api: &Api, inventory: &mut Inventory) -
     Ok(())
 }
 
-/// Returns the objects that the set owns besides claims, and the kinds that could not be searched.
-pub(crate) async fn dependents(api: &Api, set: &Set) -> Result<(Vec<Dependent>, Vec<Kind>), ApiError> {
-    let search = async |kind| if_allowed(api.list(kind, &Filter::metadata()).await);
-    let listings = future::try_join_all(Dependent::KINDS.map(search)).await?;
-    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
-    for (kind, listing) in Dependent::KINDS.into_iter().zip(listings) {
-        let owned = |item: &Value| Dependent::of(kind, &Meta::of(item), set);
-        match listing {
-            Some(listing) => found.extend(listing.items.iter().filter_map(owned)),
-            None => unreadable.push(kind),
-        }
-    }
-    Ok((found, unreadable))
-}
-
 /// Turns a Forbidden error into `None`, so that a check is reported as "not made" instead of failing.
 pub(crate) fn if_allowed<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match answer {
@@ -125,4 +107,13 @@ pub(crate) async fn add_volume(api: &Api, inventory: &mut Inventory, name: &str)
         None => drop(inventory.cluster.unreadable.insert(Kind::PersistentVolume)),
     }
     Ok(())
+}
+
+/// Adds the namespace's VolumeSnapshots. A cluster without the snapshot API has none.
+pub(crate) async fn add_snapshots(api: &Api, cluster: &mut ClusterState) -> Result<(), ApiError> {
+    let (api, everything) = (api.within(&cluster.namespace), Filter::default());
+    match api.visit(Kind::VolumeSnapshot, &everything, |it| cluster.insert(Kind::VolumeSnapshot, it)).await {
+        Err(error) if error.kind != ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
 }

@@ -143,6 +143,12 @@ impl Mirror {
         self.view.borrow().positions.contains_key(&WatchScope { kind, name: None })
     }
 
+    /// Returns the resource version that the watch of a whole kind has reached.
+    pub(crate) fn version_of(&self, kind: Kind) -> String {
+        let position = self.view.borrow().positions.get(&WatchScope { kind, name: None }).copied();
+        position.unwrap_or_default().version.to_string()
+    }
+
     /// Returns the scope of the watch that delivers this object.
     fn source(&self, kind: Kind, name: &str) -> WatchScope {
         if self.has_all(kind) { WatchScope { kind, name: None } } else { WatchScope::of(kind, name) }

@@ -1,6 +1,7 @@
 //! This module holds all the code that talks to the API server.
 
 pub(crate) mod api;
+mod dependents;
 pub(crate) mod dry_run;
 mod dry_run_answer;
 pub(crate) mod error;
@@ -13,6 +14,7 @@ pub(crate) mod lookups;
 pub(crate) mod mirror;
 pub(crate) mod movers;
 pub(crate) mod options;
+mod owned;
 pub(crate) mod placement;
 pub(crate) mod pod_history;
 pub(crate) mod prometheus;

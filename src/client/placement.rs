@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::api::Api;
 use super::error::ApiError;
-use super::inventory::if_allowed;
+use super::inventory::{add_snapshots, if_allowed};
 use super::options::Filter;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
@@ -77,16 +77,16 @@ pub(crate) async fn read(everywhere: &Api, cluster: &mut ClusterState) -> Result
 pub(crate) async fn around_parked(everywhere: &Api, volume: &Volume) -> Result<ClusterState, ApiError> {
     let mut cluster = ClusterState::new(volume.meta.label(marks::PARKED_FROM).unwrap_or_default());
     let (here, all) = (everywhere.within(&cluster.namespace), Filter::default());
-    let handle = volume.raw.at("/spec/csi/volumeHandle");
     for kind in [Kind::Node, Kind::PersistentVolume, Kind::VolumeAttachment, Kind::PersistentVolumeClaim] {
         let keep = |object: serde_json::Value| {
-            if kind != Kind::PersistentVolume
-                || (!handle.is_null() && object.at("/spec/csi/volumeHandle") == handle)
-            {
+            if kind != Kind::PersistentVolume || volume.shares_storage_with(&Volume::of(object.clone())) {
                 cluster.insert(kind, object);
             }
         };
-        if_allowed(here.visit(kind, &all, keep).await)?;
+        if if_allowed(here.visit(kind, &all, keep).await)?.is_none() {
+            cluster.unreadable.insert(kind);
+        }
     }
+    if_allowed(add_snapshots(everywhere, &mut cluster).await)?;
     Ok(cluster)
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::api::Api;
 use super::error::{ApiError, Backoff, ErrorKind};
@@ -53,6 +54,18 @@ impl PodHistory {
         tokio::time::timeout(CATCH_UP_LIMIT, self.watcher.watch(Some(1))).await.map_err(silent)??;
         let state = self.watcher.state();
         Ok(PastPods { is_complete: state.version.is_some(), ..state.pods.clone() })
+    }
+
+    /// Returns the pods seen until the write of a pod that returned this resource version.
+    pub(crate) async fn read_until(&self, version: &str) -> PastPods {
+        let (wanted, start) = (version.parse().unwrap_or(u64::MAX), Instant::now());
+        while self.watcher.state().version.is_some_and(|reached| reached < wanted)
+            && start.elapsed() < CATCH_UP_LIMIT
+        {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let state = self.watcher.state();
+        PastPods { is_complete: state.version >= Some(wanted), ..state.pods.clone() }
     }
 }
 

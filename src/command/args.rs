@@ -1,11 +1,11 @@
 //! Defines the flags that several commands share.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use crate::client::prometheus::Prometheus;
 use crate::manifest::input::is_stdin;
 use crate::manifest::{self, Manifests};
 use crate::plan::UsageError;
@@ -41,6 +41,9 @@ pub(crate) struct WriteArgs {
     /// Stop waiting after this long, at the next safe point; 0 waits for ever
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
     pub timeout: Duration,
+    /// With several workloads, leave out those that are blocked or fail, and go on with the others
+    #[arg(long)]
+    pub keep_going: bool,
     #[command(flatten)]
     pub leasing: LeaseArgs,
 }
@@ -122,9 +125,11 @@ impl ManifestArgs {
 /// The consents of the commands that change volumes and templates.
 #[derive(Args, Clone, Debug)]
 pub(crate) struct ConsentArgs {
-    /// Stop pods if that is needed, one at a time
+    /// Stop pods if that is needed
     #[arg(long)]
     allow_restart: bool,
+    #[command(flatten)]
+    parallel_args: ParallelArgs,
     /// Allow growth of more than tenfold
     #[arg(long)]
     allow_large: bool,
@@ -133,6 +138,13 @@ pub(crate) struct ConsentArgs {
     ignore_manager: Vec<String>,
     #[command(flatten)]
     snapshot_args: SnapshotArgs,
+}
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct ParallelArgs {
+    /// How many workloads may have a pod stopped at one time [default: 1]
+    #[arg(long, value_name = "N")]
+    pub parallel: Option<NonZeroUsize>,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -153,15 +165,9 @@ impl ConsentArgs {
         Consents {
             allow_large: self.allow_large,
             allow_restart: self.allow_restart,
+            parallel: self.parallel_args.parallel,
             ignored_managers: self.ignore_manager.iter().cloned().collect(),
             ..self.snapshot_args.consents()
         }
     }
-}
-
-#[derive(Args, Clone, Debug)]
-pub(crate) struct PrometheusArgs {
-    /// Read used space from this Prometheus instead of the kubelets, which needs no `get nodes/proxy`
-    #[arg(long, value_name = "URL")]
-    pub prometheus: Option<Prometheus>,
 }

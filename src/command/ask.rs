@@ -18,9 +18,10 @@ pub(crate) fn will_ask(write_args: &WriteArgs, stdin: Stdin) -> bool {
 
 pub(crate) async fn proceed(interrupt: &CancellationToken, asks_for_restart: bool) -> bool {
     Stream::Stderr.print("\n");
-    let prompt = match asks_for_restart {
-        true => "This plan stops running pods, one at a time. Allow that, and proceed?",
-        false => "Proceed?",
+    let prompt = if asks_for_restart {
+        "This plan stops running pods, as it says above. Allow that, and proceed?"
+    } else {
+        "Proceed?"
     };
     let question =
         move || dialoguer::Confirm::new().with_prompt(prompt).default(false).wait_for_newline(true);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +21,7 @@ use crate::connect::{self, ConnectFlags, Connection};
 use crate::engine::context::{FOREVER, RunContext, actor};
 use crate::engine::execution::Execution;
 use crate::engine::prepare::{Planning, Request};
+use crate::engine::turns::Pace;
 use crate::journal::record::record_name;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::ObjectVersion;
@@ -33,7 +35,7 @@ use crate::plan::{Plan, UsageError, id};
 use crate::render;
 use crate::render::page::{KubeContext, Page, Stream, Tone};
 use crate::render::progress::ProgressDisplay;
-use crate::text::note::Note;
+use crate::text::note::{Note, counted};
 use crate::text::yaml;
 
 /// The plans that a command returns for the user's approval.
@@ -45,6 +47,8 @@ pub(crate) struct Proposal {
     pub left_for_later: BTreeMap<Workload, Note>,
     /// The plans stop pods although `--allow-restart` was not given, so the prompt must ask for that too.
     pub asks_for_restart: bool,
+    /// Reads what the user is told last, once the plans have run.
+    pub last_word: Option<BoxFuture<'static, Result<Note, ApiError>>>,
 }
 
 pub(crate) struct Session {
@@ -168,7 +172,7 @@ impl Session {
 
     async fn carry_out(&self, report: &mut CommandResult) -> Result<Exit, Failure> {
         let CommandResult { place, plan_id, proposal, outcomes } = report;
-        let Proposal { plans, consents, left_for_later, asks_for_restart } = proposal;
+        let Proposal { plans, consents, left_for_later, asks_for_restart, last_word } = proposal;
         let dead_leases = self.unless_interrupted(self.check_leases(plans)).await?;
         self.unless_interrupted(async { Ok(self.planning(consents).check_resumed(plans).await?) }).await?;
         // A user who resumes has not typed the consent that the journal holds, so the consent is copied here.
@@ -184,10 +188,12 @@ impl Session {
             let blockers = others.into_iter().map(|(_, note)| note);
             blockers.chain(&mut plan.warnings).for_each(|note| consents.repeat_in(note));
         }
-        let is_blocked = plans.iter().any(|plan| !plan.blockers.is_empty());
-        let would_write =
-            !is_blocked && self.write_args.dry_run == DryRun::None && plans.iter().any(Plan::has_work);
-        *plan_id = id::of(self.jobs, plans);
+        let left_out = plans.iter().filter(|plan| !plan.blockers.is_empty()).count();
+        let runnable =
+            Vec::from_iter(plans.iter().filter(|plan| plan.has_work() && plan.blockers.is_empty()).cloned());
+        let is_blocked = left_out > 0 && (!self.write_args.keep_going || runnable.is_empty());
+        let would_write = !is_blocked && self.write_args.dry_run == DryRun::None && !runnable.is_empty();
+        *plan_id = id::of(self.jobs, if is_blocked { plans } else { &runnable });
         let must_ask = would_write && !self.write_args.yes && self.write_args.approve.is_none();
 
         let is_text = self.write_args.output.is_none();
@@ -202,16 +208,16 @@ impl Session {
         {
             Stream::Stdout.print(&format!("\nPlan ID: {plan_id}\n"));
         }
-        if let Some(approved) = other_id {
-            let message = match plans.iter().any(Plan::has_work) {
-                _ if is_blocked => "the plan is blocked; nothing was changed".into(),
-                false => format!(
-                    "there is nothing to do, so the approved plan {approved} may have run already; nothing was changed"
-                ),
-                true => format!(
-                    "the plan has the ID {plan_id}, not the approved {approved}; nothing was changed. Review \
-                     it, and approve the new ID"
-                ),
+        // A pipeline that is retried finds the approved plan done.
+        if let Some(approved) = other_id
+            && (is_blocked || !runnable.is_empty())
+        {
+            let message = if is_blocked {
+                "the plan is blocked; nothing was changed".into()
+            } else {
+                format!(
+                    "the plan has the ID {plan_id}, not the approved {approved}; nothing was changed. Review it, and approve the new ID"
+                )
             };
             return Err(Failure::new(Exit::Refused, message));
         }
@@ -220,19 +226,28 @@ impl Session {
             show(Stream::Stderr, plans, place);
         }
         let refuse = |why: &str| Err(Failure::new(Exit::Refused, format!("{why}; nothing was changed")));
-        if is_blocked {
+        if is_blocked && !runnable.is_empty() {
+            let message = format!(
+                "the plan is blocked; nothing was changed. To leave out {} and go on with the rest, add --keep-going",
+                counted(left_out, "blocked workload")
+            );
+            return Err(Failure::new(Exit::Refused, message));
+        } else if is_blocked {
             return refuse("the plan is blocked");
         } else if !would_write {
-            return Ok(Exit::Done);
+            if runnable.is_empty() {
+                self.say_last_word(last_word.take(), place).await?;
+            }
+            return Ok(if left_out > 0 { Exit::Failed } else { Exit::Done });
         } else if must_ask && !self.will_ask {
             return refuse("there is no terminal on which to ask you, so add --yes to run this plan");
         }
-        let execution = Execution::new(&self.api, plans);
+        let execution = Execution::new(&self.api, &runnable);
         if must_ask && !ask::proceed(&self.interrupt, *asks_for_restart).await {
             return refuse("you did not approve the plan");
         }
 
-        *outcomes = self.execute(plans, &execution, dead_leases).await;
+        *outcomes = self.execute(&runnable, &execution, dead_leases, consents).await;
         for outcome in outcomes.iter_mut() {
             let done = plans
                 .iter()
@@ -255,7 +270,26 @@ impl Session {
                 }
             }
         }
-        Ok(Exit::after(outcomes))
+        if self.write_args.keep_going && is_text {
+            let mut page = Page::on(Stream::Stdout);
+            render::outcome::write_summary(&mut page, plans, outcomes);
+            Stream::Stdout.print(&format!("\n{}", page.text()));
+        }
+        self.say_last_word(last_word.take(), place).await?;
+        Ok(if left_out > 0 { Exit::Failed } else { Exit::after(outcomes) })
+    }
+
+    async fn say_last_word(
+        &self,
+        note: Option<BoxFuture<'_, Result<Note, ApiError>>>,
+        place: &KubeContext,
+    ) -> Result<(), Failure> {
+        if let Some(note) = note {
+            let mut page = Page::on(Stream::Stderr);
+            page.note(Tone::Plain, "Notice", &note.await?, place, self.namespace());
+            Stream::Stderr.print(&format!("\n{}", page.text()));
+        }
+        Ok(())
     }
 
     /// Blocks the plans of workloads that a live process holds, and returns the leases that are dead.
@@ -297,7 +331,12 @@ impl Session {
         plans: &[Plan],
         execution: &Execution<'_>,
         dead_leases: BTreeMap<Workload, ObjectVersion>,
+        consents: &Consents,
     ) -> Vec<Outcome> {
+        let pace = Pace {
+            parallel: consents.parallel.map_or(1, usize::from),
+            keep_going: self.write_args.keep_going,
+        };
         Stream::Stderr.print("\n");
         let progress = ProgressDisplay::new(plans);
         let timeout = Some(self.write_args.timeout).filter(|timeout| !timeout.is_zero());
@@ -320,7 +359,7 @@ impl Session {
         let outcomes = tokio::select! {
             biased;
             never = acknowledge => never,
-            outcomes = execution.run(&context) => outcomes,
+            outcomes = execution.run(&context, pace) => outcomes,
             never = progress.tick() => match never {},
         };
         progress.clear();

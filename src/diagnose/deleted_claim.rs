@@ -1,9 +1,12 @@
 //! Claims that are Terminating, and whose volumes still hold their data.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
 use super::reconnect::{self, volume_to_return_to};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
+use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
 use crate::k8s::target::Target;
@@ -95,4 +98,23 @@ pub(crate) fn lingering(cluster: &ClusterState, claim: &Claim, is_retained: bool
         Some(_) => note.suggest("If you still need the data", retain_command(volume)),
         None => note.suggest("If you still need the data", back),
     })
+}
+
+/// Whether the claim is being deleted, or will be once its pod or its StatefulSet has gone.
+pub(crate) fn is_going(cluster: &ClusterState, claim: &Claim) -> bool {
+    // Under `whenScaled: Delete`, the controller hands the claim to the pod that it is about to remove.
+    let is_scaled_away = cluster.set_of(claim).is_some_and(|set| {
+        let Some((_, ordinal)) = set.slot_of(claim.name()) else { return false };
+        set.deletes_claims_when_scaled()
+            && !set.ordinals.contains(&ordinal)
+            && cluster.pods.contains_key(&set.pod_name(ordinal))
+    });
+    let is_owner_going = |owner: &OwnerReference| {
+        let set = cluster.sets.get(&owner.name).filter(|set| set.meta.uid == owner.uid);
+        let pod = cluster.pods.get(&owner.name).filter(|pod| pod.meta.uid == owner.uid);
+        (is_stateful_set(owner) && set.is_none_or(|set| set.meta.terminating))
+            || (owner.kind == "Pod" && pod.is_none_or(|pod| pod.meta.terminating))
+    };
+    let owners = &claim.meta.owners;
+    claim.meta.terminating || is_scaled_away || (!owners.is_empty() && owners.iter().all(is_owner_going))
 }

@@ -1,5 +1,7 @@
 //! Decides whether a pod may be stopped. A pod may be stopped only if it will come back as it was.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::deleted_claim;
@@ -70,6 +72,36 @@ pub(crate) fn pod_to_stop(
     let Some(pod) = workload_pods(cluster, claim).next() else {
         return unused(cluster, claim).map(|()| None);
     };
+    stop_of(cluster, pod, claim, repaired).map(Some)
+}
+
+/// Returns every pod that must stop for the claims to be replaced at one time, or the reason why that is not safe.
+/// Each claim comes with the name under which its pod will find it afterwards.
+pub(crate) fn pods_to_stop_together(
+    cluster: &ClusterState,
+    claims: &[(&str, &str)],
+) -> Result<Vec<StoppedPod>, String> {
+    let mut pods = BTreeMap::new();
+    let mut repaired = Vec::new();
+    for (claim, later_name) in claims {
+        repaired.push(*claim);
+        // A replica that has no node yet is held too, so that it cannot start before the others.
+        let is_in_the_way = |pod: &&Pod| pod.node.is_some() || pod.counts_as().kind == Kind::StatefulSet;
+        for pod in workload_pods(cluster, claim).filter(is_in_the_way) {
+            pods.entry(pod.name()).or_insert((pod, *later_name));
+        }
+    }
+    repaired.extend(pods.keys());
+    pods.values().map(|(pod, claim)| stop_of(cluster, pod, claim, &repaired)).collect()
+}
+
+/// Returns how to stop one pod of the claim, whatever other pods use the claim.
+pub(crate) fn stop_of(
+    cluster: &ClusterState,
+    pod: &Pod,
+    claim: &str,
+    repaired: &[&str],
+) -> Result<StoppedPod, String> {
     let name = pod.name();
     let owner = pod.meta.controller();
     let set = owner.and_then(|owner| cluster.sets.get(&owner.name).filter(|set| set.meta.uid == owner.uid));
@@ -89,10 +121,11 @@ pub(crate) fn pod_to_stop(
     if let Some(why) = lost_claim(cluster, pod, |other| other != claim && !repaired.contains(&other)) {
         return Err(format!("{why}, so pod/{name} would not come back on that volume"));
     }
-    Ok(Some(StoppedPod::of(pod, method, claim)))
+    Ok(StoppedPod::of(pod, method, claim))
 }
 
-fn workload_pods<'a>(cluster: &'a ClusterState, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
+/// Returns the pods that use the claim or are about to, without this tool's movers.
+pub(crate) fn workload_pods<'a>(cluster: &'a ClusterState, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
     cluster.users(claim).filter(|pod| !pod.ended && pod.mover.is_none())
 }
 
@@ -166,10 +199,10 @@ pub(crate) fn back_off_advice(cluster: &ClusterState, pod: &Pod) -> Note {
     let target = Target::new(Kind::Pod, pod.name());
     let note =
         Note::new(format!("{target} is still in back-off, so its next start can be up to 5 minutes away"));
-    match pod.meta.controller().is_some() && deleted_claim::of_pod(cluster, pod).next().is_none() {
-        true => note.suggest("To restart the pod now", Command::kubectl("delete").arg(target)),
-        false => note,
+    if pod.meta.controller().is_none() || deleted_claim::of_pod(cluster, pod).next().is_some() {
+        return note;
     }
+    note.suggest("To restart the pod now", Command::kubectl("delete").arg(target))
 }
 
 #[cfg(test)]

@@ -21,6 +21,8 @@ pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// An observer receives the progress of runs.
 pub(crate) trait Observer: Sync {
     fn did(&self, workload: &Workload, step: &Step);
+    /// Says what is about to happen. Only the command line has anything to say.
+    fn tell(&self, _workload: &Workload, _text: &str) {}
     /// Reports a wait. `what` completes the phrase "waiting for".
     fn waiting(&self, workload: &Workload, what: &str);
     /// Reports the claims on every reconcile, whether or not anything changed.

@@ -1,10 +1,12 @@
 //! Carries out approved plans, each under its workload's Lease.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures::future;
 use k8s_openapi::jiff::Timestamp;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use super::context::{RunContext, short_id};
@@ -12,6 +14,7 @@ use super::limits::Limits;
 use super::prune;
 use super::run::{GRACE, Run, StopReason, taken_over};
 use super::send::StepSender;
+use super::turns::{Pace, Turns};
 use crate::client::api::Api;
 use crate::client::error::{ApiError, ErrorKind};
 use crate::client::events::{self, Notice};
@@ -20,15 +23,15 @@ use crate::client::journals::{self, JournalStore, Slot};
 use crate::client::lease::{Lock, LockError};
 use crate::client::mirror::Mirror;
 use crate::client::pod_history::PodHistory;
-use crate::journal::Journal;
 use crate::journal::progress::{Progress, UnstoredProgress};
 use crate::journal::record::record_name;
+use crate::journal::{FORMAT_VERSION, Journal};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
 use crate::k8s::target::{Target, Workload};
-use crate::ops::snapshot;
+use crate::ops::{replace, snapshot};
 use crate::plan::job::Job;
 use crate::plan::outcome::{Ending, Outcome};
 use crate::plan::{Plan, Work};
@@ -50,31 +53,51 @@ impl<'a> Execution<'a> {
     }
 
     /// Runs the plans, and returns one outcome for each plan that has work, in order.
-    pub(crate) async fn run(&self, context: &RunContext<'_>) -> Vec<Outcome> {
+    pub(crate) async fn run(&self, context: &RunContext<'_>, pace: Pace) -> Vec<Outcome> {
         let mirrors: BTreeMap<&str, OnceCell<Mirror>> =
             self.plans.iter().map(|plan| (plan.workload.namespace.as_str(), OnceCell::new())).collect();
-        let limits = Limits::default();
+        let (limits, turns, start) = (Limits::for_at_least(pace.parallel), Turns::new(pace), Instant::now());
+        let has_paused = AtomicBool::new(false);
         let runs = self.plans.iter().filter(|plan| plan.has_work()).map(async |plan| {
+            let workload = &plan.workload;
             let _permit = limits.admit(Limits::is_disruptive(context.jobs, plan)).await;
-            let (mirror, history) =
-                (&mirrors[plan.workload.namespace.as_str()], self.histories.get(&plan.workload));
-            let outcome = run_under_lease(plan, context, mirror, history).await;
-            context.observer.ended(&plan.workload);
-            outcome.unwrap_or_else(|ending| Outcome::untouched(&plan.workload, ending))
+            // Queueing behind runs that make progress does not count towards the timeout.
+            let credit = if has_paused.load(Ordering::Relaxed) { Duration::ZERO } else { start.elapsed() };
+            let shared = Shared {
+                mirror: &mirrors[workload.namespace.as_str()],
+                history: self.histories.get(workload),
+                turns: &turns,
+                credit,
+            };
+            let outcome = run_under_lease(plan, context, shared).await;
+            let outcome = outcome.unwrap_or_else(|ending| Outcome::untouched(workload, ending));
+            has_paused.fetch_or(matches!(outcome.ending, Ending::Unfinished(_)), Ordering::Relaxed);
+            let has_failed = matches!(outcome.ending, Ending::Failed(_) | Ending::Unfinished(_));
+            turns.end_run(workload, has_failed && turns.has_pod_turn(workload));
+            context.observer.ended(workload);
+            outcome
         });
         future::join_all(runs).await
     }
 }
 
+/// What one run gets from the execution of all the plans.
+#[derive(Clone, Copy)]
+struct Shared<'a> {
+    mirror: &'a OnceCell<Mirror>,
+    history: Option<&'a PodHistory>,
+    turns: &'a Turns,
+    credit: Duration,
+}
+
 pub(crate) async fn execute(plans: &[Plan], context: &RunContext<'_>) -> Vec<Outcome> {
-    Execution::new(&context.api, plans).run(context).await
+    Execution::new(&context.api, plans).run(context, Pace::default()).await
 }
 
 async fn run_under_lease(
     plan: &Plan,
     context: &RunContext<'_>,
-    mirror: &OnceCell<Mirror>,
-    history: Option<&PodHistory>,
+    shared: Shared<'_>,
 ) -> Result<Outcome, Ending> {
     let workload = &plan.workload;
     if context.interrupt.is_cancelled() {
@@ -82,7 +105,7 @@ async fn run_under_lease(
             "Interrupted before the work on this workload began. Run the same command again",
         )));
     }
-    if matches!(plan.work, Work::Start(_)) && Instant::now() >= context.deadline + GRACE {
+    if matches!(plan.work, Work::Start(_)) && Instant::now() >= context.deadline + shared.credit + GRACE {
         return Err(Ending::Unfinished(Note::new(
             "Timed out before the work on this workload began. Run the same command again",
         )));
@@ -100,16 +123,21 @@ async fn run_under_lease(
             LockError::Api(error) => not_started(&error),
         })?;
     let outcome = async {
-        let mirror =
-            mirror.get_or_try_init(|| Mirror::start(&api)).await.map_err(|error| not_started(&error))?;
-        let fenced = api.fenced(lock.fence());
-        run_plan(
-            plan,
-            context,
-            StepSender { api: &fenced, everywhere: &context.api, jobs: context.jobs, mirror, history },
-            &lock,
-        )
-        .await
+        let mirror = shared
+            .mirror
+            .get_or_try_init(|| Mirror::start(&api))
+            .await
+            .map_err(|error| not_started(&error))?;
+        let sender = StepSender {
+            api: &api.fenced(lock.fence()),
+            everywhere: &context.api,
+            jobs: context.jobs,
+            mirror,
+            history: shared.history,
+            last_pass_history: &Mutex::default(),
+            observer: context.observer,
+        };
+        run_plan(plan, context, sender, &lock, shared).await
     };
     let mut outcome = outcome.await;
     // The plan may be stale only because this process slept while another did the work.
@@ -129,13 +157,14 @@ async fn run_plan(
     context: &RunContext<'_>,
     sender: StepSender<'_>,
     lock: &Lock,
+    shared: Shared<'_>,
 ) -> Result<Outcome, Ending> {
     let (api, workload) = (sender.api, &plan.workload);
     let journal = match &plan.work {
         Work::Resume(journal) | Work::Abort(journal) => Journal::clone(journal),
         Work::Nothing | Work::Prune { .. } => return Err(Ending::Done),
         Work::Start(goal) => Journal {
-            format_version: goal.format_version(),
+            format_version: FORMAT_VERSION,
             id: short_id(),
             workload: workload.clone(),
             started_by: context.actor.clone(),
@@ -179,7 +208,9 @@ async fn run_plan(
             Slot::new(api.clone(), stored),
             context.home.as_ref().map(|home| home.fenced(lock.fence())),
         ),
+        shared.turns,
     );
+    run.credit = shared.credit;
     run.open(is_new).await?;
     let first = if is_new { record_event(sender, &run.journal, &started).await } else { Ok(()) };
     if matches!(plan.work, Work::Abort(_)) {
@@ -188,6 +219,11 @@ async fn run_plan(
     let ending = run.run_to_end().await;
     let journal = run.journal;
     let mut outcome = Outcome::of(&view.borrow().cluster, &journal, ending);
+    outcome.pods_down = replace::pods_down(&view.borrow().cluster, &journal);
+    outcome.downtime = run.downtime.totals;
+    if matches!(plan.work, Work::Abort(_)) && outcome.ending == Ending::Done {
+        outcome.facts.push("The operation had gone too far to be given up, so it was finished.".into());
+    }
     job.report(&mut outcome, &view.borrow().cluster, &journal);
     snapshot::report(&mut outcome, &view.borrow().cluster, &journal);
     let ended = match &outcome.ending {

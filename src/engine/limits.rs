@@ -23,11 +23,18 @@ pub(crate) struct Permit<'a> {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { workloads: Semaphore::new(WORKLOADS), disrupted: Semaphore::new(DISRUPTED_WORKLOADS) }
+        Self::for_at_least(1)
     }
 }
 
 impl Limits {
+    pub(crate) fn for_at_least(runs: usize) -> Self {
+        Self {
+            workloads: Semaphore::new(WORKLOADS.max(runs)),
+            disrupted: Semaphore::new(DISRUPTED_WORKLOADS.max(runs)),
+        }
+    }
+
     /// A prune has no goal, and counts as disruptive.
     pub(crate) fn is_disruptive(jobs: Jobs, plan: &Plan) -> bool {
         plan.goal().is_none_or(|goal| jobs(goal.job).effects(goal).iter().any(Effect::disrupts))

@@ -4,9 +4,11 @@
 //! request ► prepare: gather, plan, dry run, check ► approval ► execution: lock, then the run loop
 //! ```
 
+mod begin;
 pub(crate) mod context;
 pub(crate) mod copy_meter;
 mod deleted_claims;
+mod downtime;
 pub(crate) mod dry_run_findings;
 pub(crate) mod execution;
 pub(crate) mod limits;
@@ -20,4 +22,5 @@ mod send;
 mod snapshot_goal;
 mod step_result;
 pub(crate) mod trust;
+pub(crate) mod turns;
 pub(crate) mod unfinished;

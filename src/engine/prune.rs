@@ -35,7 +35,10 @@ pub(crate) async fn prune(
         }
     };
     let fact = match disposal {
-        Disposal::Erase => "The provisioner has deleted the volume.",
+        Disposal::Erase => {
+            "The volume was handed to its provisioner for deletion, and the PV is gone. Only the storage system \
+             shows whether the disk is gone too."
+        }
         Disposal::Forget => "The PV object is removed. No disk was erased.",
     };
     let facts = Vec::from_iter((ending == Ending::Done).then(|| fact.to_owned()));
@@ -52,7 +55,7 @@ async fn dispose(
     let (api, name) = (&context.api, &planned.name);
     let mirror = Mirror::of_one(api, KIND, name).await?;
     let (mut view, mut backoff) = (mirror.subscribe(), Backoff::default());
-    let mut writes = 0;
+    let (mut writes, mut is_handed_over) = (0, false);
     loop {
         let volume = view
             .borrow_and_update()
@@ -61,7 +64,16 @@ async fn dispose(
             .get(name)
             .filter(|pv| pv.meta.uid == planned.uid)
             .cloned();
-        let Some(volume) = volume else { return Ok(Ending::Done) };
+        let Some(volume) = volume else {
+            if disposal == Disposal::Erase && !is_handed_over {
+                let why = format!(
+                    "Something else has removed {workload} first. Its policy was Retain, so its disk was not erased"
+                );
+                return Ok(Ending::Failed(Note::new(why)));
+            }
+            return Ok(Ending::Done);
+        };
+        is_handed_over |= disposal.is_under_way(&volume);
         let refuse = |why: &str| Ok(Ending::Refused(Note::new(format!("{workload} {why}"))));
         if !mark.is_still_parked(&volume) || volume.meta.annotation(marks::OPERATION).is_some() {
             return refuse("was given to a claim again after the plan was made");
@@ -91,6 +103,8 @@ async fn dispose(
             Disposal::Erase => api.patch(KIND, name, &Patch::if_unchanged(&observed, patches::erase())).await,
             Disposal::Forget => api.delete(KIND, &observed, Propagation::Background).await,
         };
+        // A write whose answer was lost may have been made.
+        is_handed_over |= written.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Transient);
         match written {
             Err(error) if !error.is_retryable() => return Err(error),
             Err(error) => tokio::time::sleep(backoff.after(&error)).await,

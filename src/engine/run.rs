@@ -9,16 +9,19 @@ use tokio::time::Instant;
 
 use super::context::{FOREVER, RunContext};
 use super::copy_meter::CopyMeter;
+use super::downtime::Downtime;
 use super::next_step::{has_absent_object, next_step, objects_to_watch};
 use super::repeats::Repeats;
 use super::send::StepSender;
 use super::step_result::StepResult;
+use super::turns::{Refusal, Turns};
 use crate::client::CONCURRENCY;
 use crate::client::error::{ApiError, Backoff, ErrorKind};
 use crate::client::journals::JournalStore;
 use crate::client::lease::Lock;
 use crate::journal::Journal;
-use crate::ops::copy::claim;
+use crate::journal::progress::Progress;
+use crate::ops::replace;
 use crate::ops::wake::possible_wakes;
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Halt, Next};
@@ -58,6 +61,10 @@ pub(crate) struct Run<'a> {
     repeats: Repeats,
     backoff: Backoff,
     meter: CopyMeter,
+    turns: &'a Turns,
+    /// The time in which the run has waited for its turn or has followed progress, which its deadline leaves out.
+    pub credit: Duration,
+    pub downtime: Downtime,
 }
 
 /// An `Err` ends the loop at once, whatever state the journal is in.
@@ -70,10 +77,11 @@ impl<'a> Run<'a> {
         sender: StepSender<'a>,
         lock: &'a Lock,
         store: JournalStore,
+        turns: &'a Turns,
     ) -> Self {
-        if journal.goal.copy.is_some() {
-            journal.progress.unstored.copy_secret = uuid::Uuid::new_v4().simple().to_string();
-        }
+        journal.progress.unstored.copy_secret =
+            [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
+        turns.resume(&sender.mirror.subscribe().borrow().cluster, &journal);
         let has_late_write = context.dead_leases.contains_key(&journal.workload);
         Self {
             job: sender.job(&journal),
@@ -92,13 +100,17 @@ impl<'a> Run<'a> {
             repeats: Repeats::default(),
             backoff: Backoff::default(),
             meter: CopyMeter::default(),
+            turns,
+            credit: Duration::ZERO,
+            downtime: Downtime::default(),
         }
     }
 
     /// Sends the run to a safe point. If the run is already stopping, the first reason is kept.
     pub(crate) fn stop_for(&mut self, why: StopReason) {
         self.has_late_write |= matches!(why, StopReason::Abort);
-        self.stopping.get_or_insert((why, Instant::now() + GRACE));
+        let (first, _) = self.stopping.get_or_insert((why, Instant::now() + GRACE));
+        self.journal.progress.unstored.is_paused = matches!(first, StopReason::Halt(Halt::Paused(_)));
     }
 
     /// Stores a new journal. A resumed journal is stored before the next write, which fences its last writer.
@@ -169,7 +181,7 @@ impl<'a> Run<'a> {
 
     async fn take_turn(&mut self) -> LoopControl {
         if self.context.interrupt.is_cancelled() {
-            self.pause("Interrupted".into());
+            self.pause("Interrupted");
         }
         let has_absent_object = self.has_absent_object();
         if let Some((_, grace)) = self.stopping.as_mut().filter(|_| has_absent_object) {
@@ -192,34 +204,41 @@ impl<'a> Run<'a> {
             self.fence_late_write().await?;
         }
         let direction = if self.stopping.is_some() { Direction::ToSafePoint } else { Direction::Forward };
-        let mut view = self.sender.mirror.subscribe();
-        let next_decision = Instant::now() + BETWEEN_DECISIONS;
+        let (mut view, mut turns) = (self.sender.mirror.subscribe(), self.turns.subscribe());
+        let began = Instant::now();
         let mut decision = {
             let cluster = &view.borrow_and_update().cluster;
             self.context
                 .observer
                 .claims(&self.journal.workload, &ClaimReport::all(cluster, &self.journal.goal));
+            self.downtime.note_cluster(cluster, &self.journal.progress);
             next_step(self.job, cluster, &self.journal, direction)
         };
-        let (waiting_for, until) = loop {
+        let (waiting_for, until, counts) = loop {
             match decision {
                 Next::Once { sign, period, waiting_for, then } => {
                     let due = *self.first_seen.entry(sign).or_insert_with(Instant::now) + period.min(FOREVER);
                     if Instant::now() < due {
-                        break (waiting_for, Some(due));
+                        break (waiting_for, Some(due), true);
                     }
                     decision = *then;
                 }
-                Next::Wait(waiting_for) => break (waiting_for, None),
-                Next::Do(steps) => match self.repeats.due(&steps) {
-                    Some(due) if Instant::now() < due || Instant::now() >= self.deadline() => {
+                Next::Wait(waiting_for) => break (waiting_for, None, true),
+                Next::Follow(waiting_for) => break (waiting_for, None, self.stopping.is_some()),
+                Next::Do(steps) => {
+                    if let Some(due) = self.repeats.due(&steps)
+                        && (Instant::now() < due || Instant::now() >= self.deadline())
+                    {
                         let step = steps.first().map(Step::to_string).unwrap_or_default();
-                        break (format!("this step to take effect: {step}"), Some(due));
+                        break (format!("this step to take effect: {step}"), Some(due), true);
                     }
-                    _ => return self.take(&steps).await,
-                },
+                    decision = match self.ask_for_turn(&steps) {
+                        Some(instead) => instead,
+                        None => return self.take(&steps).await,
+                    };
+                }
                 Next::Record(progress) => {
-                    (self.journal.progress, self.is_dirty) = (*progress, true);
+                    self.record(*progress);
                     return Ok(());
                 }
                 Next::Stop(halt) => return self.halt(halt),
@@ -233,29 +252,60 @@ impl<'a> Run<'a> {
             return self.retry_or_fail(error, false).await;
         }
         self.context.observer.waiting(&self.journal.workload, &waiting_for);
-        let (deadline, api) = (self.deadline(), self.sender.api);
-        let movers: Vec<_> = claim::claims(&view.borrow().cluster, &self.journal)
-            .into_iter()
-            .map(|claim| claim.mover)
-            .collect();
+        let deadline = if counts { self.deadline() } else { began + FOREVER };
+        let movers = replace::copies(&view.borrow().cluster, &self.journal);
         let (meter, observer, workload) = (&mut self.meter, self.context.observer, &self.journal.workload);
-
         let measure = async {
-            meter
-                .read(api, &movers)
-                .await
-                .iter()
-                .for_each(|(claim, progress)| observer.copied(workload, claim, progress));
+            for (claim, progress) in meter.read(self.sender.api, &movers).await {
+                observer.copied(workload, &claim, &progress);
+            }
         };
-        tokio::select! {
+        let control = tokio::select! {
             biased;
             loss = self.lock.lost() => Err(self.end_without_writing(&loss).await),
             () = self.context.interrupt.cancelled(), if self.stopping.is_none() => Ok(()),
             () = measure, if !movers.is_empty() => Ok(()),
             () = tokio::time::sleep_until(deadline) => self.time_out(&format!("Timed out waiting for {waiting_for}")),
             () = tokio::time::sleep_until(until.unwrap_or(deadline)) => Ok(()),
-            _ = future::join(view.changed(), tokio::time::sleep_until(next_decision)) => Ok(()),
+            _ = turns.changed(), if !counts => Ok(()),
+            _ = future::join(view.changed(), tokio::time::sleep_until(began + BETWEEN_DECISIONS)) => Ok(()),
+        };
+        if !counts {
+            self.credit += began.elapsed();
         }
+        control
+    }
+
+    /// Returns what to do instead, if another workload of the command has the turn that the steps need.
+    fn ask_for_turn(&self, steps: &[Step]) -> Option<Next> {
+        // Whatever returns a workload to service does not wait.
+        if self.stopping.is_some() || self.has_absent_object() {
+            return None;
+        }
+        let refusal =
+            self.turns.take(&self.sender.mirror.subscribe().borrow().cluster, &self.journal, steps).err()?;
+        Some(match refusal {
+            Refusal::NotYet(waiting_for) => Next::Follow(waiting_for),
+            Refusal::Never(other) => {
+                let why = format!("No further pod is stopped, because the work on {other} has not succeeded");
+                Next::Stop(Halt::paused(&self.journal, Note::new(why)))
+            }
+        })
+    }
+
+    fn record(&mut self, progress: Progress) {
+        let (before, workload) = (&self.journal.progress, &self.journal.workload);
+        // A run that is stopping keeps its turn, so that its ending decides whether others go on.
+        if before.stopped_pods().next().is_some()
+            && progress.stopped_pods().next().is_none()
+            && self.stopping.is_none()
+        {
+            self.turns.end_pod_stop(workload);
+        }
+        if progress.copying.is_none() {
+            self.turns.end_copy(workload);
+        }
+        (self.journal.progress, self.is_dirty) = (progress, true);
     }
 
     async fn take(&mut self, steps: &[Step]) -> LoopControl {
@@ -272,11 +322,12 @@ impl<'a> Run<'a> {
         let (before, mut failure) = (self.journal.progress.clone(), None::<ApiError>);
         for (step, result) in steps.iter().zip(results) {
             match result {
-                Ok(StepResult::Blocked(note)) => return self.halt(Halt::Failed(note)),
+                Ok(StepResult::Blocked(halt)) => return self.halt(halt),
                 Ok(result) => {
                     if self.repeats.note(step) && !step.is_quiet() && !result.is_failed_wake() {
                         self.context.observer.did(&self.journal.workload, step);
                     }
+                    self.downtime.note_step(step);
                     result.record_in(&mut self.journal.progress);
                 }
                 Err(error) if error.ends_the_run() => return Err(self.end_without_writing(&error).await),
@@ -332,7 +383,7 @@ impl<'a> Run<'a> {
         }
         let mut message =
             format!("Namespace {} is being deleted or is gone, so the run ends here", workload.namespace);
-        if let Err(error) = self.sender.drop_hold(&self.journal).await {
+        if let Err(error) = self.sender.drop_holds(&self.journal).await {
             message += &format!(". {}", error.sentence());
         }
         for volume in self.journal.progress.marked_volumes() {
@@ -354,10 +405,10 @@ impl<'a> Run<'a> {
             self.context.observer.waiting(&self.journal.workload, &format!("another try ({error})"));
         }
         tokio::time::sleep(pause).await;
-        match Instant::now() >= self.deadline() && self.backoff.failures() > 2 {
-            true => self.time_out(&format!("Timed out: {error}")),
-            false => Ok(()),
+        if Instant::now() >= self.deadline() && self.backoff.failures() > 2 {
+            return self.time_out(&format!("Timed out: {error}"));
         }
+        Ok(())
     }
 
     fn has_absent_object(&self) -> bool {
@@ -366,25 +417,30 @@ impl<'a> Run<'a> {
 
     fn deadline(&self) -> Instant {
         match &self.stopping {
-            None => self.context.deadline + self.meter.credit,
+            None => self.context.deadline + self.meter.credit + self.credit,
             Some(_) if self.has_absent_object() => Instant::now() + FOREVER,
             Some((_, grace)) => *grace,
         }
     }
 
     fn time_out(&mut self, why: &str) -> LoopControl {
-        if self.stopping.is_some() || !self.is_open {
-            return Err(Ending::Unfinished(self.resumable(Note::new(why))));
+        match &self.stopping {
+            None if self.is_open => {
+                self.pause(why);
+                Ok(())
+            }
+            // A slow clean-up must not hide why the run has failed.
+            Some((StopReason::Halt(Halt::Failed(cause)), _)) => {
+                let message =
+                    format!("{}. The clean-up is not finished: {why}", cause.message.trim_end_matches('.'));
+                Err(Ending::Failed(self.resumable(Note { message, ..cause.clone() })))
+            }
+            _ => Err(Ending::Unfinished(self.resumable(Note::new(why)))),
         }
-        self.pause(why.to_owned());
-        Ok(())
     }
 
-    fn pause(&mut self, why: String) {
-        let resume = self.journal.resume_command();
-        let note =
-            Note::new(why).suggest("To go on", resume.clone()).suggest("To give up", resume.arg("--abort"));
-        self.stop_for(StopReason::Halt(Halt::Paused(note)));
+    fn pause(&mut self, why: &str) {
+        self.stop_for(StopReason::Halt(Halt::paused(&self.journal, Note::new(why))));
     }
 
     fn halt(&mut self, halt: Halt) -> LoopControl {
@@ -409,23 +465,29 @@ impl<'a> Run<'a> {
 
     fn resumable(&self, note: Note) -> Note {
         let resume = self.journal.resume_command();
-        match note.suggestions.iter().any(|known| known.command.words.starts_with(&resume.words)) {
-            true => note,
-            false => note.suggest("The progress is saved in the cluster. To go on", resume),
+        if note.suggestions.iter().any(|known| known.command.words.starts_with(&resume.words)) {
+            return note;
         }
+        note.suggest("The progress is saved in the cluster. To go on", resume)
+    }
+
+    /// Whether nothing is left to do. An abort does not wait for the pods, so for an abort that does not count.
+    fn is_complete(&self, reason: &StopReason) -> bool {
+        let mut journal = self.journal.clone();
+        if matches!(reason, StopReason::Abort) {
+            journal.progress.returning.clear();
+        }
+        next_step(self.job, &self.sender.mirror.subscribe().borrow().cluster, &journal, Direction::Forward)
+            == Next::Done
     }
 
     /// Ends the run at a safe point, and either keeps or closes the journal.
     async fn finish(&mut self) -> LoopControl {
-        let is_complete = || {
-            let view = self.sender.mirror.subscribe();
-            next_step(self.job, &view.borrow().cluster, &self.journal, Direction::Forward)
-        };
         let ending = match &self.stopping {
             None => Ending::Done,
             Some((StopReason::Halt(Halt::Failed(note)), _)) => Ending::Failed(note.clone()),
             // The only way to reach a safe point may have been to complete the operation.
-            Some(_) if is_complete() == Next::Done => Ending::Done,
+            Some((reason, _)) if self.is_complete(reason) => Ending::Done,
             Some((StopReason::Abort, _)) => Ending::Aborted,
             Some((StopReason::Halt(Halt::Paused(note)), _)) => Ending::Unfinished(note.clone()),
         };

@@ -1,39 +1,28 @@
 //! Turns one step into API requests. This module makes no decisions.
 
-use futures::future::{self, OptionFuture};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
+use super::context::Observer;
 use super::step_result::StepResult;
-use crate::checks::preflight;
 use crate::client::api::Api;
-use crate::client::error::{ApiError, BUDGET, Backoff, ErrorKind};
-use crate::client::lookups::with_lookups;
+use crate::client::error::{ApiError, Backoff, ErrorKind};
 use crate::client::mirror::Mirror;
-use crate::client::options::{Filter, Patch, Propagation};
+use crate::client::options::{Patch, Propagation};
 use crate::client::pod_history::PodHistory;
-use crate::client::{CONCURRENCY, dry_run, inventory, journals, movers};
+use crate::client::{CONCURRENCY, journals};
+use crate::diagnose::restart::StoppedPod;
 use crate::journal::Journal;
-use crate::journal::copy::Copying;
-use crate::journal::goal::TemplateRoute;
-use crate::journal::pod_stop::PodStop;
-use crate::journal::progress::EvidenceReading;
-use crate::journal::swap::{Dependent, SavedStatefulSet, Swap};
+use crate::journal::swap::Dependent;
 use crate::k8s::claim::SELECTED_NODE;
 use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::{Meta, ObjectVersion};
 use crate::k8s::{marks, patches};
-use crate::ops::pod_stop_blockers;
-use crate::ops::recreate_set::planning;
-use crate::placement::facts::UsageTraces;
-use crate::plan::consents::Consents;
 use crate::plan::job::{Job, Jobs};
-use crate::plan::reason::Reason;
 use crate::plan::step::{Edit, Step};
-use crate::plan::{Plan, Work};
-use crate::text::note::Note;
 
 #[derive(Clone, Copy)]
 pub(crate) struct StepSender<'a> {
@@ -44,6 +33,9 @@ pub(crate) struct StepSender<'a> {
     pub mirror: &'a Mirror,
     /// Only a plan that may park volumes has a pod history.
     pub history: Option<&'a PodHistory>,
+    /// The pods since just before the last pass of a copy.
+    pub last_pass_history: &'a Mutex<Option<PodHistory>>,
+    pub observer: &'a dyn Observer,
 }
 
 impl StepSender<'_> {
@@ -89,6 +81,8 @@ impl StepSender<'_> {
                 Ok(StepResult::Selected(claim.uid.clone(), *selection))
             }
             Step::ReadEvidence { .. } => self.read_evidence(journal).await,
+            Step::WatchPods { .. } => Ok(self.watch_pods().await),
+            Step::CheckLastPass { mover, proves } => self.check_last_pass(mover, *proves, journal).await,
             Step::DeleteClaim { claim: object }
             | Step::Remove { object, .. }
             | Step::DeleteVolume { volume: object } => {
@@ -182,17 +176,6 @@ impl StepSender<'_> {
         Ok(StepResult::Nothing)
     }
 
-    async fn begin_copy(self, pod_stop: &PodStop, journal: &Journal) -> Result<StepResult, ApiError> {
-        let (view, claim) = (self.mirror.subscribe(), pod_stop.claims().next().unwrap_or_default());
-        let reading = journal
-            .goal
-            .copy
-            .as_ref()
-            .map(|copy| movers::workload(self.api, &view.borrow().cluster, copy, claim));
-        let workload = OptionFuture::from(reading).await.transpose()?.unwrap_or_default();
-        Ok(StepResult::CopyBegun(Box::new(pod_stop.clone()), Copying { workload, ..Copying::default() }))
-    }
-
     /// Waking only saves time, so a refusal does not end the run.
     async fn wake(self, step: &Step, object: &ObjectVersion, patch: Value) -> Result<StepResult, ApiError> {
         const RETRIES: u32 = 3;
@@ -214,44 +197,17 @@ impl StepSender<'_> {
         }
     }
 
-    async fn read_evidence(self, journal: &Journal) -> Result<StepResult, ApiError> {
-        let view = self.mirror.subscribe();
-        let releasing = &journal.progress.releasing;
-        let is_gone = |name: &str, uid: &str| {
-            view.borrow().cluster.claims.get(name).is_none_or(|claim| claim.meta.uid != uid)
-        };
-        let finals: Vec<bool> =
-            releasing.iter().map(|release| is_gone(&release.mark.claim, &release.mark.claim_uid)).collect();
-        let pods = async {
-            match self.history {
-                Some(history) => history.read().await,
-                None => Ok(Default::default()),
-            }
-        };
-        let pods = pods.await?;
-        let refreshed =
-            [Kind::Pod, Kind::VolumeAttachment, Kind::Node].map(|kind| self.mirror.refresh(kind, ""));
-        let events = async { inventory::if_allowed(self.api.list(Kind::Event, &Filter::default()).await) };
-        let (_, events) = future::try_join(future::try_join_all(refreshed), events).await?;
-        let has_attachments = self.mirror.has_all(Kind::VolumeAttachment);
-        let traces = UsageTraces { events: events.map(|listing| listing.items), has_attachments, pods };
-
-        let cluster = &view.borrow().cluster;
-
-        let readings = releasing.iter().zip(finals).map(|(release, is_final)| {
-            let doubt = self.job(journal).doubt(cluster, &traces, journal, release);
-            (release.volume.clone(), EvidenceReading { is_final, doubt })
-        });
-        Ok(StepResult::EvidenceRead(readings.collect()))
+    /// Removes the holds, which would block the namespace's deletion. The writes are not fenced, because the
+    /// Lease may be gone already.
+    pub(crate) async fn drop_holds(self, journal: &Journal) -> Result<(), ApiError> {
+        for held in journal.progress.stopped_pods() {
+            self.drop_hold(held).await?;
+        }
+        Ok(())
     }
 
-    /// Removes the hold, which would block the namespace's deletion. The write is not fenced, because the
-    /// Lease may be gone already.
-    pub(crate) async fn drop_hold(self, journal: &Journal) -> Result<(), ApiError> {
+    async fn drop_hold(self, held: &StoppedPod) -> Result<(), ApiError> {
         const RETRIES: u32 = 5;
-        let Some(held) = journal.progress.pod_stop.as_ref().and_then(|pod_stop| pod_stop.pod.as_ref()) else {
-            return Ok(());
-        };
         let (api, mut backoff) = (self.everywhere.within(self.api.namespace()), Backoff::default());
         while let Some(pod) = api.get(Kind::Pod, &held.name).await?.as_ref().map(Meta::of)
             && pod.uid == held.uid
@@ -267,110 +223,6 @@ impl StepSender<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Repeats the dry runs before the swap, because the plan's dry runs may be days old.
-    async fn begin_swap(self, observed: &ObjectVersion, journal: &Journal) -> Result<StepResult, ApiError> {
-        let (set, owned_claim, saved_set, mut swap) = {
-            let view = self.mirror.subscribe();
-            let cluster = &view.borrow().cluster;
-            let Some(set) = cluster.sets.get(&observed.name).filter(|set| set.meta.uid == observed.uid)
-            else {
-                return Ok(StepResult::Nothing);
-            };
-            (
-                set.clone(),
-                cluster.first_owned_claim(set),
-                SavedStatefulSet::capture(cluster, set, Vec::new()),
-                Swap::begin(cluster, set),
-            )
-        };
-        if journal.goal.route == Some(TemplateRoute::Swap) {
-            let dry_run =
-                dry_run::swap(self.api, owned_claim, &saved_set, &set, &journal.goal.set_change()).await?;
-            let blockers =
-                planning::blockers(self.job(journal), &journal.workload, &set, &journal.goal, Some(&dry_run));
-            if let Some(blocker) = blockers.into_iter().next() {
-                // The blocker proves nothing if the set has just been edited, so the set is read again.
-                self.refresh_after_write(Kind::StatefulSet, &observed.name).await?;
-                let view = self.mirror.subscribe();
-                let is_current = view
-                    .borrow()
-                    .cluster
-                    .sets
-                    .get(&observed.name)
-                    .is_some_and(|now| now.raw["spec"] == set.raw["spec"]);
-                return Ok(if is_current { StepResult::Blocked(blocker.note) } else { StepResult::Nothing });
-            }
-            if let Some(note) = self.blocking_manager(journal).await? {
-                return Ok(StepResult::Blocked(note));
-            }
-            swap.dependents.extend(dry_run.dependents);
-        }
-        Ok(StepResult::SwapBegun(Box::new(swap)))
-    }
-
-    /// Checks again for a GitOps tool or operator. Growing the claims takes long enough for a pause to be
-    /// undone, which an ApplicationSet does within seconds.
-    async fn blocking_manager(self, journal: &Journal) -> Result<Option<Note>, ApiError> {
-        let plans =
-            [Plan { work: Work::Resume(Box::new(journal.clone())), ..Plan::new(&journal.workload, "") }];
-        let view = self.mirror.subscribe();
-        let check = |known: &_| {
-            preflight::check(self.jobs, &plans, &[&view.borrow().cluster], known, &Consents::default())
-        };
-        let checked = with_lookups(self.everywhere, false, check).await?;
-        let mut blockers = checked.into_iter().flat_map(|plan| plan.blockers);
-        let mut note = blockers
-            .find(|blocker| matches!(blocker.reason, Reason::GitOps | Reason::Operator))
-            .map(|blocker| blocker.note);
-        // The journal closes with this failure, so there is nothing left to abort.
-        note.iter_mut().for_each(|note| {
-            note.suggestions.retain(|s| !s.command.words.iter().any(|word| word == "--abort"))
-        });
-        Ok(note)
-    }
-
-    async fn begin_pod_stop(self, pod_stop: &PodStop, journal: &Journal) -> Result<StepResult, ApiError> {
-        /// The retries take about 10 s: a PodDisruptionBudget needs a moment to count a pod
-        /// that has just come back.
-        const RETRIES: u32 = 8;
-        let view = self.mirror.subscribe();
-        // A pod whose volumes move to another node does not come back beside its present volumes.
-        let is_moving = |claim| {
-            journal
-                .goal
-                .copy
-                .as_ref()
-                .and_then(|copy| copy.destinations.get(claim))
-                .is_some_and(|destination| destination.node.is_some())
-        };
-        if let Some(pod) = pod_stop.pod.as_ref().filter(|_| !pod_stop.claims().any(is_moving)) {
-            let check =
-                |known: &_| preflight::check_node(&view.borrow().cluster, &journal.goal, &pod.name, known);
-            if let Some(note) = with_lookups(self.everywhere, false, check).await? {
-                return Ok(StepResult::Blocked(note));
-            }
-        }
-        let mut backoff = Backoff::default();
-        loop {
-            let dry_run = dry_run::pod_stop(self.api, &view.borrow().cluster, pod_stop);
-            let answers = dry_run.await?;
-            // A failure would discard a copy that may have taken hours, so the run retries until its timeout.
-            if let Some((pod, Err(why))) = &answers.eviction
-                && why.contains(BUDGET)
-                && journal.progress.copying.is_some()
-            {
-                return Err(ApiError::new(&format!("stop pod/{pod}"), ErrorKind::Transient, why));
-            }
-            match pod_stop_blockers::blockers(&answers).into_iter().next() {
-                None => return Ok(StepResult::PodStopBegun(Box::new(pod_stop.clone()))),
-                Some(blocker) if blocker.reason == Reason::CannotStopPod && backoff.failures() < RETRIES => {
-                    tokio::time::sleep(backoff.next_pause()).await;
-                }
-                Some(blocker) => return Ok(StepResult::Blocked(blocker.note)),
-            }
-        }
     }
 
     async fn restore_owner(
@@ -390,9 +242,11 @@ impl StepSender<'_> {
     /// Makes the set own the dependent, and returns a remark if the server refuses. An object without an
     /// owner is only kept longer.
     async fn adopt(self, set: &ObjectVersion, dependent: &Dependent) -> Result<Option<String>, ApiError> {
-        let Dependent { kind, name, uid, reference } = dependent;
+        let Dependent { resource, name, uid, reference } = dependent;
         let adoption = async {
-            let Some(meta) = self.api.get(*kind, name).await?.as_ref().map(Meta::of) else { return Ok(()) };
+            let Some(meta) = self.api.get(resource.clone(), name).await?.as_ref().map(Meta::of) else {
+                return Ok(());
+            };
             if meta.uid != *uid || meta.terminating || meta.owner(&set.uid).is_some() {
                 return Ok(());
             }
@@ -409,12 +263,16 @@ impl StepSender<'_> {
                 &meta.object_version(),
                 patches::owners(&others.chain([renewed]).collect::<Vec<_>>()),
             );
-            self.patch(*kind, name, &patch).await.map(drop)
+            let patched = self.api.patch(resource.clone(), name, &patch).await?;
+            if dependent.is_claim() {
+                self.mirror.catch_up(Kind::PersistentVolumeClaim, name, &patched).await?;
+            }
+            Ok::<_, ApiError>(())
         };
         match adoption.await {
             Ok(()) => Ok(None),
             Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Invalid) => {
-                Ok(Some(format!("{kind}/{name} is no longer owned by statefulset/{}: {error}", set.name)))
+                Ok(Some(format!("{dependent} is no longer owned by statefulset/{}: {error}", set.name)))
             }
             Err(error) => Err(error),
         }

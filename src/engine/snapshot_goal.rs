@@ -1,15 +1,20 @@
 //! Decides which snapshots a new plan takes, whatever its job is.
 
-use crate::journal::goal::SnapshotGoal;
+use crate::journal::goal::{JobName, SnapshotGoal};
 use crate::plan::effect::Effect;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::{Plan, Work};
-use crate::text::note::Note;
+use crate::text::note::{Command, Note};
 
 /// `class` is the value of `--snapshot`, which is empty for the default class.
 pub(super) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Option<&String>) {
-    let Work::Start(goal) = &mut plan.work else { return };
+    let goal = match &mut plan.work {
+        Work::Start(goal) if goal.job == JobName::Snapshot => return,
+        Work::Start(goal) => goal,
+        Work::Nothing if class.is_some() && plan.blockers.is_empty() => return warn_of_none(plan, class),
+        _ => return,
+    };
     goal.snapshots = class.map(|class| SnapshotGoal {
         class: Some(class.clone()).filter(|class| !class.is_empty()),
         claims: Effect::changed_volumes(&jobs(goal.job).effects(goal), &inventory.cluster, &plan.workload),
@@ -35,5 +40,15 @@ pub(super) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Opt
             }
         }
     }
-    goal.snapshots.take_if(|snapshots| snapshots.claims.is_empty());
+    if goal.snapshots.take_if(|snapshots| snapshots.claims.is_empty()).is_some() {
+        warn_of_none(plan, class);
+    }
+}
+
+fn warn_of_none(plan: &mut Plan, class: Option<&String>) {
+    let class = class.filter(|class| !class.is_empty()).map(|class| format!("--class={class}"));
+    let note = Note::new("No snapshot is taken, because --snapshot covers only the volumes that change");
+    plan.warnings.push(
+        note.suggest("To take snapshots anyway", Command::plugin("snapshot").arg(&plan.workload).args(class)),
+    );
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::journal::copy::Copying;
 use crate::journal::pod_stop::PodStop;
-use crate::journal::progress::{EvidenceReading, NodeSelection, Progress};
+use crate::journal::progress::{EvidenceReading, LastPass, NodeSelection, Progress};
 use crate::journal::swap::Swap;
 use crate::k8s::claim::RESIZER;
 use crate::k8s::marks;
+use crate::plan::next::Halt;
 use crate::plan::step::{Edit, Step};
-use crate::text::note::Note;
 
 pub(crate) enum StepResult {
     Nothing,
@@ -22,13 +22,14 @@ pub(crate) enum StepResult {
     /// A node was selected for the claim with this UID.
     Selected(String, NodeSelection),
     EvidenceRead(BTreeMap<String, EvidenceReading>),
+    LastPassKnown(LastPass),
     SetDeleted,
     OwnerRestored {
         to: String,
         left_out: Vec<String>,
     },
     /// A dry run or check forbids going on.
-    Blocked(Note),
+    Blocked(Halt),
 }
 
 impl StepResult {
@@ -87,6 +88,7 @@ impl StepResult {
             }
             Self::Selected(uid, selection) => progress.selections.extend([(uid, selection)]),
             Self::EvidenceRead(readings) => progress.unstored.readings = readings,
+            Self::LastPassKnown(known) => progress.unstored.last_pass = known,
             Self::SetDeleted => progress.amend_swap(|swap| swap.deleted = true),
             Self::OwnerRestored { to, left_out } => {
                 progress.amend_swap(|swap| swap.handed_to = Some(to));

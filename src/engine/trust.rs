@@ -4,8 +4,7 @@ use crate::journal::Journal;
 use crate::journal::goal::{Goal, JobName};
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::record::{Record, Unreadable};
-use crate::journal::swap::{Dependent, Swap};
-use crate::k8s::kind::Kind;
+use crate::journal::swap::Swap;
 use crate::k8s::parked::Usage;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Jobs};
@@ -16,25 +15,28 @@ pub(crate) fn usable(jobs: Jobs, record: &Record) -> Result<&Journal, Unreadable
     let (job, progress) = (jobs(journal.goal.job), &journal.progress);
     job.check_journal(journal)?;
     let effects = job.effects(&journal.goal);
-    let is_covered =
-        journal.goal.active_claims().all(|claim| journal.workload.can_have_claim(&claim.name))
-            && progress.pod_stop.iter().all(|pod_stop| covers_pod_stop(&effects, &journal.goal, pod_stop))
-            && progress
-                .releasing
-                .iter()
-                .all(|it| planned_usage(&effects, &it.mark.claim) == Some(it.mark.evidence.usage))
-            && journal.goal.set_edit.iter().all(|edit| {
-                matches!(journal.goal.job, JobName::Apply | JobName::Migrate) && edit.is_well_formed()
-            })
-            && (progress.copying.is_none()
-                || progress
-                    .pod_stop
-                    .as_ref()
-                    .is_some_and(|pod_stop| pod_stop.claims().all(|claim| journal.goal.copies(claim))))
-            && journal.goal.snapshots.iter().flat_map(|snapshots| &snapshots.claims).all(|claim| {
-                journal.workload.can_have_claim(claim) || planned_usage(&effects, claim).is_some()
-            })
-            && progress.swap.iter().all(|swap| covers_swap(&effects, swap));
+    let is_covered = journal.goal.active_claims().all(|claim| journal.workload.can_have_claim(&claim.name))
+        && progress.pod_stop.iter().all(|pod_stop| covers_pod_stop(&effects, &journal.goal, pod_stop))
+        && progress
+            .releasing
+            .iter()
+            .all(|it| planned_usage(&effects, &it.mark.claim) == Some(it.mark.evidence.usage))
+        && journal.goal.set_edit.iter().all(|edit| {
+            matches!(journal.goal.job, JobName::Apply | JobName::Migrate) && edit.is_well_formed()
+        })
+        && (journal.goal.origins.is_empty()
+            || matches!(journal.goal.job, JobName::Restore | JobName::Rename | JobName::Apply))
+        && (progress.copying.is_none()
+            || progress
+                .pod_stop
+                .as_ref()
+                .is_some_and(|pod_stop| pod_stop.claims().all(|claim| journal.goal.copies(claim))))
+        && journal.goal.snapshots.iter().flat_map(|snapshots| &snapshots.claims).all(|claim| {
+            journal.workload.can_have_claim(claim)
+                || planned_usage(&effects, claim).is_some()
+                || effects.contains(&Effect::TakeVolumeOf { claim: claim.clone() })
+        })
+        && progress.swap.iter().all(|swap| covers_swap(&effects, swap));
     is_covered.then_some(journal).ok_or(Unreadable::Misplaced)
 }
 
@@ -50,21 +52,27 @@ fn covers_pod_stop(effects: &[Effect], goal: &Goal, pod_stop: &PodStop) -> bool 
     let may_rebind = |Rebind { claim, volume, .. }: &Rebind| {
         effects.contains(&Effect::ReconnectClaim { claim: claim.clone(), volume: volume.clone() })
             || effects.contains(&Effect::CopyClaim { claim: claim.clone() })
+            || effects
+                .iter()
+                .any(|it| matches!(it, Effect::RestoreClaim { claim: restored, .. } if restored == claim))
             || effects.contains(&Effect::ReplaceClaim { claim: claim.clone() })
             || planned_usage(effects, claim).is_some()
     };
     let may_grow = |name: &String| {
         effects.iter().any(|it| matches!(it, Effect::SetRequest { claim, .. } if claim == name))
     };
-    pod_stop.pod.iter().all(|pod| goal.allow_restart && pod_stop.claims().any(|claim| claim == pod.claim))
+    (pod_stop.pods.len() <= 1 || goal.stops_pods_together())
+        && pod_stop
+            .pods
+            .iter()
+            .all(|pod| goal.allow_restart && pod_stop.claims().any(|claim| claim == pod.claim))
         && pod_stop.rebinds.iter().all(may_rebind)
         && pod_stop.grows.iter().all(may_grow)
 }
 
 fn covers_swap(effects: &[Effect], swap: &Swap) -> bool {
-    let can_be_owned = |kind| kind == Kind::PersistentVolumeClaim || Dependent::KINDS.contains(&kind);
     (effects.contains(&Effect::RecreateSet) || effects.contains(&Effect::UpdateSet))
-        && swap.dependents.iter().all(|dependent| can_be_owned(dependent.kind))
+        && swap.dependents.iter().all(|dependent| dependent.resource.may_lose_owner())
 }
 
 /// Returns whether the journal holds a consent, or can create or delete an object,
@@ -81,6 +89,8 @@ pub(crate) fn needs_named_target(journal: &Journal, effects: &[Effect], intent: 
         | Effect::RestoreAttributesClass { .. } => will_finish,
         Effect::ReplaceClaim { .. }
         | Effect::CopyClaim { .. }
+        | Effect::RestoreClaim { .. }
+        | Effect::TakeVolumeOf { .. }
         | Effect::ReconnectClaim { .. }
         | Effect::StopPod { .. }
         | Effect::ReplacePods

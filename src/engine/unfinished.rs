@@ -3,7 +3,7 @@
 use super::resume::{self, ResumeRequest};
 use super::trust;
 use crate::journal::Journal;
-use crate::journal::goal::JobName;
+use crate::journal::goal::{Goal, JobName};
 use crate::journal::record::Record;
 use crate::journal::size_request::SizeRequest;
 use crate::k8s::target::Workload;
@@ -51,6 +51,22 @@ pub(crate) fn state_of<'a>(
     decided(blocked_by(journal, "stopped midway, and must be finished or aborted first"))
 }
 
+/// Returns the plan of a command that never replaces an unfinished operation, if there is such an operation.
+/// The same command finishes that operation, and any other must wait.
+pub(crate) fn first(
+    jobs: Jobs,
+    inventory: &Inventory,
+    workload: &Workload,
+    is_same: impl Fn(&Goal) -> bool,
+    resume: ResumeRequest,
+) -> Option<Plan> {
+    let record = inventory.record_of(workload)?;
+    Some(match trust::usable(jobs, record) {
+        Ok(journal) if !is_same(&journal.goal) => blocked_by(journal, "must be finished or aborted first"),
+        _ => resume::plan(jobs, inventory, workload, record, resume),
+    })
+}
+
 /// Returns the plan of a command that must wait for the operation. `why` follows the operation's description.
 pub(crate) fn blocked_by(journal: &Journal, why: &str) -> Plan {
     let mut plan = Plan::new(&journal.workload, "another operation is unfinished");
@@ -67,12 +83,13 @@ pub(crate) fn blocked_by(journal: &Journal, why: &str) -> Plan {
 impl ReplaceableJournal<'_> {
     pub(crate) fn announce(&self, plan: &mut Plan) {
         plan.record = Some(self.record.observed.clone());
-        match self.is_same {
-            true => plan.facts.insert(0, format!("This continues the {}.", self.journal.describe())),
-            false => plan.warnings.push(Note::new(format!(
-                "This replaces the unfinished {}. Requests that it made stay as they are",
-                self.journal.describe()
-            ))),
+        let earlier = self.journal.describe();
+        if self.is_same {
+            plan.facts.insert(0, format!("This continues the {earlier}."));
+        } else {
+            let warning =
+                format!("This replaces the unfinished {earlier}. Requests that it made stay as they are");
+            plan.warnings.push(Note::new(warning));
         }
     }
 }

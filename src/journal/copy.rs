@@ -1,25 +1,32 @@
 //! What the journal keeps about claims that are copied to new volumes.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::copy_pods::{VolumeCopy, is_mover};
-use crate::k8s::claim::{Claim, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::marks;
 use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
 use crate::k8s::storage::MIGRATED_TO;
 use crate::text::name::digest;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct CopyGoal {
-    pub image: String,
+    /// The mover's image. A journal of an earlier release has none, so its user must name one.
+    #[serde(default)]
+    pub image: Option<String>,
+    /// The image was given with `--image`, so printed commands repeat it.
+    #[serde(default)]
+    pub is_image_typed: bool,
+    /// No pod is stopped for a last pass that is expected to take longer than this.
+    #[serde(default)]
+    pub max_downtime: Option<Duration>,
     /// By claim name. The size is in the claim's own goal.
     pub destinations: BTreeMap<String, Destination>,
 }
@@ -34,6 +41,9 @@ pub(crate) struct Destination {
     /// The class provisions nothing, so the new volume is one that exists already.
     #[serde(default)]
     pub is_static: bool,
+    /// The Available volume that the plan has chosen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume: Option<String>,
     /// The claim's VolumeAttributesClass belongs to its old driver.
     #[serde(default)]
     pub drops_attributes_class: bool,
@@ -47,12 +57,14 @@ pub(crate) struct Copying {
     pub workload: Value,
     /// The new volume of each claim, once every copy is complete. From then on the only way is forward.
     pub switched: BTreeMap<String, String>,
+    /// An earlier release began this copy. Unless it is complete, it is discarded and made again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_rsync: bool,
 }
 
 impl Destination {
-    /// Changes a claim or a template so that it asks for a new, empty volume of this kind.
+    /// Gives a claim the class, the access modes and the size of this destination.
     pub(crate) fn write_to(&self, claim: &mut Value, size: Size) {
-        json::remove(claim, "/spec", &["volumeName", "selector", "dataSource", "dataSourceRef"]);
         json::remove(
             claim,
             "/metadata/annotations",
@@ -76,21 +88,6 @@ pub(crate) fn temporary_name(operation: &str, claim: &str) -> String {
     )
 }
 
-/// Returns the claim that holds the new volume during the copy. It has none of the old claim's labels or
-/// owners, so that no controller takes it for its own.
-pub(crate) fn temporary_claim(operation: &str, old: &Claim, destination: &Destination, size: Size) -> Value {
-    let mut annotations = json!({marks::OPERATION: operation});
-    // The scheduler binds no existing volume to a claim that has a selected node.
-    destination
-        .node
-        .iter()
-        .filter(|_| !destination.is_static)
-        .for_each(|node| annotations[SELECTED_NODE] = json!(node));
-    let mut claim = json!({"metadata": {"name": temporary_name(operation, old.name()), "annotations": annotations}, "spec": old.raw.at("/spec")});
-    destination.write_to(&mut claim, size);
-    claim
-}
-
 impl CopyGoal {
     pub(crate) fn volume_copy(
         &self,
@@ -108,7 +105,7 @@ impl CopyGoal {
             operation: operation.to_owned(),
             source: claim.to_owned(),
             target: temporary_name(operation, claim),
-            image: self.image.clone(),
+            image: self.image.clone().unwrap_or_default(),
             workload: workload.clone(),
             source_node: users.find_map(|pod| pod.node.clone()),
             target_node: self.destinations.get(claim).and_then(|destination| destination.node.clone()),

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::copy::CopyGoal;
+use super::copy::{CopyGoal, Destination};
 use super::job_fields::JobFields;
-use super::size_request::{SizeRequest, Sizes};
+use super::size_request::SizeRequest;
+use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::set_edit::{SetChange, SetEdit};
 use crate::k8s::size::Size;
 
@@ -37,6 +38,9 @@ pub(crate) struct Goal {
     /// Where the claims with [`Action::Copy`] go.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<CopyGoal>,
+    /// By claim, where the volume of an [`Action::Reconnect`] comes from, unless that volume is free already.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub origins: BTreeMap<String, Origin>,
     /// The snapshots that are taken before anything changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshots: Option<SnapshotGoal>,
@@ -62,6 +66,7 @@ impl Goal {
             claims: Vec::new(),
             set_edit: None,
             copy: None,
+            origins: BTreeMap::new(),
             snapshots: None,
             pods_version: None,
             job_fields: JobFields::default(),
@@ -91,15 +96,40 @@ impl Goal {
 
     /// Whether the goal includes a rebind of the claim. Any other rebind is the rescue of a released claim.
     pub(crate) fn plans_rebind(&self, claim: &str) -> bool {
-        self.rebinds().any(|wanted| wanted.name == claim)
-            || self.reconnects().any(|(name, _)| name == claim)
-            || self.copies(claim)
+        let is_rebound = |action| matches!(action, Action::Rebind { .. } | Action::Reconnect | Action::Copy);
+        self.claim(claim).is_some_and(|wanted| is_rebound(wanted.action))
     }
 
-    /// Returns each claim that is reconnected, with its volume.
+    /// Returns each claim that is reconnected to a volume that exists already, with that volume.
     pub(crate) fn reconnects(&self) -> impl Iterator<Item = (&str, &str)> {
         let claims = self.claims.iter().filter(|claim| claim.action == Action::Reconnect);
-        claims.map(|claim| (claim.name.as_str(), claim.volume.as_deref().unwrap_or_default()))
+        claims.filter_map(|claim| Some((claim.name.as_str(), claim.volume.as_deref()?)))
+    }
+
+    /// Returns what the claim's new volume is like, if the operation provisions one.
+    pub(crate) fn destination_of(&self, claim: &str) -> Option<&Destination> {
+        match self.origins.get(claim) {
+            Some(Origin::Snapshot { destination, .. }) => Some(destination),
+            _ => self.copy.as_ref()?.destinations.get(claim),
+        }
+    }
+
+    /// Returns the reconnected claims and those that give up their volumes, each with the name that its data has
+    /// afterwards.
+    pub(crate) fn replaced_claims(&self) -> Vec<(&str, &str)> {
+        let mut claims = Vec::new();
+        for claim in self.reconnected_claims() {
+            claims.push((claim, claim));
+            if let Some(Origin::Claim { name, .. }) = self.origins.get(claim) {
+                claims.push((name, claim));
+            }
+        }
+        claims
+    }
+
+    /// Whether the workload's pods stop together, so that none meets another with data of a different time.
+    pub(crate) fn stops_pods_together(&self) -> bool {
+        matches!(self.job, JobName::Restore | JobName::Rename) || !self.origins.is_empty()
     }
 
     pub(crate) fn copies(&self, claim: &str) -> bool {
@@ -107,22 +137,8 @@ impl Goal {
     }
 
     pub(crate) fn reconnected_claims(&self) -> Vec<&str> {
-        self.reconnects().map(|(claim, _)| claim).collect()
-    }
-
-    /// Returns the lowest format that holds this goal, so that an older release resumes whatever it
-    /// understands.
-    pub(crate) fn format_version(&self) -> u64 {
-        if matches!(self.job, JobName::Apply | JobName::Migrate)
-            || self.snapshots.is_some()
-            || (self.job == JobName::Recover && self.job_fields != JobFields::default())
-            || self.reconnects().next().is_some()
-            || matches!(self.size_request.sizes, Sizes::OfVolume(_))
-        {
-            2
-        } else {
-            1
-        }
+        let claims = self.claims.iter().filter(|claim| claim.action == Action::Reconnect);
+        claims.map(|claim| claim.name.as_str()).collect()
     }
 
     pub(crate) fn rebinds(&self) -> impl Iterator<Item = &ClaimGoal> {
@@ -138,6 +154,9 @@ pub(crate) enum JobName {
     Rollback,
     Apply,
     Migrate,
+    Snapshot,
+    Restore,
+    Rename,
 }
 
 impl JobName {
@@ -149,6 +168,9 @@ impl JobName {
             Self::Rollback => "Rollback",
             Self::Apply => "Apply",
             Self::Migrate => "Migrate",
+            Self::Snapshot => "Snapshot",
+            Self::Restore => "Restore",
+            Self::Rename => "Rename",
         }
     }
 
@@ -159,6 +181,9 @@ impl JobName {
             Self::Rollback => "rollback",
             Self::Apply => "template change",
             Self::Migrate => "migration",
+            Self::Snapshot => "snapshot",
+            Self::Restore => "restore",
+            Self::Rename => "rename",
         }
     }
 }
@@ -186,9 +211,23 @@ pub(crate) struct ClaimGoal {
     #[serde(flatten)]
     pub change: Change,
     pub action: Action,
-    /// The volume of an [`Action::Reconnect`].
+    /// The volume of an [`Action::Reconnect`], unless that volume is still to be made from a snapshot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volume: Option<String>,
+}
+
+impl ClaimGoal {
+    /// Returns the goal of a claim, present or not, that is bound to a volume of this size.
+    pub(crate) fn reconnect(cluster: &ClusterState, name: &str, size: Size, volume: Option<&String>) -> Self {
+        let claim = cluster.claims.get(name);
+        Self {
+            name: name.to_owned(),
+            uid: claim.map(|claim| claim.meta.uid.clone()),
+            change: Change { from: claim.map_or(size, |claim| claim.request), to: size },
+            action: Action::Reconnect,
+            volume: volume.cloned(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,10 +243,19 @@ pub(crate) enum Action {
     Rebind {
         restores_size: bool,
     },
-    /// The claim is bound to a volume that it has lost, or is about to lose. It need not exist.
+    /// The claim, which need not exist, is bound to a given volume. Another volume that it has is parked.
     Reconnect,
     /// The data is copied to a new volume, and the claim is created again on that volume.
     Copy,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Origin {
+    /// The volume is taken from this claim, which is deleted.
+    Claim { name: String, uid: String },
+    /// The volume is made from this VolumeSnapshot.
+    Snapshot { name: String, destination: Destination },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,22 +12,25 @@ pub(crate) mod progress;
 pub(crate) mod record;
 pub(crate) mod size_request;
 pub(crate) mod swap;
+pub(crate) mod temporary_claim;
+mod upgrade;
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::goal::{Action, ClaimGoal, Goal};
+use self::copy::temporary_name;
+use self::goal::{Action, ClaimGoal, Goal, Origin};
 use self::progress::Progress;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 use crate::k8s::target::{Target, Workload};
-use crate::text::note::{Command, listing};
+use crate::text::note::{Command, listing, utc};
 
-/// The newest format that this release reads. A journal is written in the lowest format that holds it.
-pub(crate) const FORMAT_VERSION: u64 = 2;
+/// The format that this release writes. `upgrade` converts the earlier ones.
+pub(crate) const FORMAT_VERSION: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,12 +72,16 @@ impl Journal {
         let claims = self.goal.active_claims().filter(has_new_size).map(|claim| claim.change.to);
         let sizes: BTreeSet<_> = claims.chain(self.goal.template_sizes().into_values()).collect();
         let to = if sizes.is_empty() { String::new() } else { format!(" to {}", listing(sizes)) };
-        format!(
-            "{}{to} that {} started at {}",
-            self.goal.job.noun(),
-            self.started_by,
-            self.started_at.strftime("%Y-%m-%d %H:%M:%S UTC")
-        )
+        format!("{}{to} that {} started at {}", self.goal.job.noun(), self.started_by, utc(self.started_at))
+    }
+
+    /// Returns the name of the claim that holds a claim's next volume, and is deleted to free that volume.
+    pub(crate) fn donor_of(&self, claim: &str) -> Option<String> {
+        match self.goal.origins.get(claim) {
+            Some(Origin::Claim { name, .. }) => Some(name.clone()),
+            Some(Origin::Snapshot { .. }) => Some(temporary_name(&self.id, claim)),
+            None => self.goal.copies(claim).then(|| temporary_name(&self.id, claim)),
+        }
     }
 
     pub(crate) fn resume_command(&self) -> Command {

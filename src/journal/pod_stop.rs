@@ -9,27 +9,29 @@ use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::k8s::claim::{Claim, RESIZER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::meta::is_stateful_set;
+use crate::k8s::pod::Pod;
 use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
 use crate::k8s::{json, marks};
 
-/// Everything that is done during one stop of one pod.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Everything that is done while pods are stopped once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PodStop {
-    /// The pod to stop, or `None` if no pod uses the claim.
-    pub pod: Option<StoppedPod>,
+    /// The pods to stop. Only a restore or a rename has more than one.
+    pub pods: Vec<StoppedPod>,
     pub rebinds: Vec<Rebind>,
     /// Claims that grow while they are detached.
     pub grows: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Rebind {
     pub claim: String,
     /// The UID of the claim that is being replaced.
     pub uid: String,
+    /// The name is empty while the volume is still to be made from a snapshot.
     pub volume: String,
     /// The volume's size when the rebind began, and the claim's capacity.
     pub volume_size: Size,
@@ -42,7 +44,7 @@ pub(crate) struct Rebind {
 
 /// These annotations describe the old claim's binding.
 /// They would make the new claim `Lost`, or have a new volume provisioned for it.
-const BINDING_ANNOTATIONS: &[&str] = &[
+pub(super) const BINDING_ANNOTATIONS: &[&str] = &[
     "pv.kubernetes.io/bind-completed",
     "pv.kubernetes.io/bound-by-controller",
     SELECTED_NODE,
@@ -59,7 +61,15 @@ impl PodStop {
 
     /// Whether a held pod keeps the StatefulSet controller from creating the claims.
     pub(crate) fn has_hold(&self) -> bool {
-        self.pod.as_ref().is_some_and(|pod| pod.method == StopMethod::Hold)
+        self.pods.iter().any(|pod| pod.method == StopMethod::Hold)
+    }
+
+    pub(crate) fn stops(&self, pod: &Pod) -> bool {
+        self.pods.iter().any(|stopped| stopped.uid == pod.meta.uid)
+    }
+
+    pub(crate) fn of(pod: Option<StoppedPod>, rebinds: Vec<Rebind>) -> Self {
+        Self { pods: Vec::from_iter(pod), rebinds, grows: Vec::new() }
     }
 
     /// Returns a pod stop that rebinds `claim`, and every other claim of the pod for which `is_due` is true.
@@ -78,7 +88,8 @@ impl PodStop {
             let claim = cluster.claims.get(&wanted.name).filter(|claim| is_due(claim))?;
             Some(Rebind::new(claim, cluster.volume_of(claim)?, restores_size))
         });
-        Self { rebinds: rebinds.collect(), pod, grows: Vec::new() }
+        let rebinds = rebinds.collect();
+        Self::of(pod, rebinds)
     }
 }
 

@@ -11,12 +11,11 @@ use super::pod_stop::PodStop;
 use super::swap::Swap;
 use crate::diagnose::expansion::state::FailedTries;
 use crate::diagnose::restart::StoppedPod;
-use crate::k8s::json;
 use crate::k8s::parked::{Evidence, Parked};
 
 /// The original values that an operation has changed, and the progress that the cluster does not show.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self", rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct Progress {
     pub swap: Option<Swap>,
     /// The UID of the StatefulSet that existed when the swap ended. An operation never swaps twice.
@@ -37,8 +36,8 @@ pub(crate) struct Progress {
     /// The name of each claim's snapshot, once the snapshot is ready.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub snapshots: BTreeMap<String, String>,
-    /// The last pod that was stopped, until it is back.
-    pub returning: Option<StoppedPod>,
+    /// The pods that were stopped last, until they are back.
+    pub returning: Vec<StoppedPod>,
     /// `POD/CLAIM` for each offline expansion that has had its one restart.
     pub restarted: BTreeSet<String>,
     /// The new UID of each claim that was re-created.
@@ -94,6 +93,7 @@ impl Progress {
         rebinds
             .chain(self.releasing.iter().map(|release| &release.volume))
             .chain(self.copying.iter().flat_map(|copying| copying.switched.values()))
+            .filter(|volume| !volume.is_empty())
     }
 
     /// Returns the objects that would be created from the journal's own text.
@@ -103,9 +103,14 @@ impl Progress {
         set.chain(rebinds.chain(self.releasing.iter().map(|release| &release.saved)).flatten())
     }
 
-    pub(crate) fn note_eviction(&mut self) {
-        if let Some(pod) = self.pod_stop.as_mut().and_then(|pod_stop| pod_stop.pod.as_mut()) {
-            pod.is_evicted = true;
+    /// Returns the pods that are stopped, are about to be, or are not back yet.
+    pub(crate) fn stopped_pods(&self) -> impl Iterator<Item = &StoppedPod> {
+        self.pod_stop.iter().flat_map(|pod_stop| &pod_stop.pods).chain(&self.returning)
+    }
+
+    pub(crate) fn amend_pod_stop(&mut self, change: impl FnOnce(&mut PodStop)) {
+        if let Some(pod_stop) = &mut self.pod_stop {
+            change(pod_stop);
         }
     }
 
@@ -127,9 +132,12 @@ pub(crate) struct UnstoredProgress {
     pub may_erase: bool,
     /// The evidence for each volume whose claim is being released.
     pub readings: BTreeMap<String, EvidenceReading>,
-    /// The password of a copy between nodes, in case this process is the one that starts the copy.
+    /// The movers' keys are derived from this, in case this process is the one that starts the movers.
     pub copy_secret: String,
-    /// A copy is being given up before its claim is bound, so any volume may be about to become that claim's.
+    pub last_pass: LastPass,
+    /// The run is stopping for now, so the work that a later run can use is kept.
+    pub is_paused: bool,
+    /// A new volume must be compared with every other volume.
     pub needs_all_volumes: bool,
     /// Removing the wake annotation was refused or undone.
     pub cannot_unwake: bool,
@@ -137,6 +145,19 @@ pub(crate) struct UnstoredProgress {
     pub cannot_wake_resizer: bool,
     /// By claim, the tries that had failed when its volume was known to be detached.
     pub tries_before_detach: BTreeMap<String, FailedTries>,
+}
+
+/// How far this process has seen that no other pod used the claims during the last pass of their copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum LastPass {
+    /// Any last pass that was made so far does not count.
+    #[default]
+    Unwatched,
+    Watched,
+    /// No pod used the claims until the pass had ended.
+    Undisturbed,
+    /// No pod used the claims until they were deleted, and no pod can use them now.
+    Final,
 }
 
 /// The evidence about one volume, as it was read after the approval.
@@ -163,33 +184,4 @@ pub(crate) struct Release {
     pub mark: Parked,
     /// The last state of the claim, which is saved before the delete is sent.
     pub saved: Option<Value>,
-}
-
-/// Format 1 keeps these fields inside the rollback's own state.
-const NESTED_FIELDS: [&str; 4] = ["releasing", "recreated", "parked", "selections"];
-const NESTED_IN: &str = "relocating";
-
-impl Serialize for Progress {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut stored =
-            Self::serialize(self, serde_json::value::Serializer).map_err(serde::ser::Error::custom)?;
-        for field in NESTED_FIELDS {
-            let value = stored[field].take();
-            json::remove(&mut stored, "", &[field]);
-            json::put(&mut stored, &[NESTED_IN, field], value);
-        }
-        stored.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Progress {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut stored = serde_json::Map::deserialize(deserializer)?;
-        if let Some(nested) = stored.remove(NESTED_IN) {
-            let mut nested = serde_json::Map::deserialize(nested).map_err(serde::de::Error::custom)?;
-            stored.extend(NESTED_FIELDS.into_iter().filter_map(|field| nested.remove_entry(field)));
-            stored.extend((!nested.is_empty()).then(|| (NESTED_IN.to_owned(), nested.into())));
-        }
-        Self::deserialize(stored).map_err(serde::de::Error::custom)
-    }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::progress::Release;
-use super::{FORMAT_VERSION, Journal};
+use super::{FORMAT_VERSION, Journal, upgrade};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
@@ -71,10 +71,11 @@ impl Record {
 fn read(config_map: &Value) -> Result<Journal, Unreadable> {
     let text =
         config_map.at("/data")[KEY].as_str().ok_or_else(|| Unreadable::Damaged(format!("no {KEY}")))?;
-    let content: Value = serde_json::from_str(text)?;
+    let mut content: Value = serde_json::from_str(text)?;
     if let Some(version) = content.count("/formatVersion").filter(|version| *version > FORMAT_VERSION) {
         return Err(Unreadable::Newer(version));
     }
+    upgrade::to_present_format(&mut content);
     let journal = Journal::deserialize(&content)?;
     let Journal { workload, progress, .. } = &journal;
     let is_named = |object: &Value, name: &str| {

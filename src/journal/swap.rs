@@ -1,6 +1,7 @@
 //! The state that the journal keeps while a StatefulSet is re-created around its pods.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::kind::Kind;
+use crate::k8s::kind::{Kind, Resource};
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
 use crate::k8s::set::{RETENTION, Set, retain_all};
@@ -38,24 +39,32 @@ pub(crate) struct Swap {
 /// Pods and revisions are excluded, because a new set adopts them itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Dependent {
-    pub kind: Kind,
+    #[serde(flatten)]
+    pub resource: Resource,
     pub name: String,
     pub uid: String,
     pub reference: OwnerReference,
 }
 
 impl Dependent {
-    /// The kinds of dependent besides claims.
-    /// Secrets are left out because listing them reveals their contents.
-    pub(crate) const KINDS: [Kind; 3] = [Kind::ConfigMap, Kind::Service, Kind::PodDisruptionBudget];
-
-    pub(crate) fn of(kind: Kind, meta: &Meta, owner: &Set) -> Option<Self> {
+    pub(crate) fn of(resource: &Resource, meta: &Meta, owner: &Set) -> Option<Self> {
         let reference = meta.owner(&owner.meta.uid)?.clone();
-        Some(Self { kind, name: meta.name.clone(), uid: meta.uid.clone(), reference })
+        Some(Self { resource: resource.clone(), name: meta.name.clone(), uid: meta.uid.clone(), reference })
     }
 
     pub(crate) fn claims<'a>(cluster: &'a ClusterState, owner: &'a Set) -> impl Iterator<Item = Self> {
-        cluster.claims.values().filter_map(|claim| Self::of(Kind::PersistentVolumeClaim, &claim.meta, owner))
+        let resource = Resource::from(Kind::PersistentVolumeClaim);
+        cluster.claims.values().filter_map(move |claim| Self::of(&resource, &claim.meta, owner))
+    }
+
+    pub(crate) fn is_claim(&self) -> bool {
+        self.resource == Kind::PersistentVolumeClaim.into()
+    }
+}
+
+impl fmt::Display for Dependent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.resource, self.name)
     }
 }
 

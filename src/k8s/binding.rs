@@ -24,8 +24,8 @@ impl Volume {
     /// Whether a new claim of this class and size could bind the volume. A reserved volume is Available too.
     pub(crate) fn is_free_for(&self, class: &str, size: Size, spec: &Value) -> bool {
         self.phase() == Phase::Available
-            && self.raw.at("/spec/claimRef").is_null()
-            && self.raw.text("/spec/storageClassName").unwrap_or_default() == class
+            && self.is_unclaimed()
+            && self.class().unwrap_or_default() == class
             && self.size >= size
             && self.has_modes_of(spec)
     }
@@ -35,12 +35,26 @@ impl Volume {
         self.meta.name.ends_with(&claim.meta.uid)
     }
 
+    /// Whether a provisioner made the volume for this claim, so that the volume did not exist before.
+    pub(crate) fn is_made_for(&self, claim: &Claim) -> bool {
+        self.is_named_after(claim) || (self.is_dynamic() && self.meta.created > claim.meta.created)
+    }
+
+    pub(crate) fn class(&self) -> Option<String> {
+        self.raw.text("/spec/storageClassName")
+    }
+
     pub(crate) fn phase(&self) -> Phase {
         Phase::deserialize(self.raw.at("/status/phase")).unwrap_or_default()
     }
 
     pub(crate) fn claim_uid(&self) -> Option<&str> {
         self.raw.at("/spec/claimRef/uid").as_str()
+    }
+
+    /// Whether the volume names no claim, so that any claim could bind it.
+    pub(crate) fn is_unclaimed(&self) -> bool {
+        self.raw.at("/spec/claimRef").is_null()
     }
 
     pub(crate) fn is_reserved_for(&self, namespace: &str, claim: &str) -> bool {

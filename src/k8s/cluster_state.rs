@@ -39,7 +39,7 @@ pub(crate) struct ClusterState {
     /// The nodes. The map is empty unless nodes were requested and could be read.
     pub nodes: BTreeMap<String, Node>,
     pub quotas: BTreeMap<String, QuotaUse>,
-    /// The VolumeSnapshots. Only a run that takes some reads them.
+    /// The VolumeSnapshots, if they were requested.
     pub snapshots: BTreeMap<String, Snapshot>,
     /// It is `None` unless every StorageClass and every PersistentVolume was read.
     pub classes: Option<BTreeMap<String, Class>>,
@@ -250,6 +250,14 @@ impl ClusterState {
         let named = stem.match_indices('-').filter_map(|(dash, _)| self.sets.get(&stem[dash + 1..]));
         let owners = named.filter_map(|set| Some((self.ownership(set, claim)?, set)));
         owners.max_by_key(|(ownership, set)| (*ownership, set.name())).map(|(_, set)| set)
+    }
+
+    /// Returns the StatefulSet that has a claim of this name, or would create one.
+    pub(crate) fn set_of_name(&self, claim: &str) -> Option<&Set> {
+        match self.claims.get(claim) {
+            Some(claim) => self.set_of(claim),
+            None => self.sets.values().find(|set| set.slot_of(claim).is_some()),
+        }
     }
 
     /// Returns the claim's workload: its StatefulSet if it has one, or else the claim itself.

@@ -133,3 +133,73 @@ impl fmt::Display for Kind {
         }
     }
 }
+
+/// Any namespaced kind that the API server serves, such as a custom resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+}
+
+impl Resource {
+    /// Whether a StatefulSet's swap must give objects of this kind their owner back. A new set adopts its pods
+    /// and revisions by itself, and an event has no owner.
+    pub(crate) fn may_lose_owner(&self) -> bool {
+        let is_adopted = [Kind::Pod, Kind::ControllerRevision].map(Self::from).contains(self);
+        !is_adopted && self.kind != Kind::Event.name()
+    }
+}
+
+impl From<Kind> for Resource {
+    fn from(kind: Kind) -> Self {
+        let (version, plural) = kind.resource();
+        Self { api_version: version.into(), kind: kind.name().into(), plural: plural.into() }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Kind::PersistentVolumeClaim.into() {
+            return Kind::PersistentVolumeClaim.fmt(f);
+        }
+        f.write_str(&self.kind.to_lowercase())
+    }
+}
+
+/// What a request needs to know about a kind.
+pub(crate) trait Served: fmt::Display {
+    fn name(&self) -> &str;
+    /// Returns the `apiVersion` and the resource name.
+    fn resource(&self) -> (&str, &str);
+    fn is_namespaced(&self) -> bool;
+}
+
+impl Served for Kind {
+    fn name(&self) -> &str {
+        Kind::name(*self)
+    }
+
+    fn resource(&self) -> (&str, &str) {
+        Kind::resource(*self)
+    }
+
+    fn is_namespaced(&self) -> bool {
+        Kind::is_namespaced(*self)
+    }
+}
+
+impl Served for Resource {
+    fn name(&self) -> &str {
+        &self.kind
+    }
+
+    fn resource(&self) -> (&str, &str) {
+        (&self.api_version, &self.plural)
+    }
+
+    fn is_namespaced(&self) -> bool {
+        true
+    }
+}

@@ -2,12 +2,14 @@
 
 pub(crate) mod argo;
 pub(crate) mod binding;
+pub(crate) mod budget;
 pub(crate) mod claim;
 pub(crate) mod cluster_state;
 pub(crate) mod event;
 pub(crate) mod grpc;
 pub(crate) mod json;
 pub(crate) mod kind;
+mod location;
 pub(crate) mod marks;
 pub(crate) mod meta;
 pub(crate) mod mover_status;

@@ -47,6 +47,10 @@ impl Node {
         &self.meta.name
     }
 
+    pub(crate) fn zone(&self) -> Option<&str> {
+        self.meta.label("topology.kubernetes.io/zone")
+    }
+
     /// Whether a raw `NodeSelector` matches this node. An absent selector matches every node.
     pub(crate) fn satisfies(&self, selector: &Value) -> bool {
         let fits = |term: &Value| {

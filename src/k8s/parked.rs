@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::binding::Phase;
 use super::cluster_state::ClusterState;
+use super::kind::Kind;
 use super::marks;
 use super::storage::{ReclaimPolicy, Volume};
 use super::target::Target;
@@ -68,6 +69,9 @@ pub(crate) struct Parked {
     pub delete_unused: bool,
     #[serde(default)]
     pub parked_by: ParkedBy,
+    /// A mover found files on this new volume, so its storage may be that of another volume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_share_storage: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +81,8 @@ pub(crate) enum ParkedBy {
     Rollback,
     Recovery,
     Migration,
+    Restore,
+    Rename,
 }
 
 impl ParkedBy {
@@ -113,6 +119,8 @@ impl ParkedBy {
             Self::Rollback => "rollback",
             Self::Recovery => "recovery",
             Self::Migration => "migration",
+            Self::Restore => "restore",
+            Self::Rename => "rename",
         }
     }
 }
@@ -147,11 +155,14 @@ impl Parked {
 
     /// Explains why the volume is pruned only if the user names it.
     pub(crate) fn protection(&self, volume: &Volume) -> Option<&'static str> {
-        match () {
-            () if !volume.is_dynamic() => Some("it was provisioned statically"),
-            () if self.evidence.usage == Usage::MayHoldData => Some("it may hold data"),
-            () if self.policy == ReclaimPolicy::Retain => Some("its own policy was Retain"),
-            () => None,
+        if !volume.is_dynamic() {
+            Some("it was provisioned statically")
+        } else if self.evidence.usage == Usage::MayHoldData {
+            Some("it may hold data")
+        } else if self.policy == ReclaimPolicy::Retain {
+            Some("its own policy was Retain")
+        } else {
+            None
         }
     }
 
@@ -173,21 +184,14 @@ impl Disposal {
     /// Returns a clause that names what still needs the volume's disk, or is about to take the volume back.
     pub(crate) fn obstacle(self, cluster: &ClusterState, volume: &Volume) -> Option<String> {
         let name = &volume.meta.name;
-        let disk = |volume: &Volume| Some((volume.driver.clone()?, volume.handle()?));
-        let shares_disk = |other: &&Volume| {
-            other.meta.name != *name && disk(other).is_some() && disk(other) == disk(volume)
-        };
         let mut claims = cluster.claims.values().filter(|claim| !claim.meta.terminating);
         if let Some(claim) = claims.find(|claim| claim.volume.as_ref() == Some(name)) {
             return Some(format!("pvc/{} asks for it by name", claim.name()));
         }
-        match self {
-            Self::Forget => None,
-            Self::Erase => match cluster.volumes.values().find(shares_disk) {
-                Some(other) => Some(format!("pv/{} uses the same disk", other.meta.name)),
-                None => cluster.attachment_of(volume),
-            },
+        if self == Self::Forget {
+            return None;
         }
+        volume.why_shared(cluster).or_else(|| cluster.attachment_of(volume))
     }
 
     /// Chooses how to remove the volume. A zone without nodes still has its provisioner, but the provisioner
@@ -195,10 +199,32 @@ impl Disposal {
     pub(crate) fn of(cluster: &ClusterState, volume: &Volume) -> Self {
         let is_stranded =
             !cluster.nodes.is_empty() && !cluster.nodes.values().any(|node| node.reaches(volume));
-        if !volume.is_dynamic() || (is_stranded && volume.is_node_local()) {
+        // A PV that someone has deleted goes as soon as it is Released, whatever its provisioner does.
+        let is_deleted = volume.meta.terminating && volume.is_retained();
+        if !volume.is_dynamic() || is_deleted || (is_stranded && volume.is_node_local()) {
             Self::Forget
         } else {
             Self::Erase
+        }
+    }
+}
+
+impl Volume {
+    /// Returns a clause that says why erasing this parked volume could erase another one.
+    pub(crate) fn why_shared(&self, cluster: &ClusterState) -> Option<String> {
+        match cluster.volumes.values().find(|other| self.shares_storage_with(other)) {
+            Some(other) if self.is_directory() => {
+                Some(format!("its directory is, contains or lies inside that of pv/{}", other.meta.name))
+            }
+            Some(other) => Some(format!("pv/{} uses the same disk", other.meta.name)),
+            None if Parked::on(self).is_some_and(|mark| mark.may_share_storage) => {
+                Some("it had files when it was new, so its storage may be that of another volume".into())
+            }
+            None if self.has_reusable_path() && cluster.unreadable.contains(&Kind::PersistentVolume) => Some(
+                "another volume may have its directory, and you may not list PersistentVolumes to find out"
+                    .into(),
+            ),
+            None => None,
         }
     }
 }

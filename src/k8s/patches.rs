@@ -3,13 +3,13 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::marks;
 use super::meta::Meta;
 use super::parked::Parked;
 use super::set::{RETENTION, Set, retain_all};
 use super::set_edit::SetChange;
 use super::size::Size;
 use super::storage::{ReclaimPolicy, Volume};
+use super::{json, marks};
 
 pub(crate) fn request(size: Size) -> Value {
     json!({"spec": {"resources": {"requests": {"storage": size}}}})
@@ -66,6 +66,13 @@ pub(crate) fn retain(volume: &Volume, operation: &str) -> Value {
         "metadata": {"annotations": {marks::OPERATION: operation, marks::POLICY: original}},
         "spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain},
     })
+}
+
+/// Sets `Retain` and records the original policy, without tying the volume to an operation.
+pub(crate) fn retain_unmarked(volume: &Volume) -> Value {
+    let mut patch = retain(volume, "");
+    json::remove(&mut patch, "/metadata/annotations", &[marks::OPERATION]);
+    patch
 }
 
 /// Removes an operation's annotations from a volume. The volume keeps `Retain` and the parking mark.

@@ -46,10 +46,13 @@ impl Volume {
         self.policy == ReclaimPolicy::Retain
     }
 
+    pub(crate) fn is_block(&self) -> bool {
+        self.raw.at("/spec/volumeMode") == "Block"
+    }
+
     /// Whether the volume has the volume mode and the access modes that a claim's spec asks for.
     pub(crate) fn has_modes_of(&self, spec: &Value) -> bool {
-        let is_block = |spec: &Value| spec["volumeMode"] == "Block";
-        is_block(spec) == is_block(self.raw.at("/spec"))
+        (spec["volumeMode"] == "Block") == self.is_block()
             && spec
                 .items("/accessModes")
                 .iter()

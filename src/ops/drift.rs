@@ -97,3 +97,22 @@ fn in_claim(
         [change.from, change.to].contains(&claim.request) || (rebound.is_some() && claim.request < change.to);
     (!is_expected).then(|| format!("The request of pvc/{name} was changed to {}", claim.request))
 }
+
+/// Reports a claim that was deleted or replaced since the plan, for a job that replaces claims itself.
+pub(crate) fn replaced_claim(
+    job: &dyn Job,
+    cluster: &ClusterState,
+    journal: &Journal,
+    wanted: &ClaimGoal,
+) -> Option<Note> {
+    let planned = journal.progress.rebound.get(&wanted.name).or(wanted.uid.as_ref())?;
+    if cluster
+        .claims
+        .get(&wanted.name)
+        .is_some_and(|claim| claim.meta.uid == *planned && !claim.meta.terminating)
+    {
+        return None;
+    }
+    let note = Note::new(format!("pvc/{} was deleted or replaced after the plan was approved", wanted.name));
+    Some(note.suggest("To plan again", job.command(&journal.goal, &journal.workload)))
+}

@@ -85,7 +85,10 @@ fn stop_for(cluster: &ClusterState, journal: &Journal, task: &ClaimGrowth, open:
     let pod_of = |task: &ClaimGrowth| task.offline_pod(cluster, journal).map(|pod| pod.meta.uid.clone());
     let grows =
         open.iter().filter(|other| pod_of(other) == pod_of(task)).map(|other| other.claim.meta.name.clone());
-    hold::begin(cluster, journal, name, |pod| PodStop { pod, rebinds: Vec::new(), grows: grows.collect() })
+    hold::begin(cluster, journal, name, |pod| PodStop {
+        grows: grows.collect(),
+        ..PodStop::of(pod, Vec::new())
+    })
 }
 
 /// Returns the claims that grow alone, before the rest. If the planned claims did not prove that node

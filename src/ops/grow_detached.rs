@@ -96,7 +96,7 @@ pub(crate) fn attachments<'a>(
     cluster: &'a ClusterState,
     pod_stop: &'a PodStop,
 ) -> impl Iterator<Item = (&'a Volume, String)> {
-    let node = pod_stop.pod.as_ref().and_then(|pod| live(cluster, pod)?.node.as_deref());
+    let node = pod_stop.pods.first().and_then(|pod| live(cluster, pod)?.node.as_deref());
     pod_stop.grows.iter().filter_map(move |name| {
         let volume = cluster.volume_of(cluster.claims.get(name)?)?;
         Some((volume, volume.attachment_name(node?).unwrap_or_default()))

@@ -1,4 +1,4 @@
-//! Stops one pod, keeps its controller from replacing the pod, and later releases the hold.
+//! Stops pods, keeps their StatefulSet from replacing them, and later releases that hold.
 
 use std::time::Duration;
 
@@ -7,7 +7,9 @@ use serde_json::json;
 use super::snapshot;
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::expansion::state::ExpansionState;
-use crate::diagnose::restart::{Readiness, StopMethod, StoppedPod, lost_claim, pod_to_stop};
+use crate::diagnose::restart::{
+    Readiness, StopMethod, StoppedPod, lost_claim, pod_to_stop, stop_of, workload_pods,
+};
 use crate::journal::Journal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
@@ -27,32 +29,27 @@ pub(crate) fn begin(
     claim: &str,
     build: impl FnOnce(Option<StoppedPod>) -> PodStop,
 ) -> Next {
-    let pod = match pod_to_stop(cluster, claim, &journal.goal.reconnected_claims()) {
-        Ok(pod) => pod,
-        Err(why) => {
-            return Next::fail(&why).after(
-                READINESS_LAG,
-                why,
-                format!("a safe moment to stop the pod of pvc/{claim}"),
-            );
-        }
-    };
-    if let Some(pod) = &pod {
+    match pod_to_stop(cluster, claim, &journal.goal.reconnected_claims()) {
+        Ok(pod) => open(cluster, journal, build(pod)),
+        Err(why) => Next::fail(&why).after(
+            READINESS_LAG,
+            why,
+            format!("a safe moment to stop the pod of pvc/{claim}"),
+        ),
+    }
+}
+
+/// Opens a pod stop, as soon as its pods could be stopped and its claims could be deleted.
+pub(crate) fn open(cluster: &ClusterState, journal: &Journal, pod_stop: PodStop) -> Next {
+    for stopped in &pod_stop.pods {
         if !journal.goal.allow_restart {
-            return Next::fail(format!(
-                "pod/{} has started to use pvc/{claim} since the plan was made",
-                pod.name
-            ));
+            let StoppedPod { name, claim, .. } = stopped;
+            return Next::fail(format!("pod/{name} has started to use pvc/{claim} since the plan was made"));
         }
-        if let Some(wait) = cluster.pods.get(&pod.name).and_then(|pod| wait_for_filesystem(cluster, pod)) {
+        if let Some(wait) = live(cluster, stopped).and_then(|pod| wait_for_filesystem(cluster, pod)) {
             return wait;
         }
     }
-    open(cluster, build(pod))
-}
-
-/// Opens a pod stop, as soon as its claims could be deleted.
-pub(crate) fn open(cluster: &ClusterState, pod_stop: PodStop) -> Next {
     await_snapshots(cluster, &pod_stop).unwrap_or_else(|| Next::step(Step::BeginPodStop(Box::new(pod_stop))))
 }
 
@@ -68,34 +65,83 @@ pub(crate) fn wait_for_filesystem(cluster: &ClusterState, pod: &Pod) -> Option<N
     Some(Next::Wait(format!("the kubelet to grow the filesystem of pvc/{}", growing.name())))
 }
 
-/// Holds the pod and evicts it. Returns `None` once the pod has ended under the hold.
-pub(crate) fn stop(
-    cluster: &ClusterState,
-    journal: &Journal,
-    stopped: &StoppedPod,
-    pod: &Pod,
-) -> Option<Next> {
-    if !pod.meta.has_finalizer(marks::HOLD) {
-        let finalizers: Vec<&str> =
-            pod.meta.finalizers.iter().map(String::as_str).chain([marks::HOLD]).collect();
-        return Some(Next::edit(Edit::Hold, &pod.meta, json!({"metadata": {"finalizers": finalizers}})));
-    }
-    if !pod.meta.terminating {
-        return Some(match pod_to_stop(cluster, &stopped.claim, &journal.goal.reconnected_claims()) {
-            Err(why) => Next::fail(why),
-            Ok(_) => wait_for_filesystem(cluster, pod).unwrap_or_else(|| {
-                Next::step(Step::Evict { pod: pod.meta.object_version(), must_finish: false })
-            }),
-        });
-    }
-    if !stopped.is_evicted {
-        return Some(Next::record(journal, |progress| progress.note_eviction()));
-    }
-    (!pod.ended).then(|| Next::Wait(format!("pod/{} to stop", pod.name())))
-}
-
 pub(crate) fn live<'a>(cluster: &'a ClusterState, stopped: &StoppedPod) -> Option<&'a Pod> {
     cluster.pods.get(&stopped.name).filter(|pod| pod.meta.uid == stopped.uid)
+}
+
+/// Returns the pod while it is held, or still can be. Otherwise its replacement may be running already.
+pub(crate) fn holdable<'a>(cluster: &'a ClusterState, stopped: &StoppedPod) -> Option<&'a Pod> {
+    live(cluster, stopped).filter(|pod| pod.meta.has_finalizer(marks::HOLD) || !pod.meta.terminating)
+}
+
+/// Whether a pod that was to be held has gone without the hold.
+pub(crate) fn has_lost_pod(cluster: &ClusterState, pod_stop: &PodStop) -> bool {
+    pod_stop.pods.iter().any(|pod| pod.method == StopMethod::Hold && holdable(cluster, pod).is_none())
+}
+
+/// Holds the StatefulSet's pods, and then evicts them. Returns `None` once they have ended under the hold.
+pub(crate) fn stop(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop) -> Option<Next> {
+    let of_set = pod_stop.pods.iter().filter(|stopped| stopped.method == StopMethod::Hold);
+    let pods = Vec::from_iter(of_set.filter_map(|stopped| Some((stopped, holdable(cluster, stopped)?))));
+    let (mut holds, mut evictions) = (Vec::new(), Vec::new());
+    for (stopped, pod) in pods.iter().filter(|(_, pod)| !pod.meta.terminating) {
+        if let Err(why) = check(cluster, journal, pod_stop, stopped, pod) {
+            return Some(Next::Stop(cannot_stop(journal, Note::new(why))));
+        }
+        let object = pod.meta.object_version();
+        if !pod.meta.has_finalizer(marks::HOLD) {
+            let finalizers =
+                Vec::from_iter(pod.meta.finalizers.iter().map(String::as_str).chain([marks::HOLD]));
+            holds.push(Step::Edit {
+                edit: Edit::Hold,
+                object,
+                patch: json!({"metadata": {"finalizers": finalizers}}),
+            });
+        } else if let Some(wait) = wait_for_filesystem(cluster, pod) {
+            return Some(wait);
+        } else {
+            evictions.push(Step::Evict { pod: object, must_finish: false });
+        }
+    }
+    if let Some(next) = Next::all(holds).or(Next::all(evictions)) {
+        return Some(next);
+    }
+    if pods.iter().any(|(stopped, _)| !stopped.is_evicted) {
+        return Some(Next::record(journal, |progress| {
+            progress.amend_pod_stop(|stop| stop.pods.iter_mut().for_each(|pod| pod.is_evicted = true))
+        }));
+    }
+    // A terminating pod is never scheduled.
+    let (_, running) = pods.iter().find(|(_, pod)| !pod.ended && pod.node.is_some())?;
+    Some(Next::Wait(format!("pod/{} to stop", running.name())))
+}
+
+/// A failure would discard a copy, which may have taken hours, so a run that has one is only paused.
+pub(crate) fn cannot_stop(journal: &Journal, why: Note) -> Halt {
+    if journal.progress.copying.is_some() { Halt::paused(journal, why) } else { Halt::Failed(why) }
+}
+
+/// Checks once more that the pod would come back, and that no other pod has begun to use its claim.
+fn check(
+    cluster: &ClusterState,
+    journal: &Journal,
+    pod_stop: &PodStop,
+    stopped: &StoppedPod,
+    pod: &Pod,
+) -> Result<(), String> {
+    let mut repaired = journal.goal.reconnected_claims();
+    repaired.extend(pod_stop.pods.iter().map(|pod| pod.name.as_str()));
+    if workload_pods(cluster, &stopped.claim).any(|user| !pod_stop.stops(user)) {
+        pod_to_stop(cluster, &stopped.claim, &repaired)?;
+    }
+    stop_of(cluster, pod, &stopped.claim, &repaired).map(drop)
+}
+
+/// Evicts the Deployment's pods. Their claims must be deleted first, which keeps the replacements from starting.
+pub(crate) fn evict_unheld(cluster: &ClusterState, pod_stop: &PodStop) -> Option<Next> {
+    let unheld = pod_stop.pods.iter().filter(|stopped| stopped.method == StopMethod::Replace);
+    let running = unheld.filter_map(|stopped| live(cluster, stopped)).filter(|pod| !pod.meta.terminating);
+    Next::all(running.map(|pod| Step::Evict { pod: pod.meta.object_version(), must_finish: true }))
 }
 
 /// Returns whether a StatefulSet would replace the pod, and so create any missing claim of the pod.
@@ -104,41 +150,68 @@ pub(crate) fn is_replaced_by_set(cluster: &ClusterState, pod: &str) -> bool {
     sets.any(|set| set.ordinal_of(pod).is_some_and(|ordinal| set.ordinals.contains(&ordinal)))
 }
 
-/// Removes the hold. The cluster, not the journal, shows which pods are held and whether removal is safe.
-pub(crate) fn release(cluster: &ClusterState, pod_stop: &PodStop) -> Option<Next> {
-    let mut users = pod_stop.claims().flat_map(|claim| cluster.users(claim));
-    let (pod, by_hand) = users.find_map(|pod| Some((pod, pod.release_command()?)))?;
-    let is_replaced = pod.meta.terminating && is_replaced_by_set(cluster, pod.name());
-    let Some(why) = lost_claim(cluster, pod, |_| is_replaced) else {
-        return Some(Next::edit(
-            Edit::Release,
-            &pod.meta,
-            patches::without_finalizer(&pod.meta, marks::HOLD),
-        ));
-    };
-    let note = Note::new(format!(
-        "{why}, so pod/{} stays stopped: its replacement would start on an empty volume. To keep the data, \
-         do not remove the pod's finalizer. Run kubectl volume status, which names the old volume and how \
-         to put the claim back on it",
-        pod.name()
-    ));
-    Some(Next::Stop(Halt::Failed(note.suggest("To start the pod on an empty volume instead", by_hand))))
+/// Returns the pods that are held. The cluster shows which they are, whatever the journal says.
+pub(crate) fn held<'a>(cluster: &'a ClusterState, pod_stop: &'a PodStop) -> impl Iterator<Item = &'a Pod> {
+    let is_concerned = |pod: &Pod| pod_stop.stops(pod) || pod_stop.claims().any(|claim| pod.names(claim));
+    cluster.pods.values().filter(move |pod| pod.meta.has_finalizer(marks::HOLD) && is_concerned(pod))
 }
 
-/// Waits until the last stopped pod is ready enough. No other pod is stopped until then.
-pub(crate) fn await_return(cluster: &ClusterState, journal: &Journal) -> Option<Next> {
-    let stopped = journal.progress.returning.as_ref()?;
-    let replacements = cluster
-        .users(&stopped.claim)
-        .filter(|pod| pod.meta.uid != stopped.uid && !pod.meta.terminating && !pod.ended);
-    let best = replacements.map(|pod| (Readiness::of(pod), pod.name())).max();
-    let is_scaled_away = stopped.method == StopMethod::Hold && !is_replaced_by_set(cluster, &stopped.name);
-    Some(match best {
-        _ if is_scaled_away || best.is_some_and(|(readiness, _)| readiness >= stopped.was) => {
-            Next::record(journal, |progress| progress.returning = None)
+/// Removes the holds, unless a replacement would start on an empty volume.
+pub(crate) fn release(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop) -> Option<Next> {
+    let donors = Vec::from_iter(pod_stop.claims().filter_map(|claim| journal.donor_of(claim)));
+    let mut releases = Vec::new();
+    for pod in held(cluster, pod_stop) {
+        let is_replaced = pod.meta.terminating && is_replaced_by_set(cluster, pod.name());
+        // A pod that never had a node has written nothing that an empty volume would hide.
+        let is_needed =
+            |claim: &str| is_replaced && pod.node.is_some() && donors.iter().all(|donor| donor != claim);
+        if let Some(why) = lost_claim(cluster, pod, is_needed) {
+            let note = Note::new(format!(
+                "{why}, so pod/{} stays stopped: its replacement would start on an empty volume. To keep the \
+                 data, do not remove the pod's finalizer. Run kubectl volume status, which names the old volume \
+                 and how to put the claim back on it",
+                pod.name()
+            ));
+            let note = note.suggest("To start the pod on an empty volume instead", pod.release_command()?);
+            return Some(Next::Stop(Halt::Failed(note)));
         }
-        Some((Readiness::Unscheduled, name)) => Next::Wait(format!("pod/{name} to be scheduled")),
-        Some((_, name)) => Next::Wait(format!("pod/{name} to become Ready")),
-        None => Next::Wait(format!("pod/{} to come back", stopped.name)),
-    })
+        let patch = patches::without_finalizer(&pod.meta, marks::HOLD);
+        releases.push(Step::Edit { edit: Edit::Release, object: pod.meta.object_version(), patch });
+    }
+    Next::all(releases)
+}
+
+/// Waits until the pods that were stopped last are ready enough. No other pod is stopped until then.
+pub(crate) fn await_return(cluster: &ClusterState, journal: &Journal) -> Option<Next> {
+    let returning = &journal.progress.returning;
+    if let Some(back) = returning.iter().find(|stopped| awaited(cluster, stopped).is_none()) {
+        return Some(Next::record(journal, |progress| progress.returning.retain(|other| other != back)));
+    }
+    awaited(cluster, returning.first()?).map(Next::Wait)
+}
+
+/// Returns what the replacement of a stopped pod still lacks. A replica that was scaled away is not awaited.
+pub(crate) fn awaited(cluster: &ClusterState, stopped: &StoppedPod) -> Option<String> {
+    if stopped.method == StopMethod::Hold && !is_replaced_by_set(cluster, &stopped.name) {
+        return None;
+    }
+    lack_of_replacement(cluster, stopped)
+}
+
+pub(crate) fn is_back(cluster: &ClusterState, stopped: &StoppedPod) -> bool {
+    lack_of_replacement(cluster, stopped).is_none()
+}
+
+/// The text completes "waiting for".
+fn lack_of_replacement(cluster: &ClusterState, stopped: &StoppedPod) -> Option<String> {
+    let is_replica = stopped.method == StopMethod::Hold;
+    let replacements = workload_pods(cluster, &stopped.claim).filter(|pod| {
+        pod.meta.uid != stopped.uid && !pod.meta.terminating && (!is_replica || pod.name() == stopped.name)
+    });
+    match replacements.map(|pod| (Readiness::of(pod), pod.name())).max() {
+        Some((readiness, _)) if readiness >= stopped.was => None,
+        Some((Readiness::Unscheduled, name)) => Some(format!("pod/{name} to be scheduled")),
+        Some((_, name)) => Some(format!("pod/{name} to become Ready")),
+        None => Some(format!("pod/{} to come back", stopped.name)),
+    }
 }

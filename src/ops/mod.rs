@@ -4,21 +4,15 @@
 //! A first run and a resumed run use the same code, because this module keeps no state.
 
 pub(crate) mod attributes_class;
-pub(crate) mod copy;
-pub(crate) mod displace;
 pub(crate) mod drift;
 mod grow;
 pub(crate) mod grow_detached;
 mod growth;
 pub(crate) mod hold;
-pub(crate) mod park;
 pub(crate) mod pod_stop_blockers;
-pub(crate) mod rebind;
 pub(crate) mod reconnect;
 pub(crate) mod recreate_set;
-pub(crate) mod release;
-mod rescue;
+pub(crate) mod replace;
 pub(crate) mod sizes;
 pub(crate) mod snapshot;
-pub(crate) mod stop_pod;
 pub(crate) mod wake;

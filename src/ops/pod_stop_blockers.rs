@@ -10,8 +10,10 @@ use crate::text::note::{Note, listing};
 
 pub(crate) fn blockers(dry_run: &PodStopDryRun) -> Vec<Blocker> {
     let mut found = Vec::new();
-    if let Some((pod, Err(message))) = &dry_run.eviction {
-        found.push((Reason::CannotStopPod, format!("pod/{pod} may not be stopped now: {message}")));
+    for (pod, answer) in &dry_run.evictions {
+        if let Err(message) = answer {
+            found.push((Reason::CannotStopPod, format!("pod/{pod} may not be stopped now: {message}")));
+        }
     }
     for rebind in &dry_run.rebinds {
         let claim = &rebind.claim;

@@ -3,3 +3,4 @@
 pub(crate) mod facts;
 pub(crate) mod fit;
 pub(crate) mod neighbours;
+mod pods;

@@ -1,6 +1,7 @@
 //! The consents that the user gave on the command line.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use crate::text::note::Note;
 
@@ -8,6 +9,8 @@ use crate::text::note::Note;
 pub(crate) struct Consents {
     pub allow_large: bool,
     pub allow_restart: bool,
+    /// How many workloads may have a pod stopped at one time, if not one.
+    pub parallel: Option<NonZeroUsize>,
     /// `--snapshot` is no consent, but every suggested command must repeat it too. An empty name means the
     /// default class.
     pub snapshot_class: Option<String>,
@@ -25,16 +28,17 @@ impl Consents {
             let snapshot = self.snapshot_class.iter().map(|class| {
                 if class.is_empty() { "--snapshot".into() } else { format!("--snapshot={class}") }
             });
-            let flags: Vec<String> = if ["resize", "recover", "apply", "migrate"].into_iter().any(is) {
-                switches
-                    .chain(snapshot)
-                    .chain(self.ignored_managers.iter().map(|name| ignore_flag(name)))
-                    .collect()
-            } else if is("rollback") {
-                snapshot.collect()
-            } else {
-                continue;
-            };
+            let flags: Vec<String> =
+                if ["resize", "recover", "apply", "migrate", "restore", "rename"].into_iter().any(is) {
+                    switches
+                        .chain(snapshot)
+                        .chain(self.ignored_managers.iter().map(|name| ignore_flag(name)))
+                        .collect()
+                } else if is("rollback") {
+                    snapshot.collect()
+                } else {
+                    continue;
+                };
             for flag in flags {
                 if !words.contains(&flag) {
                     words.push(flag);

@@ -43,13 +43,13 @@ pub(crate) struct SwapDryRun {
     pub owner_change: Option<(String, DryRunAnswer)>,
     pub dependents: Vec<Dependent>,
     /// Kinds in which the caller may not look for dependents.
-    pub unsearched: Vec<Kind>,
+    pub unsearched: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct PodStopDryRun {
-    /// The pod's name, and the answer to its eviction.
-    pub eviction: Option<(String, DryRunAnswer)>,
+    /// Each pod's name, and the answer to its eviction.
+    pub evictions: Vec<(String, DryRunAnswer)>,
     pub rebinds: Vec<RebindDryRun>,
 }
 

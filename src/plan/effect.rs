@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::diagnose::claim_edit::ClaimEdit;
-use crate::journal::goal::{Action, Change, ClaimGoal, Goal, TemplateRoute};
+use crate::journal::goal::{Action, Change, ClaimGoal, Goal, Origin, TemplateRoute};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::parked::Usage;
 use crate::k8s::target::Workload;
@@ -29,6 +29,15 @@ pub(crate) enum Effect {
     ReconnectClaim {
         claim: String,
         volume: String,
+    },
+    /// Makes a volume from the snapshot, creates the claim again on that volume, and parks the old one.
+    RestoreClaim {
+        claim: String,
+        snapshot: String,
+    },
+    /// Deletes this claim, whose volume goes to a claim of another name.
+    TakeVolumeOf {
+        claim: String,
     },
     /// Copies the claim to a new volume with pods, creates the claim again on that volume, and parks the old
     /// one.
@@ -103,10 +112,17 @@ impl Effect {
                     effects.extend((goal.allow_restart && goal.set_uid.is_some()).then(|| stop(false)));
                 }
                 Action::Reconnect => {
-                    effects.push(Self::ReconnectClaim {
-                        claim: name.clone(),
-                        volume: volume.clone().unwrap_or_default(),
-                    });
+                    let (claim, volume) = (name.clone(), volume.clone().unwrap_or_default());
+                    match goal.origins.get(name) {
+                        Some(Origin::Snapshot { name, .. }) => {
+                            effects.push(Self::RestoreClaim { claim, snapshot: name.clone() })
+                        }
+                        Some(Origin::Claim { name, .. }) => effects.extend([
+                            Self::ReconnectClaim { claim, volume },
+                            Self::TakeVolumeOf { claim: name.clone() },
+                        ]),
+                        None => effects.push(Self::ReconnectClaim { claim, volume }),
+                    }
                     effects.extend(goal.allow_restart.then(|| stop(true)));
                 }
                 Action::Copy => {
@@ -142,6 +158,8 @@ impl Effect {
             | Self::ReplaceClaim { claim }
             | Self::ReconnectClaim { claim, .. }
             | Self::CopyClaim { claim }
+            | Self::RestoreClaim { claim, .. }
+            | Self::TakeVolumeOf { claim }
             | Self::ParkVolume { claim, was_bound: true, .. } => vec![claim.clone()],
             Self::EditClaims { template, edit } if edit.attributes_class.is_some() => members
                 .iter()
@@ -158,6 +176,8 @@ impl Effect {
         match self {
             Self::ReplaceClaim { .. }
             | Self::CopyClaim { .. }
+            | Self::RestoreClaim { .. }
+            | Self::TakeVolumeOf { .. }
             | Self::ReconnectClaim { .. }
             | Self::StopPod { .. }
             | Self::ReplacePods

@@ -26,6 +26,7 @@ pub(crate) fn of(jobs: Jobs, plans: &[Plan]) -> String {
             effects,
             goal.set_edit,
             goal.copy,
+            goal.origins,
             snapshot_class,
             goal.allow_restart,
             goal.allow_large,

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
+use super::Row;
+use crate::diagnose::restart::workload_pods;
 use crate::journal::record::{Record, record_name};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
+use crate::k8s::size::Size;
 use crate::k8s::target::{Target, Workload};
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +41,14 @@ impl Inventory {
         self.records.iter().find(|record| record.observed.name == name)
     }
 
+    /// Returns the workload of a claim that need not exist.
+    pub(crate) fn workload_of_name(&self, claim: &str) -> Workload {
+        self.workload_of(&Target::claim(claim)).unwrap_or_else(|| {
+            let set = self.cluster.set_of_name(claim).map(|set| Target::set(set.name()));
+            Workload::new(&self.cluster.namespace, set.unwrap_or_else(|| Target::claim(claim)))
+        })
+    }
+
     /// Returns the workload that a target belongs to. While the StatefulSet or the claim is between deletion
     /// and re-creation, a journal still names the workload.
     pub(crate) fn workload_of(&self, target: &Target) -> Option<Workload> {
@@ -61,6 +72,24 @@ impl Inventory {
                 Some(Workload::new(&cluster.namespace, record.target()))
             }
             _ => None,
+        }
+    }
+}
+
+impl Row {
+    /// The claim need not exist.
+    pub(crate) fn of(
+        cluster: &ClusterState,
+        claim: &str,
+        new_size: Option<Size>,
+        note: impl Into<String>,
+    ) -> Self {
+        Self {
+            claim: claim.to_owned(),
+            pod: workload_pods(cluster, claim).next().map(|pod| pod.meta.name.clone()),
+            capacity: cluster.claims.get(claim).filter(|claim| claim.bound).map(|claim| claim.capacity),
+            new_size,
+            note: note.into(),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! The interface between the engine and a job.
-//! No method has a default, so a job that omits one does not compile.
+//! A method has a default only where doing nothing is safe.
 
 use super::Plan;
 use super::effect::Effect;
@@ -39,7 +39,7 @@ pub(crate) trait Job: Sync {
     fn check_journal(&self, journal: &Journal) -> Result<(), Unreadable>;
 
     /// Adds this job's own details to the plan of `resume`.
-    fn describe_journal(&self, plan: &mut Plan, journal: &Journal, intent: Intent);
+    fn describe_journal(&self, _plan: &mut Plan, _journal: &Journal, _intent: Intent) {}
 
     /// Reports a fact that the plan relied on and that has changed.
     /// The engine asks just before the first write.
@@ -47,27 +47,29 @@ pub(crate) trait Job: Sync {
 
     /// Returns the kinds that a run must watch in full, besides StatefulSets, revisions,
     /// claims, pods and events.
-    fn watched_kinds(&self) -> &'static [Kind];
+    fn watched_kinds(&self) -> &'static [Kind] {
+        &[]
+    }
 
     /// Returns the next step towards the goal, or `None` once the cluster shows the goal.
     /// The engine has already taken any step that an open swap or pod stop needs.
     fn next_step(&self, cluster: &ClusterState, journal: &Journal) -> Option<Next>;
 
     /// Returns the next step after a failure, a timeout or an abort, or `None` once the
-    /// journal can be closed.
-    fn step_to_safe_point(&self, cluster: &ClusterState, journal: &Journal) -> Option<Next>;
+    /// journal can be closed. The engine itself concludes a swap and a pod stop.
+    fn step_to_safe_point(&self, _cluster: &ClusterState, _journal: &Journal) -> Option<Next> {
+        None
+    }
 
     /// Returns any evidence, read after the approval, against counting a released volume as unused.
-    fn doubt(
-        &self,
-        cluster: &ClusterState,
-        traces: &UsageTraces,
-        journal: &Journal,
-        release: &Release,
-    ) -> Option<Evidence>;
+    fn doubt(&self, _: &ClusterState, _: &UsageTraces, _: &Journal, _: &Release) -> Option<Evidence> {
+        Some(Evidence::unknown())
+    }
 
     /// Returns the objects that get the run's events, besides the StatefulSet.
-    fn event_objects(&self, cluster: &ClusterState, journal: &Journal) -> Vec<Target>;
+    fn event_objects(&self, _cluster: &ClusterState, journal: &Journal) -> Vec<Target> {
+        journal.goal.claims.iter().map(|claim| Target::claim(&claim.name)).collect()
+    }
 
     /// Adds this job's own details to the outcome.
     fn report(&self, outcome: &mut Outcome, cluster: &ClusterState, journal: &Journal);

@@ -1,21 +1,16 @@
 //! The `migrate` command that other commands point to.
 
-use crate::copy_pods::PUBLIC_IMAGE;
 use crate::journal::goal::Goal;
 use crate::journal::size_request::Scope;
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
 use crate::text::note::Command;
 
-/// An official release is built with its own image as the default.
-pub(crate) const DEFAULT_IMAGE: Option<&str> = option_env!("KUBECTL_VOLUME_DEFAULT_IMAGE");
-
 pub(crate) const WITHOUT_RESIZER: &str = "Only if the driver has no resizer at all, to copy the data instead";
 
-/// Without a default image, the command names a public one, so that it works as it is pasted.
+/// The command names no image, so that `KUBECTL_VOLUME_IMAGE` or the release's own image applies.
 pub(crate) fn command_with(words: impl IntoIterator<Item = String>) -> Command {
-    let image = DEFAULT_IMAGE.is_none().then(|| format!("--image={PUBLIC_IMAGE}"));
-    Command::plugin("migrate").args(words).args(image).arg("--allow-restart")
+    Command::plugin("migrate").args(words).arg("--allow-restart")
 }
 
 pub(crate) fn command(target: &impl ToString, size: Option<Size>) -> Command {

@@ -25,6 +25,8 @@ pub(crate) enum Next {
     Record(Box<Progress>),
     /// Waits until the cluster state changes. The text completes the phrase "waiting for".
     Wait(String),
+    /// Waits for work that is known to go on, so the time does not count towards the timeout.
+    Follow(String),
     /// Continues with `then` once the same `sign` has been seen for `period`.
     Once {
         sign: String,
@@ -76,4 +78,11 @@ pub(crate) enum Halt {
     Failed(Note),
     /// The operation can continue later, so the journal is kept.
     Paused(Note),
+}
+
+impl Halt {
+    pub(crate) fn paused(journal: &Journal, note: Note) -> Self {
+        let resume = journal.resume_command();
+        Self::Paused(note.suggest("To go on", resume.clone()).suggest("To give up", resume.arg("--abort")))
+    }
 }

@@ -1,6 +1,7 @@
 //! The outcome of a run, as the cluster shows it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -27,6 +28,10 @@ pub(crate) struct Outcome {
     pub parked: Vec<ParkedReport>,
     /// The name of each claim's VolumeSnapshot.
     pub snapshots: BTreeMap<String, String>,
+    /// How long each pod that this run stopped was down.
+    pub downtime: BTreeMap<String, Duration>,
+    /// The pods that the operation has stopped, and that are not back.
+    pub pods_down: Vec<String>,
     pub remarks: Vec<String>,
     /// What the user may want to do next.
     pub advice: Vec<Note>,
@@ -38,7 +43,7 @@ pub(crate) enum Ending {
     Aborted,
     /// Nothing was written.
     Refused(Note),
-    /// The operation did not finish, but the workload is safe in its current state.
+    /// The operation did not finish, and no data is at risk.
     Unfinished(Note),
     Failed(Note),
 }
@@ -106,12 +111,13 @@ impl ClaimReport {
                 capacity: claim.capacity,
                 state: expansion.state,
                 // The error is about the earlier size until the resizer takes the lowered request.
-                state_in_words: match expansion.state.is_error()
+                state_in_words: if expansion.state.is_error()
                     && claim.is_behind()
                     && claim.charge() > claim.request
                 {
-                    true => "waiting for the resizer to try the new size",
-                    false => expansion.state_in_words(),
+                    "waiting for the resizer to try the new size"
+                } else {
+                    expansion.state_in_words()
                 },
                 message: expansion.message,
                 is_behind: claim.is_behind(),
@@ -139,6 +145,8 @@ impl Outcome {
             facts: Vec::new(),
             parked: Vec::new(),
             snapshots: BTreeMap::new(),
+            downtime: BTreeMap::new(),
+            pods_down: Vec::new(),
             remarks: Vec::new(),
             advice: Vec::new(),
         }
@@ -162,17 +170,7 @@ impl Outcome {
         let (parked, deleted) = parked_volumes(cluster, journal);
         let facts = Vec::from_iter(deleted);
         let templates = templates.map(|template| (template.name.clone(), template.size)).collect();
-        Self {
-            workload: workload.clone(),
-            ending,
-            claims,
-            templates,
-            facts,
-            parked,
-            snapshots: BTreeMap::new(),
-            remarks,
-            advice: Vec::new(),
-        }
+        Self { claims, templates, facts, parked, remarks, ..Self::untouched(workload, ending) }
     }
 }
 

@@ -42,4 +42,8 @@ pub(crate) enum Reason {
     NeedsImage,
     CannotCopy,
     NoSnapshotClass,
+    NoSnapshot,
+    TooSmall,
+    InUse,
+    Unpaired,
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::journal::pod_stop::PodStop;
-use crate::journal::progress::NodeSelection;
+use crate::journal::progress::{LastPass, NodeSelection};
 use crate::journal::swap::Dependent;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
@@ -75,6 +75,17 @@ pub(crate) enum Step {
     ReadEvidence {
         pod: String,
         volumes: Vec<String>,
+    },
+    /// Begins to record every pod of the namespace, before the last pass of this claim. It writes nothing.
+    WatchPods {
+        claim: String,
+    },
+    /// Finds out whether a pod has used the claims since `WatchPods`. It annotates the mover, because the
+    /// record is complete once it shows that write.
+    CheckLastPass {
+        mover: ObjectVersion,
+        /// What is known if no pod has.
+        proves: LastPass,
     },
     Evict {
         pod: ObjectVersion,
@@ -194,6 +205,8 @@ impl Step {
             }),
             Self::Wake { pod, .. } | Self::Unwake { pod } | Self::Evict { pod, .. } => (Kind::Pod, &pod.name),
             Self::ReadEvidence { pod, .. } => (Kind::Pod, pod),
+            Self::WatchPods { claim } => (Kind::PersistentVolumeClaim, claim),
+            Self::CheckLastPass { mover, .. } => (Kind::Pod, &mover.name),
             Self::DeleteVolume { volume } => (Kind::PersistentVolume, &volume.name),
             Self::DeleteClaim { claim } | Self::SelectNode { claim, .. } => {
                 (Kind::PersistentVolumeClaim, &claim.name)
@@ -235,8 +248,18 @@ impl Step {
             | Self::DeleteVolume { .. }
             | Self::SelectNode { .. }
             | Self::ReadEvidence { .. }
+            | Self::WatchPods { .. }
+            | Self::CheckLastPass { .. }
             | Self::RestoreSpec { .. }
             | Self::RestoreOwner { .. } => false,
+        }
+    }
+
+    /// Whether the step stops a running pod, or commits the run to that.
+    pub(crate) fn stops_pod(&self) -> bool {
+        match self {
+            Self::BeginPodStop(pod_stop) => !pod_stop.pods.is_empty(),
+            _ => matches!(self, Self::Evict { .. } | Self::Edit { edit: Edit::Hold, .. }),
         }
     }
 
@@ -256,11 +279,13 @@ impl Step {
             | Self::RestoreSpec { set: object, .. }
             | Self::RestoreOwner { set: object, .. } => object.uid.clone(),
             Self::ReadEvidence { volumes, .. } => volumes.join(" "),
+            Self::CheckLastPass { mover, proves } => format!("{} {proves:?}", mover.uid),
             // The key has no UID, because something that keeps creating the claim gives
             // it a new UID each time.
             Self::DeleteClaim { .. }
             | Self::Recreate { .. }
             | Self::Create(_)
+            | Self::WatchPods { .. }
             | Self::BeginCopy(_)
             | Self::BeginPodStop(_) => String::new(),
         };
@@ -294,6 +319,8 @@ impl Step {
                 Self::Unwake { .. }
                     | Self::BeginCopy(_)
                     | Self::ReadEvidence { .. }
+                    | Self::WatchPods { .. }
+                    | Self::CheckLastPass { .. }
                     | Self::BeginSwap { .. }
                     | Self::BeginPodStop(_)
             ),
@@ -322,7 +349,9 @@ impl fmt::Display for Step {
             Self::DeleteClaim { .. } => f.write_str("deleted, to be created again; no data is deleted"),
             Self::DeleteVolume { .. } => f.write_str("removed; no disk was erased"),
             Self::SelectNode { node, .. } => write!(f, "to be provisioned on {node}"),
-            Self::ReadEvidence { .. } => f.write_str("checked that nothing else uses its volumes"),
+            Self::ReadEvidence { .. } | Self::WatchPods { .. } | Self::CheckLastPass { .. } => {
+                f.write_str("checked that nothing else uses its volumes")
+            }
             Self::Evict { .. } => f.write_str("evicted"),
             Self::RestoreSpec { fields, .. } => {
                 write!(f, "set {} back to what it was", listing(fields.iter().map(|(name, _)| name)))
@@ -356,7 +385,7 @@ impl fmt::Display for Edit {
             Self::ClearStage => "cleared the status that a finished expansion had left behind",
             Self::WakeResizer => "annotated, so that the resizer tries again now",
             Self::UnwakeResizer => "removed the temporary annotation",
-            Self::MarkVolume => "marked, so that it can be bound to its claim again",
+            Self::MarkVolume => "set to Retain and marked, so that it can be bound to its claim",
             Self::Shield(_) => "annotated, so that Argo CD does not prune it",
             Self::Unshield(_) => "has its own Argo CD options again",
             Self::Erase => "handed to its provisioner for deletion",

@@ -67,6 +67,8 @@ fn workload(place: &KubeContext, plan: &Plan, outcome: Option<&Outcome>) -> Valu
             "facts": outcome.facts,
             "parked": outcome.parked,
             "snapshots": outcome.snapshots,
+            "downtimeSeconds": Value::from_iter(outcome.downtime.iter().map(|(pod, time)| (pod, time.as_millis() as f64 / 1000.0))),
+            "podsDown": outcome.pods_down,
             "warnings": outcome.remarks,
         })),
     })

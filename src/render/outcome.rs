@@ -1,16 +1,20 @@
 //! Renders how a run ended: the state of each claim for stdout, and the problems for stderr.
 
 use super::page::{KubeContext, Page, Tone};
-use crate::k8s::parked::Usage;
+use crate::k8s::parked::{ParkedBy, Usage};
 
+use crate::plan::Plan;
 use crate::plan::outcome::{ClaimReport, Ending, Outcome, ParkedReport};
 use crate::text::note::{Command, Note, listing};
 
 pub(crate) fn write_result(page: &mut Page, outcome: &Outcome) {
+    let pods_down = listing(outcome.pods_down.iter().map(|pod| format!("pod/{pod}")));
+    let still_down = format!("not finished, and still down: {pods_down}");
     let (tone, word) = match outcome.ending {
         Ending::Done => (Tone::Good, "done"),
         Ending::Aborted => (Tone::Good, "aborted"),
         Ending::Refused(_) => (Tone::Bad, "refused; nothing was changed"),
+        Ending::Unfinished(_) if !outcome.pods_down.is_empty() => (Tone::Bad, still_down.as_str()),
         Ending::Unfinished(_) => (Tone::Caution, "not finished, but in a safe state"),
         Ending::Failed(_) => (Tone::Bad, "failed"),
     };
@@ -35,9 +39,16 @@ pub(crate) fn write_result(page: &mut Page, outcome: &Outcome) {
         page.gap();
         page.table(["CLAIM", "REQUEST", "CAPACITY", "STATE"], outcome.claims.iter().map(cells));
     }
-    if !outcome.facts.is_empty() {
+    let mut facts = outcome.facts.clone();
+    facts.extend(
+        outcome
+            .downtime
+            .iter()
+            .map(|(pod, time)| format!("pod/{pod} was down for {:.1} s.", time.as_secs_f64())),
+    );
+    if !facts.is_empty() {
         page.gap();
-        page.paragraph(Tone::Plain, &outcome.facts.join(" "));
+        page.paragraph(Tone::Plain, &facts.join(" "));
     }
     if !outcome.parked.is_empty() {
         let cells = |parked: &ParkedReport| {
@@ -67,7 +78,9 @@ pub(crate) fn write_trouble(page: &mut Page, outcome: &Outcome, place: &KubeCont
                     "To delete these parked volumes and their data for ever, once your application works",
                     Command::plugin("prune").args(named.iter().map(|parked| &parked.volume)),
                 );
-        let ways_back = outcome.parked.iter().map(|it| it.parked_by.way_back(&it.volume, &it.claim));
+        // A restore is undone for all claims at once, with the command that its job adds.
+        let alone = outcome.parked.iter().filter(|it| it.parked_by != ParkedBy::Restore);
+        let ways_back = alone.map(|it| it.parked_by.way_back(&it.volume, &it.claim));
         note.suggestions.splice(..0, ways_back);
         page.note(Tone::Plain, "Parked", &note, place, &outcome.workload.namespace);
     }
@@ -84,4 +97,26 @@ pub(crate) fn write_trouble(page: &mut Page, outcome: &Outcome, place: &KubeCont
     if let Some(note) = outcome.ending.note() {
         page.note(tone, label, note, place, &outcome.workload.namespace);
     }
+}
+
+/// Writes one line for each workload that had work or was blocked.
+pub(crate) fn write_summary(page: &mut Page, plans: &[Plan], outcomes: &[Outcome]) {
+    let mut rows = Vec::new();
+    for plan in plans {
+        let ending =
+            outcomes.iter().find(|outcome| outcome.workload == plan.workload).map(|outcome| &outcome.ending);
+        let (result, why) = match (ending, plan.blockers.first()) {
+            (Some(ending), _) => (ending.word(), ending.note()),
+            (None, Some(blocker)) => ("skipped", Some(&blocker.note)),
+            (None, None) => continue,
+        };
+        let first_sentence = why.and_then(|note| note.message.split(". ").next()).unwrap_or_default();
+        rows.push([
+            plan.workload.namespace.clone(),
+            plan.workload.to_string(),
+            result.into(),
+            first_sentence.into(),
+        ]);
+    }
+    page.table(["NAMESPACE", "WORKLOAD", "RESULT", "REASON"], rows.into_iter());
 }

@@ -138,7 +138,9 @@ fn a_stored_original_still_vouches_for_its_copy() {
 #[test]
 fn a_stored_parking_mark_is_pruned() {
     let cluster = store_of(lines("1/prune.jsonl")).cluster();
-    let plans =
-        cluster.volumes.values().map(|volume| planner::plan(&cluster, volume, false, Default::default()));
+    let plans = cluster
+        .volumes
+        .values()
+        .map(|volume| planner::plan(&cluster, volume, planner::Choice::All, Default::default()));
     assert_eq!(plans.filter(|plan| plan.has_work()).count(), 1);
 }

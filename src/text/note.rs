@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Note {
     pub message: String,
@@ -95,4 +97,9 @@ pub(crate) fn time_in_words(time: Duration) -> String {
         seconds @ ..120 => format!("{seconds} s"),
         seconds => format!("{} min", seconds.div_ceil(60)),
     }
+}
+
+/// Formats a point in time, as in `2026-01-02 03:04:05 UTC`.
+pub(crate) fn utc(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }

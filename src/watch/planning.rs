@@ -140,7 +140,7 @@ fn consents(process: &Process, view: &WorkloadView, task: &Task) -> Consents {
             (false, false)
         }
     };
-    Consents { allow_restart, allow_large, ignored_managers, snapshot_class: None }
+    Consents { allow_restart, allow_large, ignored_managers, ..Consents::default() }
 }
 
 async fn prepare(
@@ -219,7 +219,11 @@ fn beyond_consent(plan: &Plan) -> Option<Note> {
     let job = jobs::of(goal.job);
     let (why, allow_restart) = job.effects(goal).iter().find_map(|effect| match effect {
         // With watch mode's permissions, a rebind would let a tenant bypass a quota.
-        Effect::ReplaceClaim { .. } | Effect::CopyClaim { .. } | Effect::ReconnectClaim { .. } => {
+        Effect::ReplaceClaim { .. }
+        | Effect::CopyClaim { .. }
+        | Effect::ReconnectClaim { .. }
+        | Effect::RestoreClaim { .. }
+        | Effect::TakeVolumeOf { .. } => {
             Some(("Watch mode never re-creates a claim, so a person must do that", true))
         }
         Effect::ParkVolume { usage, was_bound, .. } => (*was_bound && *usage != Usage::Unused)

@@ -276,6 +276,7 @@ fn consents_are_repeated_once_and_only_where_they_are_flags() {
         allow_restart: true,
         ignored_managers: ["flux".into()].into(),
         snapshot_class: Some("fast".into()),
+        ..Consents::default()
     };
     let commands = [
         Command::plugin("resize").arg("--allow-large"),

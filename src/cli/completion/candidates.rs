@@ -61,7 +61,7 @@ async fn values(flag: &Arg, flags: &ConnectFlags) -> Result<Vec<Candidate>> {
         "cluster" => connect::names(flags)?.clusters,
         "user" => connect::names(flags)?.users,
         "namespace" => namespaces(flags).await?,
-        "class" => names(&open(flags).await?, Kind::StorageClass, None).await?,
+        "class" | "from-class" => names(&open(flags).await?, Kind::StorageClass, None).await?,
         "to-node" | "from-node" | "node" => names(&open(flags).await?, Kind::Node, None).await?,
         "abandon" => names(&open(flags).await?, Kind::PersistentVolumeClaim, None).await?,
         "to" => vec!["current".into()],

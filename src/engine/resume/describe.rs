@@ -3,15 +3,15 @@
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::reconnect::is_reconnected;
 use crate::journal::Journal;
-use crate::journal::goal::{Action, ClaimGoal};
+use crate::journal::goal::{Action, ClaimGoal, Origin};
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::progress::Release;
 use crate::journal::swap::Swap;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
-use crate::k8s::marks;
 use crate::k8s::set::Set;
 use crate::ops::recreate_set::planning;
+use crate::ops::{hold, replace};
 use crate::plan::job::Intent;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row};
@@ -21,22 +21,33 @@ pub(crate) fn row(cluster: &ClusterState, journal: &Journal, wanted: &ClaimGoal,
     let claim = cluster.claims.get(&wanted.name);
     let volume = wanted.volume.as_deref().unwrap_or_default();
     let is_requested = match wanted.action {
-        Action::Reconnect => is_reconnected(cluster, &wanted.name, volume),
+        Action::Reconnect => {
+            is_reconnected(cluster, &wanted.name, volume)
+                || journal.progress.rebound.contains_key(&wanted.name)
+        }
         Action::Copy => journal.progress.parked.values().any(|claim| *claim == wanted.name),
         _ => claim.is_some_and(|claim| claim.request == wanted.change.to),
     };
     let is_given_up = !is_requested && intent == Intent::Abort;
-    let note = match claim {
-        _ if wanted.action == Action::Reconnect && is_given_up && journal.is_at_safe_point() => "left alone",
-        _ if wanted.action == Action::Reconnect => &format!("bound to pv/{volume}"),
-        _ if wanted.action == Action::Copy && is_requested => "has been copied to its new volume",
-        _ if wanted.action == Action::Copy && is_given_up => "stays on its old volume",
-        _ if wanted.action == Action::Copy => "to be copied",
-        _ if wanted.action == Action::Keep => "left alone",
-        Some(claim) if is_requested => diagnose(cluster, claim).state.in_words(),
-        Some(_) if matches!(wanted.action, Action::Rebind { .. }) => "re-created on the same volume",
-        Some(_) => "not started",
-        None => "does not exist",
+    let note = match (wanted.action, journal.goal.origins.get(&wanted.name), claim) {
+        (Action::Reconnect, ..) if is_given_up && !replace::is_committed(cluster, journal, &wanted.name) => {
+            "left alone"
+        }
+        (Action::Reconnect, Some(Origin::Snapshot { name, .. }), _) => {
+            &format!("restored from volumesnapshot/{name}")
+        }
+        (Action::Reconnect, Some(Origin::Claim { name, .. }), _) => {
+            &format!("gets pv/{volume} from pvc/{name}")
+        }
+        (Action::Reconnect, ..) => &format!("bound to pv/{volume}"),
+        (Action::Copy, ..) if is_requested => "has been copied to its new volume",
+        (Action::Copy, ..) if is_given_up => "stays on its old volume",
+        (Action::Copy, ..) => "to be copied",
+        (Action::Keep, ..) => "left alone",
+        (.., Some(claim)) if is_requested => diagnose(cluster, claim).state.in_words(),
+        (Action::Rebind { .. }, _, Some(_)) => "re-created on the same volume",
+        (.., Some(_)) => "not started",
+        (.., None) => "does not exist",
     };
     let changes = wanted.action != Action::Keep && (is_requested || intent == Intent::Finish);
     Row {
@@ -98,10 +109,15 @@ fn in_rebind(plan: &mut Plan, cluster: &ClusterState, journal: &Journal, rebind:
         }
         return;
     };
-    plan.findings.push(format!(
-        "Something else has created pvc/{name} on pv/{other}, but its data is on pv/{volume}. \
-         The claim is put back on pv/{volume}, and pv/{other} is parked with whatever was written to it."
-    ));
+    let planned = journal.goal.claim(name).and_then(|wanted| wanted.uid.as_ref());
+    if claim.is_some_and(|claim| planned == Some(&claim.meta.uid)) {
+        plan.facts.push(format!("pvc/{name} moves to pv/{volume}, and pv/{other} is parked with its data."));
+    } else {
+        plan.findings.push(format!(
+            "Something else has created pvc/{name} on pv/{other}, but its data is on pv/{volume}. \
+             The claim is put back on pv/{volume}, and pv/{other} is parked with whatever was written to it."
+        ));
+    }
     let Some(pod) = cluster.users(name).find(|pod| pod.node.is_some() && !pod.ended) else { return };
     plan.facts.push(format!("pod/{} is stopped until its claim is bound again.", pod.name()));
     if !journal.goal.allow_restart {
@@ -121,8 +137,14 @@ pub(crate) fn pod_stop(
     for rebind in pod_stop.rebinds.iter().filter(|rebind| rebind.saved.is_some()) {
         in_rebind(plan, cluster, journal, rebind, intent);
     }
-    let pod = pod_stop.pod.as_ref().and_then(|pod| cluster.pods.get(&pod.name));
-    if let Some(held) = pod.filter(|pod| pod.meta.has_finalizer(marks::HOLD)) {
+    if intent == Intent::Abort
+        && pod_stop.claims().any(|claim| replace::is_committed(cluster, journal, claim))
+    {
+        plan.facts.push(
+            "The switch to the other volumes has begun and cannot be taken back, so it is finished.".into(),
+        );
+    }
+    for held in hold::held(cluster, pod_stop) {
         plan.facts.push(format!(
             "pod/{} is stopped, and a finalizer keeps it from being replaced. The finalizer is removed \
              afterwards.",
@@ -133,8 +155,7 @@ pub(crate) fn pod_stop(
 
 fn restore_owner(plan: &mut Plan, swap: &Swap) {
     if !swap.dependents.is_empty() {
-        let names = swap.dependents.iter().map(|dependent| format!("{}/{}", dependent.kind, dependent.name));
-        plan.facts.push(format!("The set becomes the owner of {}.", full_listing(names)));
+        plan.facts.push(format!("The set becomes the owner of {}.", full_listing(&swap.dependents)));
     }
 }
 

@@ -72,7 +72,8 @@ pub(crate) fn plan(
         describe::pod_stop(&mut plan, cluster, &journal, pod_stop, intent);
     }
     if intent == Intent::Finish && journal.goal.allow_restart {
-        plan.facts.push("The operation may stop pods, one at a time.".into());
+        let pace = if journal.goal.stops_pods_together() { "all at once" } else { "one at a time" };
+        plan.facts.push(format!("The operation may stop pods, {pace}."));
     }
     scope::describe(&mut plan, cluster, &journal, &effects);
     if !by_name && trust::needs_named_target(&journal, &effects, intent) {

@@ -29,6 +29,10 @@ pub(crate) fn describe(plan: &mut Plan, cluster: &ClusterState, journal: &Journa
             Effect::ReplaceClaim { claim }
             | Effect::CopyClaim { claim }
             | Effect::ParkVolume { claim, .. } => replaced.push(claim),
+            Effect::RestoreClaim { claim, .. } | Effect::TakeVolumeOf { claim } => {
+                claims.insert(claim.clone());
+                replaced.push(claim);
+            }
             Effect::ReconnectClaim { claim, volume } => {
                 claims.insert(claim.clone());
                 replaced.push(claim);

@@ -3,9 +3,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use crate::diagnose::restart::StopMethod;
+use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::journal::Journal;
-use crate::journal::pod_stop::PodStop;
+use crate::journal::goal::ClaimGoal;
 use crate::journal::progress::Release;
 use crate::journal::record::unusable;
 use crate::journal::swap::SavedStatefulSet;
@@ -13,7 +13,9 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
+use crate::k8s::parked::Parked;
 use crate::k8s::set::Set;
+use crate::k8s::storage::Volume;
 use crate::plan::Plan;
 use crate::plan::inventory::Inventory;
 use crate::plan::reason::Reason;
@@ -28,7 +30,9 @@ pub(crate) fn against_cluster(plan: &mut Plan, inventory: &Inventory, journal: &
         swap.deleted = false;
     }
     let contradiction = in_claims(cluster, journal)
-        .or_else(|| in_pod_stop(cluster, journal.progress.pod_stop.as_ref()?))
+        .or_else(|| {
+            journal.progress.pod_stop.as_ref()?.pods.iter().find_map(|pod| in_pod(cluster, journal, pod))
+        })
         .or_else(|| in_swap(cluster, journal));
     let note =
         contradiction.map(|why| unusable(&journal.workload, &why)).or_else(|| in_volumes(cluster, journal));
@@ -45,15 +49,20 @@ fn in_claims(cluster: &ClusterState, journal: &Journal) -> Option<String> {
     let set = cluster
         .set_for(&journal.workload)
         .filter(|set| Some(&set.meta.uid) == journal.goal.set_uid.as_ref())?;
-    let unknown = journal.goal.active_claims().find(|claim| set.slot_of(&claim.name).is_none())?;
+    // `apply` gives claims the names of a template that the set does not have yet.
+    let is_unknown = |claim: &&ClaimGoal| {
+        set.slot_of(&claim.name).is_none() && !journal.goal.origins.contains_key(&claim.name)
+    };
+    let unknown = journal.goal.active_claims().find(is_unknown)?;
     Some(format!("pvc/{} does not belong to {}", unknown.name, journal.workload))
 }
 
-fn in_pod_stop(cluster: &ClusterState, pod_stop: &PodStop) -> Option<String> {
-    let stopped = pod_stop.pod.as_ref()?;
+fn in_pod(cluster: &ClusterState, journal: &Journal, stopped: &StoppedPod) -> Option<String> {
     let pod = cluster.pods.get(&stopped.name).filter(|pod| pod.meta.uid == stopped.uid)?;
     let has_replica_set = pod.meta.controller().is_some_and(|owner| owner.kind == "ReplicaSet");
-    let fits = pod.names(&stopped.claim) && has_replica_set == (stopped.method == StopMethod::Replace);
+    let is_user =
+        pod.names(&stopped.claim) || journal.donor_of(&stopped.claim).is_some_and(|it| pod.names(&it));
+    let fits = is_user && has_replica_set == (stopped.method == StopMethod::Replace);
     (!fits).then(|| format!("pod/{} is not the pod that the journal describes", pod.name()))
 }
 
@@ -70,8 +79,11 @@ fn in_volumes(cluster: &ClusterState, journal: &Journal) -> Option<Note> {
         let (claim, volume) = (cluster.claims.get(name), cluster.volumes.get(volume_name));
         let is_marked = volume.is_some_and(|volume| volume.meta.is_marked(&journal.id));
         let is_its_own = volume.is_some_and(|volume| volume.is_reserved_for(&cluster.namespace, name));
+        let is_donated = |volume: &Volume| {
+            journal.donor_of(name).is_some_and(|it| volume.is_reserved_for(&cluster.namespace, &it))
+        };
         let is_another_claims =
-            !is_its_own && volume.is_some_and(|volume| !volume.raw.at("/spec/claimRef").is_null());
+            !is_its_own && volume.is_some_and(|volume| !volume.is_unclaimed() && !is_donated(volume));
         let is_elsewhere =
             claim.is_some_and(|claim| claim.meta.uid == *uid && claim.volume.as_ref() != Some(volume_name));
         // A volume that a rollback has released may have been taken back, which a rollback allows for.
@@ -85,7 +97,10 @@ fn in_volumes(cluster: &ClusterState, journal: &Journal) -> Option<Note> {
             let is_on_it = claim.bound && claim.volume.as_ref() == Some(volume_name);
             !claim.meta.terminating && (is_on_it || !returns || progress.parked.contains_key(volume_name))
         });
-        if is_marked || !is_saved || is_settled {
+        let is_abandoned = volume.and_then(Parked::on).is_some_and(|mark| mark.operation == journal.id)
+            && progress.parked.contains_key(volume_name)
+            && returns;
+        if is_marked || !is_saved || is_settled || is_abandoned {
             return None;
         }
         let why = format!("pv/{volume_name} cannot be read, or does not carry this operation's ID");

@@ -8,6 +8,7 @@ use crate::journal::size_request::Sizes;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
+use crate::k8s::node::Node;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
 use crate::k8s::storage::NO_PROVISIONER;
@@ -54,8 +55,11 @@ impl MigrateWorkloads {
     pub(crate) fn move_of<'a>(&self, cluster: &'a ClusterState, claim: &'a Claim) -> Option<Move<'a>> {
         let (options, set) = (&self.options, cluster.set_of(claim));
         let template = set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template);
-        let follows = template
-            .filter(|_| self.sizes == Sizes::Template && options.class.is_none() && !options.moves_node());
+        let asks_for_nothing = self.sizes == Sizes::Template
+            && options.class.is_none()
+            && options.access_mode.is_none()
+            && !options.moves_node();
+        let follows = if asks_for_nothing { template } else { None };
         let raw_template = follows.zip(set).and_then(|(template, set)| set.raw_template(&template.name));
         let own_modes = claim.raw.texts("/spec/accessModes");
         let class = options.class.clone().or_else(|| follows?.class.clone()).or_else(|| claim.class.clone());
@@ -64,30 +68,30 @@ impl MigrateWorkloads {
                 && is_other_driver(cluster, cluster.driver_of(claim), class.as_ref()),
             is_static: provisioner_of(cluster, class.as_ref()) == Some(NO_PROVISIONER),
             class: class.unwrap_or_default(),
-            access_modes: raw_template
-                .map_or_else(|| own_modes.clone(), |raw| raw.texts("/spec/accessModes")),
-            node: None,
+            access_modes: match (&options.access_mode, raw_template) {
+                (Some(mode), _) => vec![mode.clone()],
+                (None, Some(raw)) => raw.texts("/spec/accessModes"),
+                (None, None) => own_modes.clone(),
+            },
+            ..Destination::default()
         };
         let wanted = self.typed_size(template).or(follows.map(|template| template.size));
-        let reaches = |node: &String| {
-            cluster
-                .volume_of(claim)
-                .zip(cluster.nodes.get(node))
-                .is_some_and(|(volume, node)| node.reaches(volume))
-        };
-        let is_pinned_there = |node: &String| {
-            reaches(node) && cluster.nodes.keys().all(|other| other == node || !reaches(other))
-        };
+        let reach = in_reach(cluster, claim);
+        let is_at_source = !reach.is_empty() && reach.iter().all(|node| options.is_source(node));
+        let is_chosen = self.covers(template)
+            && (is_at_source || !options.names_source())
+            && (options.from_class.is_none() || options.from_class == claim.class);
         let differs = destination.class != claim.class.clone().unwrap_or_default()
             || BTreeSet::from_iter(&destination.access_modes) != BTreeSet::from_iter(&own_modes)
             || wanted.is_some_and(|size| size < claim.request || size > claim.capacity)
-            || options.from_node.is_some()
-            || options.to_node.as_ref().is_some_and(|node| !reaches(node));
+            || options.names_source()
+            || (options.names_destination() && !reach.iter().any(|node| options.is_destination(node)));
         let size = wanted.unwrap_or(claim.request.max(claim.capacity));
-        (differs && self.covers(template) && options.from_node.iter().all(is_pinned_there)).then_some(Move {
-            claim,
-            size,
-            destination,
-        })
+        (differs && is_chosen).then_some(Move { claim, size, destination })
     }
+}
+
+pub(super) fn in_reach<'a>(cluster: &'a ClusterState, claim: &Claim) -> Vec<&'a Node> {
+    let volume = cluster.volume_of(claim);
+    cluster.nodes.values().filter(|node| volume.is_some_and(|volume| node.reaches(volume))).collect()
 }

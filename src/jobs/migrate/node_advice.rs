@@ -25,16 +25,12 @@ impl Search<'_> {
                 "The pod of pvc/{} has {constraint}, which only its scheduler can judge",
                 self.moved.claim.name()
             );
-            match options.from_node.is_some() && options.to_node.is_none() {
-                true => plan.block(
-                    Reason::NeedsNode,
-                    Note::new(format!(
-                        "{what}. Choose a node with --to-node. {node} passes every other check"
-                    )),
-                ),
-                false => plan
-                    .warnings
-                    .push(Note::new(format!("{what}. If that rules out {node}, the pod stays Pending"))),
+            if options.to_node.is_none() && options.moves_node() {
+                let why = format!("{what}. Choose a node with --to-node. {node} passes every other check");
+                plan.block(Reason::NeedsNode, Note::new(why));
+            } else {
+                plan.warnings
+                    .push(Note::new(format!("{what}. If that rules out {node}, the pod stays Pending")));
             }
         }
         let unchecked = "whether the pods will be scheduled once they are scaled up (that depends on the other \
@@ -82,7 +78,7 @@ impl Search<'_> {
     pub(super) fn suggest_moving_all(&self, note: Note, node: &Node) -> Note {
         let own = tied_claims(self.cluster, self.pod, self.moved.claim);
         let claims = own.iter().map(|claim| Target::claim(claim.name()));
-        let image = self.request.image.iter().map(|image| format!("--image={image}"));
+        let image = self.request.mover.image.iter().map(|image| format!("--image={image}"));
         let command =
             Command::plugin("migrate").args(claims).arg(format!("--to-node={}", node.name())).args(image);
         let purpose = "To move all the volumes of that pod, with their present sizes and classes";

@@ -1,11 +1,10 @@
 //! Judges the nodes for one pod and its new volume.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::destination::Move;
+use super::destination::{Move, in_reach};
 use super::request::MigrateWorkloads;
 use crate::copy_pods::tolerations;
 use crate::k8s::claim::Claim;
@@ -30,7 +29,7 @@ pub(super) struct Search<'a> {
     pub pod: &'a Value,
     /// The other pods, before and after the command's other workloads have moved.
     pub layouts: &'a [Vec<Value>; 2],
-    /// The Available volumes that the workload's earlier claims will bind.
+    /// The Available volumes that the command's other claims will bind.
     pub taken: &'a [String],
     /// The pod's claims that keep their volumes.
     pub staying: Vec<&'a Claim>,
@@ -51,11 +50,6 @@ pub(super) fn tied_claims<'a>(cluster: &'a ClusterState, pod: &Value, claim: &'a
     tied.sort_by_key(|claim| claim.name());
     tied.dedup_by_key(|claim| claim.name());
     tied
-}
-
-pub(super) fn in_reach<'a>(cluster: &'a ClusterState, claim: &Claim) -> Vec<&'a Node> {
-    let volume = cluster.volume_of(claim);
-    cluster.nodes.values().filter(|node| volume.is_some_and(|volume| node.reaches(volume))).collect()
 }
 
 impl Search<'_> {
@@ -80,12 +74,8 @@ impl Search<'_> {
 
     /// Returns why the node cannot have the pod and its new volume, leaving the pod's other volumes aside.
     fn objection(&self, node: &Node) -> Option<String> {
-        let (drivers, class) = (&self.request.placement.drivers, &self.moved.destination.class);
-        let provisioner = self.class().text("/provisioner");
-        let has_driver =
-            |drivers: &BTreeSet<String>| provisioner.as_ref().is_some_and(|it| drivers.contains(it));
-        let lacks_driver =
-            drivers.values().any(has_driver) && !drivers.get(node.name()).is_some_and(has_driver);
+        let class = &self.moved.destination.class;
+        let lacks_driver = self.request.placement.lacks_driver(self.class(), node);
         let too_little = self.free(node).filter(|free| *free < self.moved.size);
         let (nodes, pod) = (&self.cluster.nodes, self.pod);
         let among = |others: &Vec<Value>| {
@@ -112,22 +102,55 @@ impl Search<'_> {
         self.moved.destination.is_static && self.static_volume(node).is_none()
     }
 
-    /// Returns the existing volume that the new claim is likely to bind, on the chosen node or the present one.
-    pub(super) fn volume_taken(&self, chosen: Option<&String>) -> Option<String> {
+    /// Returns the Available volume that the new claim must name, on the chosen node or the present one. Left to
+    /// itself, Kubernetes could bind a volume that another claim of the command needs, or one out of reach.
+    pub(super) fn volume_taken(&self, chosen: Option<&String>) -> Result<Option<String>, Note> {
+        let (destination, binds_at_once) =
+            (&self.moved.destination, self.class()["volumeBindingMode"] == "Immediate");
+        // The scheduler binds no existing volume to a claim that has a selected node.
+        if chosen.is_some() && !destination.is_static && !binds_at_once {
+            return Ok(None);
+        }
         let nodes = chosen
             .and_then(|name| self.cluster.nodes.get(name))
             .map_or_else(|| self.source_nodes(), |node| vec![node]);
-        Some(nodes.into_iter().find_map(|node| self.static_volume(node))?.meta.name.clone())
+        if let Some(volume) = nodes.iter().find_map(|node| self.static_volume(node)) {
+            return Ok(Some(volume.meta.name.clone()));
+        }
+        match self.free_volumes().next() {
+            Some(far) if binds_at_once && !destination.is_static => Err(Note::new(format!(
+                "The StorageClass {} binds at once, so Kubernetes would give pvc/{} the Available pv/{}, which {} \
+                 cannot reach. Name a class with the volumeBindingMode WaitForFirstConsumer",
+                destination.class,
+                self.moved.claim.name(),
+                far.meta.name,
+                listing(nodes.iter().map(|node| node.name()))
+            ))),
+            _ => Ok(None),
+        }
     }
 
-    fn static_volume(&self, node: &Node) -> Option<&Volume> {
+    fn free_volumes(&self) -> impl Iterator<Item = &Volume> {
         let Move { claim, size, destination } = self.moved;
-        let fits = |volume: &&Volume| {
-            volume.is_free_for(&destination.class, *size, claim.raw.at("/spec"))
-                && !self.taken.contains(&volume.meta.name)
-                && node.reaches(volume)
-        };
-        self.cluster.volumes.values().filter(fits).min_by_key(|volume| volume.size)
+        let spec =
+            json!({"volumeMode": claim.raw.at("/spec/volumeMode"), "accessModes": destination.access_modes});
+        let free = self
+            .cluster
+            .volumes
+            .values()
+            .filter(move |volume| volume.is_free_for(&destination.class, *size, &spec));
+        free.filter(|volume| !self.taken.contains(&volume.meta.name))
+    }
+
+    /// A claim's selector says which volumes of its own class it may have.
+    fn static_volume(&self, node: &Node) -> Option<&Volume> {
+        let Move { claim, destination, .. } = self.moved;
+        let selector = claim.raw.at("/spec/selector");
+        let is_open = selector.is_null() || claim.class.as_ref() != Some(&destination.class);
+        let fitting = self
+            .free_volumes()
+            .filter(|volume| node.reaches(volume) && (is_open || selects(selector, &volume.meta.labels)));
+        fitting.min_by_key(|volume| volume.size)
     }
 
     fn out_of_reach(&self, node: &Node) -> Option<String> {
@@ -180,9 +203,8 @@ impl Search<'_> {
 
     pub(super) fn new_node(&self) -> Result<String, Note> {
         let options = &self.request.options;
-        let is_candidate = |node: &&Node| match &options.to_node {
-            Some(chosen) => node.name() == chosen,
-            None => options.from_node.as_deref() != Some(node.name()),
+        let is_candidate = |node: &&Node| {
+            !options.is_source(node) && (options.is_destination(node) || !options.names_destination())
         };
         self.best_of(self.cluster.nodes.values().filter(is_candidate).collect())
     }

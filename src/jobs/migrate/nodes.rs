@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::destination::Move;
+use super::destination::{Move, in_reach};
 use super::job::are_of_one_pod;
-use super::node_search::{Search, in_reach, tied_claims};
+use super::node_search::{Search, tied_claims};
 use super::request::{MigrateWorkloads, Relocations};
-use crate::copy_pods::is_mover;
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::pod::deployment_using;
 use crate::placement::facts::OTHER_NAMESPACES;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row};
@@ -24,6 +22,7 @@ impl MigrateWorkloads {
         cluster: &ClusterState,
         moves: &mut [Move],
         relocated: &Relocations,
+        mut taken: Vec<String>,
     ) {
         if moves.is_empty() {
             return;
@@ -31,7 +30,7 @@ impl MigrateWorkloads {
         // Workloads move at the same time, so a node must fit both before and after the others have moved.
         let present = self.placed_pods(cluster, plan, moves);
         let planned = present.iter().cloned().map(|pod| relocate(pod, relocated)).collect();
-        let (mut layouts, mut taken) = ([present, planned], Vec::new());
+        let mut layouts = [present, planned];
         for index in 0..moves.len() {
             let moved = &moves[index];
             let mut pod = self.pod_of(cluster, moved.claim);
@@ -65,56 +64,24 @@ impl MigrateWorkloads {
             if let Some(note) = search.why_no_mover_starts(node.is_some() || self.options.moves_node()) {
                 plan.block(Reason::NoNodeFits, note);
             }
-            taken.extend(search.volume_taken(node.as_ref()));
+            let volume = search
+                .volume_taken(node.as_ref())
+                .map_err(|note| plan.block(Reason::NoNodeFits, note))
+                .unwrap_or_default();
+            taken.extend(volume.clone());
             if let Some(node) = node.as_ref().filter(|_| !pod.is_null()) {
                 json::put(&mut pod, &["spec", "nodeName"], json!(node));
             }
             layouts.iter_mut().for_each(|others| others.push(pod.clone()));
-            moves[index].destination.node = node;
+            (moves[index].destination.node, moves[index].destination.volume) = (node, volume);
         }
         if self.options.moves_node() && self.placement.is_partial {
             plan.not_checked.push(OTHER_NAMESPACES.into());
         }
     }
 
-    /// Returns the claim's pod or, if its workload is scaled down, the pod that would be created.
     pub(crate) fn pod_of(&self, cluster: &ClusterState, claim: &Claim) -> Value {
-        let live = cluster.users(claim.name()).find(|pod| !pod.ended && !is_mover(pod)).and_then(|pod| {
-            self.placement.pods.iter().find(|raw| *raw.at("/metadata/uid") == *pod.meta.uid).cloned()
-        });
-        let named = |mut pod: Value, name: &str| {
-            for (key, value) in [("name", name), ("uid", name), ("namespace", &cluster.namespace)] {
-                json::put(&mut pod, &["metadata", key], json!(value));
-            }
-            pod
-        };
-        let of_set = || {
-            let set = cluster.set_of(claim)?;
-            let (mut pod, (_, ordinal)) = (set.raw.at("/spec/template").clone(), set.slot_of(claim.name())?);
-            let own = set.templates.iter().map(|template| {
-                let claim = json!({"claimName": set.claim_name(&template.name, ordinal)});
-                json!({"name": template.name, "persistentVolumeClaim": claim})
-            });
-            let volumes = pod.items("/spec/volumes").iter().cloned().chain(own).collect();
-            json::put(&mut pod, &["spec", "volumes"], volumes);
-            for (key, value) in [
-                ("statefulset.kubernetes.io/pod-name", json!(set.pod_name(ordinal))),
-                ("apps.kubernetes.io/pod-index", json!(ordinal.to_string())),
-                ("controller-revision-hash", json!(set.update_revision().unwrap_or_default())),
-            ] {
-                json::put(&mut pod, &["metadata", "labels", key], value);
-            }
-            Some(named(pod, &set.pod_name(ordinal)))
-        };
-        let of_deployment = || {
-            let deployment = deployment_using(&self.deployments, claim.name())?;
-            let (mut pod, name) =
-                (deployment.at("/spec/template").clone(), deployment.text("/metadata/name")?);
-            // `matchLabelKeys` can name this label. The real hash is unknown, but no running pod has it either.
-            json::put(&mut pod, &["metadata", "labels", "pod-template-hash"], json!(name));
-            Some(named(pod, &name))
-        };
-        live.or_else(of_set).or_else(of_deployment).unwrap_or_default()
+        self.placement.pod_of(cluster, &self.deployments, claim.name())
     }
 
     /// Returns every pod, and the set's scaled-down replicas on the nodes that their volumes tie them to.
@@ -164,6 +131,12 @@ pub(super) fn relocations(plan: &Plan) -> Relocations {
         Some(((plan.workload.namespace.clone(), row.pod.clone()?), node))
     };
     plan.rows.iter().filter_map(relocation).collect()
+}
+
+/// Returns the Available volumes that the plan takes.
+pub(super) fn taken_volumes(plan: &Plan) -> Vec<String> {
+    let copy = plan.goal().and_then(|goal| goal.copy.as_ref());
+    copy.iter().flat_map(|copy| copy.destinations.values()).filter_map(|it| it.volume.clone()).collect()
 }
 
 fn relocate(mut pod: Value, relocated: &Relocations) -> Value {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::destination::{Move, is_other_driver, provisioner_of};
-use super::nodes::relocations;
+use super::destination::{Move, in_reach, is_other_driver, provisioner_of};
+use super::nodes::{relocations, taken_volumes};
 use super::request::{MigrateOptions, MigrateWorkloads, Relocations};
 use crate::client::error::ApiError;
+use crate::client::usage::UsageQuery;
 use crate::client::{movers, placement};
-use crate::copy_pods::PUBLIC_IMAGE;
 use crate::engine::prepare::{Planning, Request};
 use crate::engine::resume::{self, ResumeRequest};
 use crate::engine::unfinished::{self, ReplaceableJournal, UnfinishedState};
@@ -20,14 +20,13 @@ use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
-use crate::k8s::set::Set;
+use crate::k8s::set::{Set, Template};
 use crate::k8s::set_edit::{SetEdit, comparable, comparable_templates};
 use crate::k8s::target::{Target, Workload};
 use crate::ops::hold;
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
-use crate::plan::next::Next;
 use crate::plan::{Plan, Row, UsageError, Work};
 use crate::text::note::{Note, listing};
 
@@ -39,22 +38,33 @@ impl Request for MigrateWorkloads {
     async fn gather(&mut self, planning: &Planning<'_>, inventory: &mut Inventory) -> Result<(), ApiError> {
         self.placement = placement::read(planning.api, &mut inventory.cluster).await?;
         self.deployments = movers::deployments(&planning.api.within(&inventory.cluster.namespace)).await?;
+        if let Some(source) = &self.usage_source {
+            let moves =
+                self.workloads.iter().flat_map(|(workload, scope)| self.moves_of(inventory, workload, scope));
+            let query = UsageQuery::of(moves.map(|moved| (&inventory.cluster, moved.claim)));
+            self.usage = source.figures(&query.mounts).await;
+        }
         Ok(())
     }
 
     fn follow(&mut self, earlier: &[Plan]) {
         self.relocations = earlier.iter().flat_map(relocations).collect();
+        self.taken_volumes = earlier.iter().flat_map(taken_volumes).collect();
     }
 
     fn plan(&self, jobs: Jobs, inventory: &Inventory) -> Result<Vec<Plan>, UsageError> {
-        if let Some(node) = self
-            .options
-            .to_node
-            .iter()
-            .chain(&self.options.from_node)
-            .find(|node| !inventory.cluster.nodes.contains_key(*node))
+        let (options, nodes) = (&self.options, &inventory.cluster.nodes);
+        if let Some(node) =
+            options.to_node.iter().chain(&options.from_node).find(|node| !nodes.contains_key(*node))
         {
             return Err(UsageError(format!("there is no node {node}")));
+        }
+        let zones = BTreeSet::from_iter(nodes.values().filter_map(|node| node.zone()));
+        if let Some(zone) =
+            options.to_zone.iter().chain(&options.from_zone).find(|zone| !zones.contains(zone.as_str()))
+        {
+            let known = if zones.is_empty() { "none".into() } else { listing(zones) };
+            return Err(UsageError(format!("no node is in zone {zone}. The nodes' zones are: {known}")));
         }
         let (mut plans, mut relocated) = (BTreeMap::<&Workload, Plan>::new(), self.relocations.clone());
         // A topology spread counts pods that have no such rule themselves. So in a second round, each workload
@@ -64,7 +74,10 @@ impl Request for MigrateWorkloads {
                 for pod in plans.get(workload).map(relocations).unwrap_or_default().keys() {
                     relocated.remove(pod);
                 }
-                let plan = self.plan_one(jobs, inventory, workload, scope, &relocated)?;
+                plans.remove(workload);
+                let taken =
+                    plans.values().flat_map(taken_volumes).chain(self.taken_volumes.clone()).collect();
+                let plan = self.plan_one(jobs, inventory, workload, scope, &relocated, taken)?;
                 relocated.extend(relocations(&plan));
                 plans.insert(workload, plan);
             }
@@ -76,6 +89,17 @@ impl Request for MigrateWorkloads {
 }
 
 impl MigrateWorkloads {
+    /// Returns the claims that need a new volume, lowest ordinal first.
+    fn moves_of<'a>(&self, inventory: &'a Inventory, workload: &Workload, scope: &Scope) -> Vec<Move<'a>> {
+        let (cluster, names) = (&inventory.cluster, inventory.claims_in(workload, scope));
+        let mut claims = Vec::from_iter(names.iter().filter_map(|name| cluster.claims.get(name)));
+        claims.retain(|claim| !is_temporary(inventory, claim));
+        claims.sort_by_key(|claim| {
+            cluster.set_for(workload)?.slot_of(claim.name()).map(|(_, ordinal)| ordinal)
+        });
+        claims.into_iter().filter_map(|claim| self.move_of(cluster, claim)).collect()
+    }
+
     fn plan_one(
         &self,
         jobs: Jobs,
@@ -83,17 +107,23 @@ impl MigrateWorkloads {
         workload: &Workload,
         scope: &Scope,
         relocated: &Relocations,
+        taken: Vec<String>,
     ) -> Result<Plan, UsageError> {
         let cluster = &inventory.cluster;
         let size_request =
             SizeRequest { scope: scope.clone(), sizes: self.sizes.clone(), claims_only: false };
         let stored = inventory.record_of(workload).and_then(|record| record.journal.as_ref().ok());
+        let (set, mut moves) = (cluster.set_for(workload), self.moves_of(inventory, workload, scope));
+        let changes_template = *scope == Scope::WholeSet && !self.options.names_source();
+        let set_edit =
+            if changes_template { set.and_then(|set| self.template_edit(cluster, set)) } else { None };
         // With other flags it is another command, although its sizes may be the same.
-        let has_other_flags = stored.is_some_and(|Journal { goal, .. }| {
-            let is_other_image =
-                goal.copy.as_ref().zip(self.image.as_ref()).is_some_and(|(it, image)| it.image != *image);
-            is_other_image || goal.job_fields.get::<MigrateOptions>() != self.options
-        });
+        let has_other_flags = stored
+            .is_some_and(|Journal { goal, .. }| goal.job_fields.get::<MigrateOptions>() != self.options);
+        // A search leaves another operation alone where it has nothing to move itself.
+        if has_other_flags && !self.by_name && moves.is_empty() && set_edit.is_none() {
+            return Ok(Plan::new(workload, "nothing to do"));
+        }
         let compared = SizeRequest { claims_only: has_other_flags, ..size_request.clone() };
         let resume =
             ResumeRequest { allow_restart: self.allow_restart, ..ResumeRequest::finish(self.by_name) };
@@ -107,14 +137,11 @@ impl MigrateWorkloads {
                 UnfinishedState::Replaceable(earlier) => Some(earlier),
                 UnfinishedState::Decided(plan) => return Ok(*plan),
             };
-        let set = cluster.set_for(workload);
-        set.iter().filter(|_| self.by_name).try_for_each(|set| self.check_templates(set, scope))?;
-        let mut claims: Vec<&Claim> =
-            inventory.claims_in(workload, scope).iter().filter_map(|name| cluster.claims.get(name)).collect();
-        claims.retain(|claim| !is_temporary(inventory, claim));
-        claims.sort_by_key(|claim| set.and_then(|set| set.slot_of(claim.name())).map(|(_, ordinal)| ordinal));
-        let mut moves: Vec<Move> =
-            claims.into_iter().filter_map(|claim| self.move_of(cluster, claim)).collect();
+        if let Some(set) = set
+            && self.by_name
+        {
+            self.check_templates(set, scope)?;
+        }
         let is_spare = |moved: &mut Move| {
             *scope == Scope::WholeSet
                 && set.is_some()
@@ -123,9 +150,6 @@ impl MigrateWorkloads {
         };
         let spares =
             Vec::from_iter(moves.extract_if(.., is_spare).map(|moved| Target::claim(moved.claim.name())));
-        let set_edit = set
-            .filter(|_| *scope == Scope::WholeSet && self.options.from_node.is_none())
-            .and_then(|set| self.template_edit(cluster, set));
 
         let mut plan = Plan::new(workload, "nothing to do");
         plan.warnings.extend(spares.iter().map(|claim| {
@@ -135,25 +159,25 @@ impl MigrateWorkloads {
             ))
         }));
         let has_migration = stored.is_some_and(|journal| journal.goal.job == JobName::Migrate);
-        if let Some(earlier) =
-            earlier.as_ref().map(|earlier| earlier.journal).filter(|_| has_migration || !moves.is_empty())
-            && let Some(Next::Wait(what)) = hold::await_return(cluster, earlier)
+        if let Some(ReplaceableJournal { journal, .. }) = &earlier
+            && (has_migration || !moves.is_empty())
+            && let Some(what) = journal.progress.returning.iter().find_map(|pod| hold::awaited(cluster, pod))
         {
             return Ok(unfinished::blocked_by(
-                earlier,
+                journal,
                 &format!("still waits for {what}, so no other pod is stopped"),
             ));
         }
         if moves.is_empty() && set_edit.is_none() {
-            plan.warnings.extend(earlier.filter(|_| self.by_name || has_migration).map(
-                |ReplaceableJournal { journal, .. }| {
-                    Note::new(format!("The {} is unfinished", journal.describe()))
-                        .suggest("To finish that operation", journal.resume_command())
-                },
-            ));
+            if let Some(ReplaceableJournal { journal, .. }) = earlier
+                && (self.by_name || has_migration)
+            {
+                let note = Note::new(format!("The {} is unfinished", journal.describe()));
+                plan.warnings.push(note.suggest("To finish that operation", journal.resume_command()));
+            }
             return Ok(plan);
         }
-        self.choose_nodes(&mut plan, cluster, &mut moves, relocated);
+        self.choose_nodes(&mut plan, cluster, &mut moves, relocated, taken);
         let claim_goal = |Move { claim, size, .. }: &Move| ClaimGoal {
             name: claim.meta.name.clone(),
             uid: Some(claim.meta.uid.clone()),
@@ -161,13 +185,10 @@ impl MigrateWorkloads {
             action: Action::Copy,
             volume: None,
         };
-        let copy = CopyGoal {
-            image: self.image.clone().unwrap_or_else(|| PUBLIC_IMAGE.into()),
-            destinations: moves
-                .iter()
-                .map(|moved| (moved.claim.meta.name.clone(), moved.destination.clone()))
-                .collect(),
-        };
+        let destinations =
+            moves.iter().map(|moved| (moved.claim.meta.name.clone(), moved.destination.clone()));
+        let mut copy = CopyGoal { destinations: destinations.collect(), ..CopyGoal::default() };
+        self.mover.write_to(&mut copy);
         let mut goal = Goal {
             size_request,
             allow_restart: self.allow_restart,
@@ -180,6 +201,7 @@ impl MigrateWorkloads {
         };
         goal.job_fields.update(|options| *options = self.options.clone());
         self.describe(&mut plan, cluster, &goal, &moves);
+        self.judge_room(&mut plan, cluster, &goal, &moves);
         self.refuse(&mut plan, cluster, &goal, &moves);
         plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
         plan.work = Work::Start(Box::new(goal));
@@ -212,13 +234,22 @@ impl MigrateWorkloads {
             && *scope == Scope::WholeSet
             && set.templates.len() > 1
             && self.options.templates.is_empty();
-        match is_ambiguous {
-            true => Err(UsageError(format!(
+        if is_ambiguous {
+            let problem = format!(
                 "statefulset/{} has the templates {names}, so give the size as TEMPLATE=SIZE",
                 set.name()
-            ))),
-            false => Ok(()),
+            );
+            return Err(UsageError(problem));
         }
+        Ok(())
+    }
+
+    /// Whether `--from-class` includes the template. A template without a class gets the default, as its claims show.
+    fn is_retired(&self, cluster: &ClusterState, set: &Set, template: &Template) -> bool {
+        let old = &self.options.from_class;
+        let has_old_claim =
+            || cluster.members(set).iter().any(|it| it.template == template && it.claim.class == *old);
+        old.is_none() || template.class == *old || (template.class.is_none() && has_old_claim())
     }
 
     /// Returns `None` if the templates have the size and the class already.
@@ -226,11 +257,16 @@ impl MigrateWorkloads {
         let old = comparable_templates(set.raw.at("/spec"));
         let mut templates = old.clone();
         for (template, raw) in
-            set.templates.iter().zip(&mut templates).filter(|(template, _)| self.covers(Some(template)))
+            set.templates.iter().zip(&mut templates).filter(|(template, _)| {
+                self.covers(Some(template)) && self.is_retired(cluster, set, template)
+            })
         {
-            self.typed_size(Some(template))
-                .into_iter()
-                .for_each(|size| json::put(raw, &["spec", "resources", "requests", "storage"], json!(size)));
+            if let Some(size) = self.typed_size(Some(template)) {
+                json::put(raw, &["spec", "resources", "requests", "storage"], json!(size));
+            }
+            if let Some(mode) = &self.options.access_mode {
+                json::put(raw, &["spec", "accessModes"], json!([mode]));
+            }
             if let Some(class) = &self.options.class {
                 json::remove(raw, "/metadata/annotations", &["volume.beta.kubernetes.io/storage-class"]);
                 json::put(raw, &["spec", "storageClassName"], json!(class));
@@ -261,18 +297,27 @@ impl MigrateWorkloads {
             count => format!("copy {count} claims to new volumes"),
         };
         for Move { claim, size, destination } in moves {
-            let pod = cluster.users(claim.name()).find(|pod| !pod.ended);
-            let class = (Some(&destination.class) != claim.class.as_ref())
-                .then(|| format!(" to class {}", destination.class));
-            let node = destination.node.as_ref().map(|node| format!(" to {node}"));
-            let note = ["to be copied".to_owned()].into_iter().chain(class).chain(node).collect();
-            plan.rows.push(Row {
-                claim: claim.meta.name.clone(),
-                pod: pod.map(|pod| pod.meta.name.clone()),
-                capacity: claim.bound.then_some(claim.capacity),
-                new_size: Some(*size),
-                note,
-            });
+            let mut note = "to be copied".to_owned();
+            if Some(&destination.class) != claim.class.as_ref() {
+                note += &format!(" to class {}", destination.class);
+            }
+            if let Some(node) = destination.node.as_ref().and_then(|node| cluster.nodes.get(node)) {
+                note += &format!(" to {}", node.name());
+                let old_zones =
+                    BTreeSet::from_iter(in_reach(cluster, claim).into_iter().filter_map(|node| node.zone()));
+                if let Some(zone) =
+                    node.zone().filter(|zone| !old_zones.is_empty() && !old_zones.contains(zone))
+                {
+                    note += &format!(", from zone {} to zone {zone}", listing(old_zones));
+                }
+            }
+            if let Some(volume) = &destination.volume {
+                note += &format!(", on pv/{volume}");
+            }
+            if destination.access_modes != claim.raw.texts("/spec/accessModes") {
+                note += &format!(", as {}", listing(&destination.access_modes));
+            }
+            plan.rows.push(Row::of(cluster, claim.name(), Some(*size), note));
             if destination.drops_attributes_class {
                 plan.warnings.push(Note::new(format!(
                     "pvc/{} loses its VolumeAttributesClass, which belongs to the old driver",
@@ -322,7 +367,7 @@ impl MigrateWorkloads {
             (!moves.is_empty())
                 .then(|| "The old volumes are kept, with their data, until you prune them.".into()),
         );
-        if let Some(set) = cluster.set_for(&plan.workload).filter(|_| goal.set_edit.is_some()) {
+        if let (Some(set), Some(_)) = (cluster.set_for(&plan.workload), &goal.set_edit) {
             planning::describe(plan, set, goal);
         }
     }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::destination::Move;
 use super::job::Migrate;
+use super::mover_args::needs_image;
 use super::request::{MigrateOptions, MigrateWorkloads};
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::expansion::state::ExpansionState;
@@ -49,6 +50,13 @@ impl MigrateWorkloads {
             stops_pods |= stop != Ok(None);
             let unfit = match &stop {
                 Err(why) => Some((Reason::CannotStopPod, why.clone())),
+                Ok(_) if runs_on_windows(cluster, &self.pod_of(cluster, moved.claim)) => Some((
+                    Reason::CannotCopy,
+                    format!(
+                        "pvc/{} belongs to a Windows workload, and the mover runs only on Linux",
+                        moved.claim.name()
+                    ),
+                )),
                 Ok(pod) => obstacle(cluster, goal, moved, pod.as_ref()),
             };
             if let Some((reason, why)) =
@@ -59,12 +67,8 @@ impl MigrateWorkloads {
         }
         let complete = Migrate
             .command(&Goal { allow_restart: goal.allow_restart || stops_pods, ..goal.clone() }, &workload);
-        if self.image.is_none() && !moves.is_empty() {
-            let note = Note::new(
-                "The copy runs in a pod, which needs an image with rsync 3.2 and busybox. Name one with \
-                 --image or KUBECTL_VOLUME_IMAGE",
-            );
-            plan.block(Reason::NeedsImage, note.suggest("To use a public image", complete));
+        if goal.copy.as_ref().is_some_and(|copy| copy.image.is_none()) && !moves.is_empty() {
+            plan.block(Reason::NeedsImage, needs_image());
         } else if stops_pods && !goal.allow_restart {
             let note =
                 Note::new("Each pod is stopped for the last part of its copy, which needs --allow-restart");
@@ -87,6 +91,14 @@ fn can_grow_in_place(cluster: &ClusterState, Move { claim, size, destination }: 
         && state != ExpansionState::Unanswered
 }
 
+fn runs_on_windows(cluster: &ClusterState, pod: &Value) -> bool {
+    const OS: &str = "kubernetes.io/os";
+    let node = pod.text("/spec/nodeName").and_then(|name| cluster.nodes.get(&name));
+    pod.at("/spec/os/name") == "windows"
+        || pod.at("/spec/nodeSelector")[OS] == "windows"
+        || node.is_some_and(|node| node.meta.label(OS) == Some("windows"))
+}
+
 fn obstacle(
     cluster: &ClusterState,
     goal: &Goal,
@@ -98,9 +110,8 @@ fn obstacle(
         .copy
         .iter()
         .all(|copy| copy.volume_copy("", cluster, name, &Value::Null).why_no_live_pass(cluster).is_none());
-    Some(if claim.raw.at("/spec/volumeMode") == "Block" {
-        (Reason::CannotCopy, format!("pvc/{name} is a raw block volume, and only filesystems are copied"))
-    } else if !claim.bound || cluster.volume_of(claim).is_none() {
+    let has_limit = goal.copy.as_ref().is_some_and(|copy| copy.max_downtime.is_some());
+    Some(if !claim.bound || cluster.volume_of(claim).is_none() {
         (Reason::Unbound, format!("pvc/{name} is not bound to a volume, so there is nothing to copy"))
     } else if let Some(why) = claim.why_not_replaceable() {
         (Reason::CannotRebind, why)
@@ -117,6 +128,14 @@ fn obstacle(
             format!(
                 "Only one pod at a time can mount pvc/{name}, and its Deployment would replace a stopped \
                  pod at once. Scale the Deployment to 0 first"
+            ),
+        )
+    } else if !has_live_pass && has_limit {
+        (
+            Reason::CannotCopy,
+            format!(
+                "Only one pod at a time can mount pvc/{name}, so its pod is down for the whole copy, whose length \
+                 is not known beforehand. Leave --max-downtime out"
             ),
         )
     } else {

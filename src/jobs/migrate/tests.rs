@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::mover_args::MoverArgs;
 use super::request::{MigrateOptions, MigrateWorkloads};
 use crate::diagnose::restart::pod_to_stop;
 use crate::engine::prepare::Request;
@@ -105,7 +106,7 @@ impl Case {
             workloads: workloads.into_iter().collect(),
             sizes: self.sizes.clone(),
             options: self.options.clone(),
-            image: Some(self.image.into()),
+            mover: MoverArgs { image: Some(self.image.into()), max_downtime: None },
             by_name: true,
             allow_restart: true,
             placement: PlacementFacts {
@@ -114,7 +115,7 @@ impl Case {
                 ..PlacementFacts::default()
             },
             deployments: self.deployments.clone(),
-            relocations: Default::default(),
+            ..MigrateWorkloads::default()
         };
         request.plan(jobs::of, &inventory)
     }
@@ -250,14 +251,15 @@ fn another_image_replaces_the_unfinished_migration() {
     assert!(matches!(again.plan().work, Work::Resume(_)));
     again.says("to be copied");
     let plan = Case { image: "mover:2", ..again }.plan();
-    assert_eq!(plan.goal().unwrap().copy.as_ref().unwrap().image, "mover:2");
+    assert_eq!(plan.goal().unwrap().copy.as_ref().unwrap().image.as_deref(), Some("mover:2"));
 }
 
 #[test]
 fn no_other_command_stops_a_replica_while_the_last_one_is_still_down() {
     let first = Case::of(World::db(2)).sized("5Gi");
     let mut journal = journal_of(&first.plan());
-    journal.progress.returning = pod_to_stop(&first.world.cluster(), "data-db-0", &[]).unwrap();
+    journal.progress.returning =
+        Vec::from_iter(pod_to_stop(&first.world.cluster(), "data-db-0", &[]).unwrap());
     let again = Case { image: "mover:2", ..first }.edit(|world| world.journal(&journal));
     assert_eq!(reasons(&again.plan()), [Reason::Unfinished]);
 }

@@ -13,7 +13,7 @@ use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::target::{Target, Workload};
+use crate::k8s::target::Target;
 use crate::plan::consents::Consents;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError};
@@ -137,10 +137,7 @@ pub(crate) async fn propose(session: &Session, command: RecoverCommand) -> Resul
 /// A claim that is missing counts as the set whose replica would use it.
 async fn claim_present_or_not(session: &Session, claim: &Target) -> Result<SelectedWorkloads, Failure> {
     let inventory = inventory::read(&session.api.within(session.namespace())).await?;
-    let set = inventory.cluster.sets.values().find(|set| set.slot_of(&claim.name).is_some());
-    let workload = inventory.workload_of(claim).unwrap_or_else(|| {
-        Workload::new(session.namespace(), set.map_or_else(|| claim.clone(), |set| Target::set(set.name())))
-    });
+    let workload = inventory.workload_of_name(&claim.name);
     Ok(SelectedWorkloads {
         workloads: [(workload, Scope::Claims([claim.name.clone()].into()))].into(),
         inventory,

@@ -5,19 +5,15 @@ use super::quota::{self, QuotaChecked};
 use crate::diagnose::reconnect::is_reconnected;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal};
-use crate::journal::progress::Release;
 use crate::journal::record::Unreadable;
 use crate::journal::size_request::Sizes;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
-use crate::k8s::parked::Evidence;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::{reconnect, sizes};
-use crate::placement::facts::UsageTraces;
-use crate::plan::Plan;
 use crate::plan::effect::Effect;
-use crate::plan::job::{Intent, Job};
+use crate::plan::job::Job;
 use crate::plan::next::Next;
 use crate::plan::outcome::{Ending, Outcome};
 use crate::text::name::is_valid_name;
@@ -60,19 +56,15 @@ impl Job for Recover {
         {
             return Err(Unreadable::Misplaced);
         }
-        let recovers = |claim: &ClaimGoal| match is_reconnection(&journal.goal) {
-            true => {
-                claim.action == Action::Reconnect
-                    && claim.volume.as_deref().is_some_and(is_valid_name)
-                    && journal.goal.route.is_none()
+        let recovers = |claim: &ClaimGoal| match claim.action {
+            Action::Reconnect => {
+                claim.volume.as_deref().is_some_and(is_valid_name) && journal.goal.route.is_none()
             }
-            false => matches!(claim.action, Action::Lower | Action::Rebind { .. }),
+            Action::Lower | Action::Rebind { .. } => !is_reconnection(&journal.goal),
+            _ => false,
         };
         journal.goal.active_claims().all(recovers).then_some(()).ok_or(Unreadable::Misplaced)
     }
-
-    /// Adds nothing: the table of claims and the description of the open rebind show the whole journal.
-    fn describe_journal(&self, _: &mut Plan, _: &Journal, _: Intent) {}
 
     fn changed_since_plan(&self, cluster: &ClusterState, journal: &Journal) -> Option<Note> {
         // Every step of a reconnection checks the claim and the volume as they are.
@@ -95,15 +87,6 @@ impl Job for Recover {
             return classes::next_step(cluster, journal);
         }
         sizes::next_step(self, cluster, journal).or_else(|| quota::confirm(cluster, journal))
-    }
-
-    /// A lowered request stays, and a rebind is part of a pod stop, which the engine concludes.
-    fn step_to_safe_point(&self, _: &ClusterState, _: &Journal) -> Option<Next> {
-        None
-    }
-
-    fn doubt(&self, _: &ClusterState, _: &UsageTraces, _: &Journal, _: &Release) -> Option<Evidence> {
-        Some(Evidence::unknown())
     }
 
     fn event_objects(&self, cluster: &ClusterState, journal: &Journal) -> Vec<Target> {

@@ -35,8 +35,8 @@ fn armed(world: World) -> (World, Journal) {
     let world =
         volume(volume(world, marked()), retained).edit(PVC, CLAIM, marked()).edit(Kind::Pod, "db-0", held);
     pod_stop.rebinds[0].saved = Some(Rebind::capture(&world.cluster().claims[CLAIM]));
+    pod_stop.pods[0].is_evicted = true;
     journal.progress.pod_stop = Some(*pod_stop);
-    journal.progress.note_eviction();
     journal.progress.unstored.is_pod_stop_checked = true;
     (world, journal)
 }

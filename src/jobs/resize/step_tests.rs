@@ -270,7 +270,8 @@ fn stopped() -> (World, Journal) {
     let pod = pod_to_stop(&World::db(1).cluster(), "data-db-0", &[])
         .unwrap()
         .map(|pod| StoppedPod { is_evicted: true, ..pod });
-    journal.progress.pod_stop = Some(PodStop { pod, rebinds: Vec::new(), grows: vec!["data-db-0".into()] });
+    journal.progress.pod_stop =
+        Some(PodStop { grows: vec!["data-db-0".into()], ..PodStop::of(pod, Vec::new()) });
     journal.progress.unstored.is_pod_stop_checked = true;
     let held = json!({"metadata": {"finalizers": [marks::HOLD], "deletionTimestamp": "2026-01-01T00:00:00Z"}, "status": {"phase": "Succeeded"}});
     (World::db(1).edit(Kind::Pod, "db-0", held), journal)

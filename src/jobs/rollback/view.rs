@@ -5,10 +5,9 @@ use crate::journal::Journal;
 use crate::journal::progress::Release;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::parked::ParkedBy;
 use crate::k8s::pod::Pod;
-use crate::ops::park;
-use crate::ops::release::{self, ReleaseInput};
+use crate::ops::replace::empty::{self, ReleaseInput};
+use crate::ops::replace::keep_data;
 use crate::plan::next::{Direction, Halt, Next};
 use crate::text::note::Note;
 
@@ -46,14 +45,8 @@ impl<'a> RelocationView<'a> {
                 evidence.signs =
                     vec!["this rollback provisioned the volume, and no pod started on it".into()];
             }
-            let mark = park::mark(
-                journal,
-                (&claim.meta.name, &claim.meta.uid),
-                volume,
-                &relocation.pod,
-                evidence,
-                ParkedBy::Rollback,
-            );
+            let mark =
+                keep_data::mark(journal, (claim.name(), &claim.meta.uid), volume, &relocation.pod, evidence);
             Some(Release { volume: volume.meta.name.clone(), mark, saved: None })
         };
         let releasing: Vec<_> = claims.iter().filter_map(release).collect();
@@ -80,7 +73,7 @@ impl<'a> RelocationView<'a> {
             deletes_unused: options.delete_unused,
             new_nodes: dynamic.filter_map(|(claim, _)| Some((claim.as_str(), node?))).collect(),
         };
-        (!journal.progress.releasing.is_empty()).then(|| release::next_step(&input, direction))
+        (!journal.progress.releasing.is_empty()).then(|| empty::next_step(&input, direction))
     }
 
     pub(crate) fn pod(&self) -> Option<&'a Pod> {

@@ -218,10 +218,8 @@ fn restore_owner(journal: &Journal, swap: &Swap, set: &Set) -> Option<Next> {
     // The claims of a removed template must outlive the set.
     let is_removed =
         |claim: &str| journal.goal.set_change().changes_volumes() && set.slot_of(claim).is_none();
-    let dependents = swap
-        .dependents
-        .iter()
-        .filter(|d| d.kind != Kind::PersistentVolumeClaim || (takes_claims && !is_removed(&d.name)));
+    let dependents =
+        swap.dependents.iter().filter(|d| !d.is_claim() || (takes_claims && !is_removed(&d.name)));
     let step =
         Step::RestoreOwner { set: set.meta.object_version(), dependents: dependents.cloned().collect() };
     let is_due = !swap.dependents.is_empty() && swap.handed_to.as_ref() != Some(&set.meta.uid);

@@ -71,8 +71,7 @@ pub(crate) fn finish(
         plan.facts.push("The set's unfinished rollout stays where it is.".into());
     }
     let others = dry_run.iter().flat_map(|dry_run| dry_run.dependents.iter().cloned());
-    let mut owned: Vec<_> =
-        others.map(|dependent| format!("{}/{}", dependent.kind, dependent.name)).collect();
+    let mut owned: Vec<_> = others.map(|dependent| dependent.to_string()).collect();
     if let claims @ 1.. = Dependent::claims(cluster, set).count() {
         owned.push(counted(claims, "claim"));
     }
@@ -85,8 +84,10 @@ pub(crate) fn finish(
             .push("what admission changes when the set is created (its dry run was refused)".into());
     }
     if !dry_run.unsearched.is_empty() {
-        let kinds = listing(dry_run.unsearched.iter().map(|kind| kind.plural()));
-        plan.not_checked.push(format!("whether the set owns {kinds} (you may not list them)"));
+        let kinds = full_listing(&dry_run.unsearched);
+        plan.not_checked.push(format!(
+            "whether the set owns {kinds}, which would lose that owner (they cannot be listed)"
+        ));
     }
 }
 

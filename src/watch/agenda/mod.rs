@@ -204,7 +204,7 @@ impl<'a> TaskSelector<'a> {
             }
             // Lowering the request is one write, and the rest of a recovery only watches the result.
             (JobName::Recover, _) => true,
-            (JobName::Migrate, _) => false,
+            (JobName::Migrate | JobName::Snapshot | JobName::Restore | JobName::Rename, _) => false,
             // A newer request is taken up when this one is done.
             (JobName::Apply, _) => {
                 self.view.meta().is_some_and(|meta| meta.annotation(marks::REQUESTED_TEMPLATES).is_some())

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::case::RecoverRequest;
 use crate::diagnose::deleted_claim;
 use crate::diagnose::reconnect::{self, is_reconnected, last_claim, obstacle, volume_to_return_to};
-use crate::diagnose::restart::pod_to_stop;
+use crate::diagnose::restart::{pod_to_stop, workload_pods};
 use crate::jobs::recover::job::Recover;
-use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName};
+use crate::journal::goal::{ClaimGoal, Goal, JobName};
 use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
@@ -17,7 +17,7 @@ use crate::k8s::marks;
 use crate::k8s::parked::Parked;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::Target;
-use crate::ops::reconnect::{keeps_owner, pod_in_the_way};
+use crate::ops::replace::existing::{keeps_owner, pod_in_the_way};
 use crate::plan::job::Job;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row, Work};
@@ -85,22 +85,8 @@ pub(crate) fn plan(
             repaired.push(pod.name());
             stopped.insert(Target::new(Kind::Pod, pod.name()));
         }
-        let change = Change { from: claim.map_or(volume.size, |claim| claim.request), to: volume.size };
-        let uid = claim.map(|claim| claim.meta.uid.clone());
-        goal.claims.push(ClaimGoal {
-            name: name.clone(),
-            uid,
-            change,
-            action: Action::Reconnect,
-            volume: Some(volume_name.clone()),
-        });
-        plan.rows.push(Row {
-            claim: name.clone(),
-            pod: cluster.users(name).find(|pod| !pod.ended).map(|pod| pod.meta.name.clone()),
-            capacity: claim.filter(|claim| claim.bound).map(|claim| claim.capacity),
-            new_size: Some(volume.size),
-            note: format!("bound to pv/{volume_name}"),
-        });
+        goal.claims.push(ClaimGoal::reconnect(cluster, name, volume.size, Some(volume_name)));
+        plan.rows.push(Row::of(cluster, name, Some(volume.size), format!("bound to pv/{volume_name}")));
     }
     let is_urgent =
         |(name, _): &(String, String)| cluster.claims.get(name).is_some_and(|claim| claim.meta.terminating);
@@ -182,22 +168,33 @@ fn side_effects(cluster: &ClusterState, claim: &Claim, volume: &Volume) -> impl 
 }
 
 fn missing_volume(cluster: &ClusterState, claim: &str, volume: &str) -> Note {
-    Note::new(match cluster.unreadable.contains(&Kind::PersistentVolume) {
-        true => format!(
-            "Binding pvc/{claim} edits pv/{volume}, which you may not read. Ask a cluster administrator to \
-             run this command, and stop no pod until then"
-        ),
-        false => format!(
-            "pv/{volume} does not exist. If its disk still does, create a PersistentVolume of that name for \
-             it, with the policy Retain"
-        ),
-    })
+    if cluster.unreadable.contains(&Kind::PersistentVolume) {
+        return Note::new(format!(
+            "Binding pvc/{claim} edits pv/{volume}, which you may not read. Ask a cluster administrator to run \
+             this command, and stop no pod until then"
+        ));
+    }
+    Note::new(format!(
+        "pv/{volume} does not exist. If its disk still does, create a PersistentVolume of that name for it, with \
+         the policy Retain"
+    ))
 }
 
 fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &Volume) -> Option<Note> {
     let pv = &volume.meta.name;
     if let Some(why) = obstacle(cluster, name, volume) {
-        return Some(Note::new(why));
+        let unused = cluster
+            .claims
+            .values()
+            .find(|other| volume.is_bound_to(other) && workload_pods(cluster, other.name()).next().is_none());
+        let Some(other) = unused.filter(|other| other.name() != name) else { return Some(Note::new(why)) };
+        let rename = Command::plugin("rename")
+            .args([Target::claim(other.name()), Target::claim(name)])
+            .arg("--allow-restart");
+        let note = Note::new(format!(
+            "{why}, which no pod uses. Do not delete that claim, because that can erase the volume"
+        ));
+        return Some(note.suggest(format!("To give its volume to pvc/{name}"), rename));
     } else if volume.meta.annotation(marks::OPERATION).is_some() {
         return Some(
             Note::new(format!("An unfinished operation is changing pv/{pv}"))

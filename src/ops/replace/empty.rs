@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{rebind, rescue, snapshot};
+use super::{keep_data, rescue};
 use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
@@ -22,6 +22,7 @@ use crate::k8s::parked::{MAY_HOLD_DATA, Parked, Usage};
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::{marks, patches};
+use crate::ops::snapshot;
 use crate::plan::next::{Direction, Next};
 use crate::plan::step::{Edit, Step};
 
@@ -150,12 +151,9 @@ fn advance(input: &ReleaseInput, parts: &[&ReleaseView]) -> Next {
         return Next::step(read_evidence(input));
     }
     if pairs.iter().all(|(release, claim, _)| release.saved.as_ref() == Some(&Rebind::capture(claim))) {
-        return Next::Do(
-            pairs
-                .iter()
-                .map(|(_, claim, _)| Step::DeleteClaim { claim: claim.meta.object_version() })
-                .collect(),
-        );
+        let deletes: Result<_, _> =
+            pairs.iter().map(|(_, claim, _)| keep_data::delete(input.cluster, claim)).collect();
+        return deletes.map_or_else(Next::fail, Next::Do);
     }
     Next::record(input.journal, |progress| {
         for release in &mut progress.releasing {
@@ -213,7 +211,7 @@ fn conclude(input: &ReleaseInput, part: &ReleaseView) -> Option<Step> {
         if old.meta.is_marked(id) {
             return Some(unmark(old));
         }
-        return marked.map(|volume| rebind::unretain(volume, Some(old)));
+        return marked.map(|volume| keep_data::unretain(volume, Some(old)));
     }
     // The mark on the volume proves that the journal is genuine, so that mark is removed last.
     marked.filter(|_| part.old().is_none())?;

@@ -5,19 +5,19 @@
 
 use serde_json::json;
 
-use super::rebind;
+use super::{Replacement, create_claim};
 use crate::journal::Journal;
-use crate::journal::pod_stop::{PodStop, Rebind};
+use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::parked::{Evidence, Parked, Usage};
+use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::plan::next::Next;
 use crate::plan::step::Edit;
 
 /// Turns the release into a rebind, if a pod with a node names the claim that has been deleted.
-pub(crate) fn begin(cluster: &ClusterState, journal: &Journal, release: &Release) -> Option<Next> {
+pub(super) fn begin(cluster: &ClusterState, journal: &Journal, release: &Release) -> Option<Next> {
     let Parked { claim, claim_uid, .. } = &release.mark;
     let volume = cluster.volumes.get(&release.volume).filter(|volume| volume.meta.is_marked(&journal.id))?;
     let old = cluster.claims.get(claim).filter(|old| old.meta.uid == *claim_uid);
@@ -45,28 +45,29 @@ pub(crate) fn begin(cluster: &ClusterState, journal: &Journal, release: &Release
     };
     Some(Next::record(journal, |progress| {
         progress.releasing.retain(|other| other != release);
-        let pod_stop =
-            progress.pod_stop.get_or_insert(PodStop { pod: None, rebinds: Vec::new(), grows: Vec::new() });
-        pod_stop.rebinds.push(rebind);
+        progress.pod_stop.get_or_insert_default().rebinds.push(rebind);
         progress.remarks.push(format!("{remark}, so pv/{} may hold data", release.volume));
     }))
 }
 
 /// Returns the extra step that a rescue needs besides the usual steps of a rebind.
-pub(crate) fn guard(cluster: &ClusterState, journal: &Journal, _: &PodStop, rebind: &Rebind) -> Option<Next> {
+pub(super) fn guard(it: Replacement, rebind: &Rebind) -> Option<Next> {
+    let Replacement { cluster, journal, .. } = it;
     let volume = cluster.volumes.get(&rebind.volume).filter(|volume| {
         volume.meta.is_marked(&journal.id)
             && volume.policy == ReclaimPolicy::Retain
             && volume.is_reserved_for(&cluster.namespace, &rebind.claim)
     })?;
-    let mark = Parked::on(volume).filter(|mark| mark.operation == journal.id)?;
+    let mark = Parked::on(volume)
+        .filter(|mark| mark.operation == journal.id && mark.parked_by == ParkedBy::Rollback)?;
     let claim = cluster.claims.get(&rebind.claim)?;
     if claim.meta.uid == rebind.uid {
         // A volume reserved in advance goes to the next claim of that name, whoever creates the claim. The
         // old claim shows as Lost until it is gone, which does not disturb its pod.
         let is_due = claim.meta.terminating && volume.claim_uid().is_some();
-        return is_due
-            .then(|| Next::edit(Edit::Reserve, &volume.meta, rebind::reservation(cluster, rebind, volume)));
+        return is_due.then(|| {
+            Next::edit(Edit::Reserve, &volume.meta, create_claim::reservation(cluster, rebind, volume))
+        });
     }
     let is_elsewhere = claim.volume.as_ref().is_some_and(|other| *other != rebind.volume);
     is_elsewhere.then(|| park(journal, volume, mark))

@@ -1,0 +1,9 @@
+//! Puts a workload's claims back to VolumeSnapshots, or to the volumes that an earlier restore has parked.
+
+mod choice;
+pub(crate) mod command;
+mod destination;
+pub(crate) mod job;
+mod planner;
+#[cfg(test)]
+mod tests;
