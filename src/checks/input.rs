@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::lookups::{Lookup, Lookups};
-use crate::journal::goal::{Action, Change, Goal};
+use crate::journal::goal::{Change, Goal};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
@@ -101,19 +101,6 @@ impl<'a> CheckInput<'a> {
                 volume: cluster.volume_of(claim),
                 driver: cluster.driver_of(claim),
                 to: change.to,
-            })
-        })
-    }
-
-    pub(crate) fn copied(&self) -> impl Iterator<Item = ResizedClaim<'a>> {
-        let cluster = self.cluster;
-        self.goal.claims.iter().filter(|wanted| wanted.action == Action::Copy).filter_map(|wanted| {
-            let claim = cluster.claims.get(&wanted.name)?;
-            Some(ResizedClaim {
-                claim,
-                volume: cluster.volume_of(claim),
-                driver: cluster.driver_of(claim),
-                to: wanted.change.to,
             })
         })
     }

@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::journal::pause::{SyncKind, SyncResource};
 use crate::k8s::kind::Kind;
 use crate::text::note::Command;
 
@@ -25,6 +26,8 @@ pub(crate) enum Lookup {
     Snapshots(String),
     SnapshotClasses,
     Resource(CustomResource),
+    /// Sends a dry run of a patch. The result holds the refusal as a string, if there is one.
+    Patch(CustomResource),
     /// Checks a permission with a SelfSubjectAccessReview.
     May(Access),
     /// Sends a dry run of the pod's eviction. The result holds the refusal as a string, if there is one.
@@ -69,6 +72,16 @@ impl CustomKind {
         Self { kind, plural, group }
     }
 
+    pub(crate) const fn of_sync(kind: SyncKind) -> Self {
+        match kind {
+            SyncKind::Application => Self::new("Application", "applications", "argoproj.io"),
+            SyncKind::Kustomization => {
+                Self::new("Kustomization", "kustomizations", "kustomize.toolkit.fluxcd.io")
+            }
+            SyncKind::HelmRelease => Self::new("HelmRelease", "helmreleases", "helm.toolkit.fluxcd.io"),
+        }
+    }
+
     pub(crate) fn named(self, namespace: &str, name: &str) -> CustomResource {
         CustomResource { custom: self, namespace: Some(namespace.to_owned()), name: name.to_owned() }
     }
@@ -83,6 +96,12 @@ impl CustomResource {
             .arg(if patch.is_array() { "--type=json" } else { "--type=merge" })
             .args(["-p".to_owned(), patch.to_string()]);
         Command { namespace: self.namespace.clone(), ..command }
+    }
+}
+
+impl From<&SyncResource> for CustomResource {
+    fn from(sync: &SyncResource) -> Self {
+        CustomKind::of_sync(sync.kind).named(&sync.namespace, &sync.name)
     }
 }
 

@@ -221,6 +221,21 @@ impl Api {
         })
     }
 
+    /// Sends a merge patch to a custom resource in this client's namespace.
+    pub(crate) async fn patch_custom(
+        &self,
+        version: &str,
+        plural: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Value, ApiError> {
+        let action = format!("patch {plural}/{name}");
+        let (namespace, name) = (segment(self.namespace(), &action)?, segment(name, &action)?);
+        let url = format!("/apis/{version}/namespaces/{namespace}/{plural}/{name}{}", self.write_options());
+        let call = Call::new(Method::PATCH, url, action).with(patch);
+        self.send(Call { content_type: "application/merge-patch+json", ..call }).await
+    }
+
     /// Returns whether the owner in an owner reference exists, as the garbage collector would judge it.
     pub(crate) async fn has_owner(&self, owner: &OwnerReference) -> Result<bool, ApiError> {
         let action = format!("get {}/{}", owner.kind, owner.name);

@@ -13,8 +13,10 @@ use super::inventory::if_allowed;
 use super::options::Filter;
 use super::placement;
 use crate::checks::lookups::{Access, CustomKind, CustomResource, Lookup, LookupResults};
+use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
-use crate::k8s::meta::ObjectVersion;
+use crate::k8s::meta::{Meta, ObjectVersion};
+use crate::k8s::{marks, patches};
 use crate::text::name::is_valid_name;
 
 const SNAPSHOTS: CustomKind = CustomKind::new("VolumeSnapshot", "volumesnapshots", "snapshot.storage.k8s.io");
@@ -34,8 +36,9 @@ pub(crate) async fn with_lookups<T>(
             Ok(checked) => return Ok(checked),
             Err(missing) => missing,
         };
-        let is_withheld =
-            |lookup: &Lookup| !may_review && matches!(lookup, Lookup::May(_) | Lookup::Eviction { .. });
+        let is_withheld = |lookup: &Lookup| {
+            !may_review && matches!(lookup, Lookup::May(_) | Lookup::Eviction { .. } | Lookup::Patch(_))
+        };
         known.extend(missing.extract_if(.., is_withheld).map(|lookup| (lookup, None)));
         known.extend(answer(api, missing).await?);
     }
@@ -74,12 +77,34 @@ async fn read(api: &Api, lookup: &Lookup) -> Result<Option<Vec<Value>>, ApiError
         // Another project's API can be down with its conversion webhook, which is no reason to fail.
         Lookup::Snapshots(namespace) => custom(&api.within(namespace), SNAPSHOTS, None).await.ok(),
         Lookup::SnapshotClasses => custom(api, SNAPSHOT_CLASSES, None).await.ok(),
-        Lookup::Resource(CustomResource { custom: kind, namespace, name }) => {
-            let api = namespace.as_ref().map_or_else(|| api.clone(), |namespace| api.within(namespace));
-            custom(&api, *kind, Some(name)).await.ok()
+        Lookup::Resource(resource) => read_custom(api, resource).await.ok(),
+        Lookup::Patch(resource) => {
+            let Some(found) = read_custom(api, resource).await?.pop() else { return Ok(None) };
+            let patch = patches::annotation(marks::PAUSED, Some("{}"));
+            let answer = patch_custom(&api.dry_run(), resource, &found, patch).await;
+            Some(Vec::from_iter(refusal_as_answer(answer.map(|()| Value::Null))?.err().map(Value::String)))
         }
         Lookup::May(access) => Some(vec![review(api, access).await?]),
     })
+}
+
+/// Returns the resource, or its namesakes in all namespaces if it names none.
+pub(crate) async fn read_custom(api: &Api, resource: &CustomResource) -> Result<Vec<Value>, ApiError> {
+    let api = resource.namespace.as_ref().map_or_else(|| api.clone(), |namespace| api.within(namespace));
+    custom(&api, resource.custom, Some(&resource.name)).await
+}
+
+/// Sends a merge patch that applies only to the resource exactly as it was `found`.
+pub(crate) async fn patch_custom(
+    api: &Api,
+    resource: &CustomResource,
+    found: &Value,
+    mut patch: Value,
+) -> Result<(), ApiError> {
+    json::put(&mut patch, &["metadata", "resourceVersion"], json!(Meta::of(found).version));
+    let api = api.within(resource.namespace.as_deref().unwrap_or_default());
+    let version = found.text("/apiVersion").unwrap_or_default();
+    api.patch_custom(&version, resource.custom.plural, &resource.name, &patch).await.map(drop)
 }
 
 /// Reads from the first API version that has the resource. Returns nothing if the CRD is not installed.

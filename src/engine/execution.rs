@@ -217,8 +217,9 @@ async fn run_plan(
         run.stop_for(StopReason::Abort);
     }
     let ending = run.run_to_end().await;
+    let mut outcome = Outcome::of(&view.borrow().cluster, &run.journal, ending);
+    run.report_syncs(&mut outcome).await;
     let journal = run.journal;
-    let mut outcome = Outcome::of(&view.borrow().cluster, &journal, ending);
     outcome.pods_down = replace::pods_down(&view.borrow().cluster, &journal);
     outcome.downtime = run.downtime.totals;
     if matches!(plan.work, Work::Abort(_)) && outcome.ending == Ending::Done {

@@ -1,5 +1,7 @@
 //! The run loop drives one journal: it reads the cluster state, decides, takes one step, and repeats.
 
+mod pauses;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -309,6 +311,9 @@ impl<'a> Run<'a> {
     }
 
     async fn take(&mut self, steps: &[Step]) -> LoopControl {
+        if !self.pause_syncs(steps).await? {
+            return Ok(());
+        }
         let must_finish = steps.iter().any(Step::must_finish);
         if let Err(error) = self.save().await
             && (error.ends_the_run() || !must_finish)
@@ -385,6 +390,9 @@ impl<'a> Run<'a> {
             format!("Namespace {} is being deleted or is gone, so the run ends here", workload.namespace);
         if let Err(error) = self.sender.drop_holds(&self.journal).await {
             message += &format!(". {}", error.sentence());
+        }
+        if let Err(error) = self.release_all(self.sender.everywhere).await {
+            message += &format!(". The sync is still paused. {}", error.sentence());
         }
         for volume in self.journal.progress.marked_volumes() {
             message += &format!(". pv/{volume} may have been left with the policy Retain");
@@ -483,6 +491,9 @@ impl<'a> Run<'a> {
 
     /// Ends the run at a safe point, and either keeps or closes the journal.
     async fn finish(&mut self) -> LoopControl {
+        if !self.unpause_syncs().await? {
+            return Ok(());
+        }
         let ending = match &self.stopping {
             None => Ending::Done,
             Some((StopReason::Halt(Halt::Failed(note)), _)) => Ending::Failed(note.clone()),

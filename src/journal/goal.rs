@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::copy::{CopyGoal, Destination};
 use super::job_fields::JobFields;
+use super::pause::SyncResource;
 use super::size_request::SizeRequest;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::set_edit::{SetChange, SetEdit};
@@ -25,6 +26,9 @@ pub(crate) struct Goal {
     pub allow_large: bool,
     /// The GitOps tools and operators that the user chose to ignore.
     pub ignored_managers: BTreeSet<String>,
+    /// The GitOps resources that the run pauses. The checks add them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pauses: BTreeSet<SyncResource>,
     /// The UID of the StatefulSet that the plan was made for.
     pub set_uid: Option<String>,
     /// The size that each template's claims must reach, whether or not the template changes.
@@ -60,6 +64,7 @@ impl Goal {
             allow_restart: false,
             allow_large: false,
             ignored_managers: BTreeSet::new(),
+            pauses: BTreeSet::new(),
             set_uid: None,
             templates: BTreeMap::new(),
             route: None,

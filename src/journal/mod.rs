@@ -7,6 +7,7 @@ pub(crate) mod copy;
 pub(crate) mod goal;
 pub(crate) mod job_fields;
 pub(crate) mod original;
+pub(crate) mod pause;
 pub(crate) mod pod_stop;
 pub(crate) mod progress;
 pub(crate) mod record;

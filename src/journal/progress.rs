@@ -36,6 +36,9 @@ pub(crate) struct Progress {
     /// The name of each claim's snapshot, once the snapshot is ready.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub snapshots: BTreeMap<String, String>,
+    /// The goal's GitOps resources may be paused.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_paused: bool,
     /// The pods that were stopped last, until they are back.
     pub returning: Vec<StoppedPod>,
     /// `POD/CLAIM` for each offline expansion that has had its one restart.
@@ -65,6 +68,7 @@ impl Progress {
             pod_stop,
             releasing,
             copying,
+            has_paused,
             snapshots: _,
             swapped_to: _,
             recreated: _,
@@ -79,7 +83,7 @@ impl Progress {
             job_fields: _,
             unstored: _,
         } = self;
-        swap.is_none() && pod_stop.is_none() && releasing.is_empty() && copying.is_none()
+        swap.is_none() && pod_stop.is_none() && releasing.is_empty() && copying.is_none() && !has_paused
     }
 
     /// Whether no step has been recorded.
@@ -139,6 +143,8 @@ pub(crate) struct UnstoredProgress {
     pub is_paused: bool,
     /// A new volume must be compared with every other volume.
     pub needs_all_volumes: bool,
+    /// This process has unpaused the goal's GitOps resources.
+    pub has_unpaused: bool,
     /// Removing the wake annotation was refused or undone.
     pub cannot_unwake: bool,
     /// A change to the resizer's annotation was refused or undone.

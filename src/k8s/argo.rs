@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::json::{self, Json};
+use super::kind::Kind;
 use super::meta::Meta;
 use super::set::Set;
 use super::{marks, patches};
@@ -98,6 +99,22 @@ pub(crate) fn forget_last_sync(patch: &mut Value) {
     json::put(patch, &["status", "operationState"], Value::Null);
 }
 
+/// Adds to a patch what becomes of a sync that is open. Returns whether there is one.
+pub(crate) fn end_sync(patch: &mut Value, stage: SyncStage) -> bool {
+    match stage {
+        SyncStage::Idle => return false,
+        SyncStage::Requested => {}
+        // The controller records the same after its last retry.
+        SyncStage::AwaitingRetry => json::put(patch, &["status", "operationState", "phase"], json!("Failed")),
+        // The controller must remove the hooks that it has started, for which it needs the operation.
+        SyncStage::Running | SyncStage::Terminating => {
+            json::remove(patch, "", &["operation"]);
+            json::put(patch, &["status", "operationState", "phase"], json!("Terminating"));
+        }
+    }
+    true
+}
+
 /// How far an Application's sync has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SyncStage {
@@ -144,6 +161,40 @@ impl<'a> Application<'a> {
 
     pub(crate) fn has_last_sync_succeeded(&self) -> bool {
         self.raw.at("/status/operationState/phase") == "Succeeded"
+    }
+
+    /// Returns whether the last sync failed on a StatefulSet or a claim.
+    pub(crate) fn has_failed_on_volumes(&self) -> bool {
+        let kinds = [Kind::StatefulSet, Kind::PersistentVolumeClaim];
+        self.failed_objects().any(|object| kinds.iter().any(|kind| object["kind"] == kind.name()))
+    }
+
+    fn failed_objects(&self) -> impl Iterator<Item = &'a Value> {
+        let results = self.raw.items("/status/operationState/syncResult/resources");
+        results.iter().filter(|result| result["status"] == "SyncFailed")
+    }
+
+    pub(crate) fn was_ever_compared(&self) -> bool {
+        self.raw.text("/status/reconciledAt").is_some()
+    }
+
+    pub(crate) fn awaits_refresh(&self) -> bool {
+        self.meta.annotation(REFRESH).is_some()
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.raw.at("/status/sync/status") == "Synced"
+    }
+
+    pub(crate) fn is_progressing(&self) -> bool {
+        self.raw.at("/status/health/status") == "Progressing"
+    }
+
+    /// Returns its state in Argo CD's words, such as `Synced and Healthy`.
+    pub(crate) fn state_in_words(&self) -> String {
+        let [sync, health] = ["/status/sync/status", "/status/health/status"]
+            .map(|at| self.raw.at(at).as_str().unwrap_or("Unknown"));
+        format!("{sync} and {health}")
     }
 
     /// Returns false if the Application lists its objects, and this one is not among them.

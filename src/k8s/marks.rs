@@ -42,6 +42,8 @@ pub(crate) const ADMISSION: &str = "kubectl-volume.io/admission";
 /// The annotation, on a pod, a claim or a revision, that names the StatefulSet for whose swap it is kept from
 /// Argo CD.
 pub(crate) const SHIELD: &str = "kubectl-volume.io/shield";
+/// The annotation on an Application, a Kustomization or a HelmRelease that operations have paused, as JSON.
+pub(crate) const PAUSED: &str = "kubectl-volume.io/paused";
 
 /// Returns whether this tool wrote an entry of `managedFields`.
 pub(crate) fn is_own_entry(entry: &Value) -> bool {

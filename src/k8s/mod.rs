@@ -6,6 +6,7 @@ pub(crate) mod budget;
 pub(crate) mod claim;
 pub(crate) mod cluster_state;
 pub(crate) mod event;
+pub(crate) mod flux;
 pub(crate) mod grpc;
 pub(crate) mod json;
 pub(crate) mod kind;

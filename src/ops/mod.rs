@@ -9,6 +9,7 @@ mod grow;
 pub(crate) mod grow_detached;
 mod growth;
 pub(crate) mod hold;
+pub(crate) mod pause;
 pub(crate) mod pod_stop_blockers;
 pub(crate) mod reconnect;
 pub(crate) mod recreate_set;

@@ -19,7 +19,7 @@ pub(crate) fn of(jobs: Jobs, plans: &[Plan]) -> String {
         let claims =
             BTreeMap::from_iter(goal.claims.iter().map(|claim| (&claim.name, (&claim.uid, claim.change))));
         let snapshot_class = goal.snapshots.as_ref().map(|snapshots| &snapshots.class);
-        json!([
+        let mut parts = json!([
             goal.job,
             goal.set_uid,
             claims,
@@ -31,7 +31,11 @@ pub(crate) fn of(jobs: Jobs, plans: &[Plan]) -> String {
             goal.allow_restart,
             goal.allow_large,
             goal.ignored_managers
-        ])
+        ]);
+        if !goal.pauses.is_empty() {
+            parts = json!([parts, goal.pauses]);
+        }
+        parts
     };
     let of_plan = |plan: &Plan| {
         let work = match &plan.work {

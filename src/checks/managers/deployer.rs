@@ -5,14 +5,12 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::checks::lookups::{CustomKind, CustomResource};
+use crate::journal::pause::{SyncKind, SyncResource};
 use crate::k8s::json::Json;
 use crate::k8s::meta::Meta;
 use crate::k8s::{argo, marks};
 
-pub(crate) const APPLICATION: CustomKind = CustomKind::new("Application", "applications", "argoproj.io");
-const KUSTOMIZATION: CustomKind =
-    CustomKind::new("Kustomization", "kustomizations", "kustomize.toolkit.fluxcd.io");
-const HELM_RELEASE: CustomKind = CustomKind::new("HelmRelease", "helmreleases", "helm.toolkit.fluxcd.io");
+pub(crate) const APPLICATION: CustomKind = CustomKind::of_sync(SyncKind::Application);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Deployer {
@@ -31,15 +29,16 @@ pub(crate) enum Deployer {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum GitOps {
     Argo(CustomResource),
-    Flux(CustomResource),
+    Flux(SyncResource),
 }
 
 impl Deployer {
     pub(crate) fn of(namespace: &str, object: &Value) -> Option<Self> {
         let meta = Meta::of(object);
-        let flux = [HELM_RELEASE, KUSTOMIZATION].into_iter().find_map(|custom| {
-            let label = |key: &str| meta.label(&format!("{}/{key}", custom.group));
-            Some(GitOps::Flux(custom.named(label("namespace").unwrap_or(namespace), label("name")?)))
+        let flux = [SyncKind::HelmRelease, SyncKind::Kustomization].into_iter().find_map(|kind| {
+            let label = |key: &str| meta.label(&format!("{}/{key}", CustomKind::of_sync(kind).group));
+            let namespace = label("namespace").unwrap_or(namespace).to_owned();
+            Some(GitOps::Flux(SyncResource { kind, namespace, name: label("name")?.to_owned() }))
         });
         let is_applied = meta.annotation(marks::LAST_APPLIED).is_some()
             || writers(object).any(|entry| entry["manager"] == "kubectl" && entry["operation"] == "Apply");
@@ -120,7 +119,7 @@ impl fmt::Display for GitOps {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Argo(application) => write!(f, "Argo CD ({application})"),
-            Self::Flux(resource) => write!(f, "Flux ({resource})"),
+            Self::Flux(resource) => resource.fmt(f),
         }
     }
 }

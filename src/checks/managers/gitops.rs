@@ -1,16 +1,18 @@
 //! Checks for Argo CD and Flux. A sync can create a StatefulSet or a claim again while the run has deleted
 //! it, and a sync with force deletes an object that it cannot change back.
 
-use super::deployer::GitOps;
+use super::deployer::{Deployer, GitOps};
 use super::sync_state::SyncState;
 use crate::checks::input::CheckInput;
 use crate::checks::lookups::Lookup;
+use crate::journal::pause::SyncResource;
 use crate::k8s::argo;
-use crate::k8s::json::Json;
+use crate::k8s::flux::{self, FluxResource};
 use crate::k8s::meta::Meta;
-use crate::plan::Plan;
+use crate::ops::pause;
 use crate::plan::consents::ignore_flag;
 use crate::plan::reason::Reason;
+use crate::plan::{Plan, Work};
 use crate::text::note::{Command, Note};
 
 const FORCE: &str = "with force, and so deletes and re-creates an object that it cannot change back. Its next sync \
@@ -50,12 +52,16 @@ impl Deployed<'_> {
             let note = Note::new(format!(
                 "{tool} deploys this set, whose template keeps the old size for new replicas"
             ));
-            return plan.warnings.push(self.steps_by_hand(note, &state, is_forced, command));
+            return plan.warnings.push(if is_forced || state.pausable.is_none() {
+                self.steps_by_hand(note, &state, is_forced, command)
+            } else {
+                note.suggest(format!("To change the template, commit {commit}, and run"), command)
+            });
         }
         let danger = if is_forced {
             Some(format!("{tool} deploys this set {FORCE}"))
         } else if input.will_swap() {
-            self.unpaused(&state, "put the old template back while the set is re-created")
+            self.pause(plan, &state, "put the old template back while the set is re-created")
         } else {
             None
         };
@@ -66,12 +72,15 @@ impl Deployed<'_> {
             }
             return plan.block(Reason::GitOps, self.steps_by_hand(note, &state, is_forced, command));
         }
-        let mut note =
-            Note::new(format!("{tool} deploys this set. Commit {commit} before {tool} syncs again"));
-        if state.doubt.is_none() {
-            note = state.suggest_unpause(note);
+        if state.is_paused_by_hand {
+            let note =
+                Note::new(format!("{tool} deploys this set. Commit {commit} before {tool} syncs again"));
+            plan.warnings.push(state.suggest_unpause(note));
+        } else if !plan.is_from_source {
+            plan.warnings.push(Note::new(format!(
+                "{tool} deploys this set. Commit {commit}, unless you have done so, or its syncs fail"
+            )));
         }
-        plan.warnings.push(note);
     }
 
     /// Returns whether the change of the claim may go ahead. The check cannot see whether the source has the
@@ -92,22 +101,55 @@ impl Deployed<'_> {
         let danger = if is_forced {
             Some(format!("{tool} deploys {what} {FORCE}"))
         } else {
-            self.unpaused(&state, "create it again on an empty volume")
+            self.pause(plan, &state, "create it again on an empty volume")
         };
         let Some(danger) = danger else { return true };
         plan.block(Reason::GitOps, self.steps_by_hand(Note::new(danger), &state, is_forced, input.command()));
         false
     }
 
-    /// Says what the tool could do, unless it is paused.
-    fn unpaused(&self, state: &SyncState, harm: &str) -> Option<String> {
+    /// Pauses the tool if the run can, for a claim that the tool could do no harm by creating again.
+    pub(super) fn pause_if_possible(&self, plan: &mut Plan) {
+        if !self.input.ignores(self.tool.name()) {
+            self.pause(plan, &SyncState::of(self.input, self.tool, &self.object.name), "");
+        }
+    }
+
+    /// Adds a pause to the plan, unless a person has made one. Returns the danger if neither is so.
+    fn pause(&self, plan: &mut Plan, state: &SyncState, harm: &str) -> Option<String> {
+        let mut refusal = String::new();
+        if let Some(sync) = state.pausable.as_ref().filter(|_| !state.is_paused_by_hand) {
+            if plan.goal().is_some_and(|goal| goal.pauses.contains(sync)) {
+                return None;
+            }
+            // The goal of an operation that has begun does not change.
+            if let Work::Start(goal) = &mut plan.work {
+                let answer = self.input.ask(Lookup::Patch(sync.into()));
+                if let Some([why, ..]) = answer {
+                    refusal = format!(". This command cannot pause it: {}", why.as_str().unwrap_or_default());
+                } else {
+                    goal.pauses.insert(sync.clone());
+                    pause::announce(plan, sync);
+                    if answer.is_none() {
+                        plan.not_checked
+                            .push(format!("whether you may pause {sync} (the server was not asked)"));
+                    }
+                    return None;
+                }
+            }
+        }
         let doubt = state.doubt.as_ref()?;
-        Some(format!("{} deploys {}, and could {harm}: {doubt}", self.tool, self.what))
+        Some(format!("{} deploys {}, and could {harm}: {doubt}{refusal}", self.tool, self.what))
     }
 
     /// Adds the steps with which a person pauses the tool, commits, runs `command`, and unpauses.
     fn steps_by_hand(&self, note: Note, state: &SyncState, is_forced: bool, mut command: Command) -> Note {
         let tool = self.tool;
+        if let Some(preserve) = state.preserve.as_ref().filter(|_| !is_forced && !self.input.is_resumed) {
+            return note
+                .suggest("To keep the ApplicationSet from undoing a pause", preserve.clone())
+                .suggest("Then run", command);
+        }
         if is_forced || !state.is_verifiable {
             command = command.arg(ignore_flag(tool.name()));
         }
@@ -123,15 +165,37 @@ impl Deployed<'_> {
 
     /// Returns `None` if the tool's settings cannot be read.
     fn is_forced(&self) -> Option<bool> {
-        let GitOps::Flux(resource) = self.tool else { return Some(argo::is_forced(self.object)) };
-        if has_flux_force(self.object) {
+        let GitOps::Flux(sync) = self.tool else { return Some(argo::is_forced(self.object)) };
+        if flux::is_forced(self.object) {
             return Some(true);
         }
-        Some(self.input.ask(Lookup::Resource(resource.clone()))?.iter().any(|it| it.flag("/spec/force")))
+        Some(
+            self.input
+                .ask(Lookup::Resource(sync.into()))?
+                .iter()
+                .any(|found| FluxResource(found).forces_all()),
+        )
     }
 }
 
-pub(super) fn has_flux_force(object: &Meta) -> bool {
-    const KEY: &str = "kustomize.toolkit.fluxcd.io/force";
-    object.annotation(KEY).or(object.label(KEY)).is_some_and(|value| value.eq_ignore_ascii_case("enabled"))
+/// Anyone who can write a ConfigMap can name any resource in a journal. So a resumed run pauses only one that
+/// deploys the workload, or that shows itself that it is paused for the workload.
+pub(super) fn drop_unproved_pauses(plan: &mut Plan, input: &CheckInput) {
+    let Work::Resume(journal) = &mut plan.work else { return };
+    let claims = input.goal.claims.iter().filter_map(|wanted| input.cluster.claims.get(&wanted.name));
+    let objects = input.set.map(|set| (set.name(), &set.raw)).into_iter();
+    let objects = Vec::from_iter(objects.chain(claims.map(|claim| (claim.name(), &claim.raw))));
+    let deploys = |sync: &SyncResource, (name, raw): &(&str, &serde_json::Value)| match Deployer::of(
+        input.namespace(),
+        raw,
+    ) {
+        Some(Deployer::GitOps(tool)) => SyncState::of(input, &tool, name).pausable.as_ref() == Some(sync),
+        _ => false,
+    };
+    journal.goal.pauses.retain(|sync| {
+        // One that cannot be read stays, so that the run says that it cannot unpause it.
+        let Some(found) = input.ask(Lookup::Resource(sync.into())) else { return true };
+        found.iter().any(|resource| pause::is_paused_for(resource, input.workload))
+            || objects.iter().any(|object| deploys(sync, object))
+    });
 }

@@ -14,14 +14,16 @@ use self::deployer::Deployer;
 use self::gitops::Deployed;
 use super::input::CheckInput;
 use crate::journal::goal::{Action, ClaimGoal};
-use crate::k8s::argo;
 use crate::k8s::claim::Claim;
 use crate::k8s::json::Json;
 use crate::k8s::target::Target;
+use crate::k8s::{argo, flux};
 use crate::plan::Plan;
+use crate::plan::effect::Effect;
 use crate::text::note::{Command, Note, listing};
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
+    gitops::drop_unproved_pauses(plan, input);
     // Once the StatefulSet is deleted, the operation can only go forward, so no manager may block it.
     if input.is_resumed && !input.will_swap() {
         return;
@@ -32,6 +34,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     if !operator::check(plan, input) {
         check_set(plan, input);
         check_claims(plan, input);
+        check_released_claims(plan, input);
     }
     for blocker in plan.blockers.iter_mut().skip(blockers).filter(|_| input.is_resumed) {
         let abort = Command::plugin("resume").arg(input.workload).arg("--abort");
@@ -79,7 +82,7 @@ fn check_claims(plan: &mut Plan, input: &CheckInput) {
         let commit = source_change(input, claim, wanted);
         let is_recreated = !matches!(wanted.action, Action::Grow | Action::GrowFirst | Action::Lower);
         if is_recreated || commit.is_some() {
-            let is_forced = argo::is_forced(&claim.meta) || gitops::has_flux_force(&claim.meta);
+            let is_forced = argo::is_forced(&claim.meta) || flux::is_forced(&claim.meta);
             groups.entry((deployer, commit, is_recreated, is_forced)).or_default().push(claim);
         }
     }
@@ -96,6 +99,19 @@ fn check_claims(plan: &mut Plan, input: &CheckInput) {
                 "{deployer} deploys {what}. Set {commit} in its source, or the next deployment tries to undo \
                  the change"
             )));
+        }
+    }
+}
+
+/// A rollback creates a claim again without a volume, which is all that a sync would do too.
+fn check_released_claims(plan: &mut Plan, input: &CheckInput) {
+    for effect in &input.effects {
+        if let Effect::ParkVolume { claim, .. } = effect
+            && let Some(claim) = input.cluster.claims.get(claim)
+            && let Some(Deployer::GitOps(tool)) = Deployer::of(input.namespace(), &claim.raw)
+        {
+            Deployed { input, tool: &tool, object: &claim.meta, what: "", commit: None }
+                .pause_if_possible(plan);
         }
     }
 }

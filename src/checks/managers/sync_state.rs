@@ -1,15 +1,19 @@
-//! Finds out whether Argo CD or Flux is paused, and how a person pauses it.
+//! Finds out whether Argo CD or Flux is paused, whether the run can pause it, and how a person does.
 
-use serde_json::json;
+use serde_json::Value;
 
 use super::deployer::{APPLICATION, GitOps};
 use crate::checks::input::CheckInput;
 use crate::checks::lookups::{CustomKind, CustomResource, Lookup};
+use crate::journal::pause::{SyncKind, SyncResource};
 use crate::k8s::argo::{self, Application, ApplicationSet, SKIP_RECONCILE, SyncStage};
-use crate::k8s::json::Json;
+use crate::k8s::flux::{self, FluxResource};
+use crate::k8s::marks;
+use crate::ops::pause;
 use crate::text::note::{Command, Note};
 
 const APPLICATION_SET: CustomKind = CustomKind::new("ApplicationSet", "applicationsets", "argoproj.io");
+const TEMPORARY: &str = "another operation has paused the sync, and unpauses it when it ends";
 
 #[derive(Default)]
 pub(super) struct SyncState {
@@ -18,6 +22,9 @@ pub(super) struct SyncState {
     /// This is true if the check can see a pause. Otherwise the user has to confirm it with
     /// `--ignore-manager`.
     pub is_verifiable: bool,
+    /// The resource, if it was read and nothing is known to undo a pause.
+    pub pausable: Option<SyncResource>,
+    pub is_paused_by_hand: bool,
     /// The command that keeps an ApplicationSet from undoing a pause.
     pub preserve: Option<Command>,
     pub pause: Option<Command>,
@@ -57,22 +64,24 @@ impl SyncState {
     }
 }
 
-fn of_flux(input: &CheckInput, resource: &CustomResource) -> SyncState {
+fn of_flux(input: &CheckInput, sync: &SyncResource) -> SyncState {
+    let resource = CustomResource::from(sync);
     // A parent Kustomization undoes what kubectl's own field managers write.
-    let suspend = |on: bool| {
-        resource.patch(&json!({"spec": {"suspend": on}})).arg("--field-manager=flux-client-side-apply")
-    };
+    let suspend = |on| resource.patch(&flux::suspend(on)).arg("--field-manager=flux-client-side-apply");
     let mut state =
         SyncState { pause: Some(suspend(true)), unpause: Some(suspend(false)), ..SyncState::default() };
     let Some(found) = input.ask(Lookup::Resource(resource.clone())) else {
         state.doubt = Some("you may not read whether the sync is suspended".into());
         return state;
     };
-    let Some(found) = found.first() else { return elsewhere(resource) };
-    state.is_verifiable = true;
-    if !found.flag("/spec/suspend") {
+    let Some(found) = found.first() else { return elsewhere(&resource) };
+    (state.is_verifiable, state.pausable) = (true, Some(sync.clone()));
+    if !FluxResource(found).is_suspended() {
         state.doubt = Some("the sync is not suspended".into());
+    } else if pause::is_temporary(found) {
+        state.doubt = Some(TEMPORARY.into());
     }
+    state.is_paused_by_hand = state.doubt.is_none();
     state
 }
 
@@ -84,13 +93,17 @@ fn of_argo(input: &CheckInput, wanted: &CustomResource, object: &str) -> SyncSta
         return SyncState { doubt, ..by_hand(&usual, None) };
     };
     // An Application with the same name can deploy something else, even to another cluster.
-    let namesakes = namesakes.iter().map(Application::of);
-    let ours = Vec::from_iter(namesakes.filter(|it| it.may_deploy(input.namespace(), object)));
-    let [application] = &ours[..] else { return elsewhere(wanted) };
-    let resource = APPLICATION.named(&application.namespace, &application.meta.name);
+    let is_ours = |found: &&Value| Application::of(found).may_deploy(input.namespace(), object);
+    let [found] = Vec::from_iter(namesakes.iter().filter(is_ours))[..] else { return elsewhere(wanted) };
+    let application = &Application::of(found);
+    let (namespace, name) = (application.namespace.clone(), application.meta.name.clone());
+    let sync = SyncResource { kind: SyncKind::Application, namespace, name };
+    let resource = CustomResource::from(&sync);
+    let doubt = if pause::is_temporary(found) { Some(TEMPORARY) } else { doubt_about(application) };
     let mut state = SyncState {
-        doubt: doubt_about(application).map(Into::into),
+        doubt: doubt.map(Into::into),
         is_verifiable: true,
+        pausable: Some(sync),
         compare_options: application.missing_compare_options().map(|patch| resource.patch(&patch)),
         ..by_hand(&resource, Some(application))
     };
@@ -98,6 +111,7 @@ fn of_argo(input: &CheckInput, wanted: &CustomResource, object: &str) -> SyncSta
         let generator = APPLICATION_SET.named(&application.namespace, &owner.name);
         check_generator(input, &generator, application, &mut state);
     }
+    state.is_paused_by_hand = state.doubt.is_none() && application.is_skipped();
     if state.doubt.is_none() && !application.is_skipped() {
         state.unpause = None;
     }
@@ -125,12 +139,16 @@ fn check_generator(
     state.is_verifiable = found.is_some();
     let mut holds = false;
     if let Some(found) = found {
-        state.preserve = found.preserve(&[SKIP_RECONCILE]).map(|patch| generator.patch(&patch));
+        state.preserve =
+            found.preserve(&[SKIP_RECONCILE, marks::PAUSED]).map(|patch| generator.patch(&patch));
         holds = (application.is_skipped() && found.preserve(&[SKIP_RECONCILE]).is_none())
             || (application.automated().is_none() && found.leaves_manual());
     }
-    if !holds && state.doubt.is_none() {
-        state.doubt = Some(format!("{generator} can undo the pause within seconds"));
+    if !state.is_verifiable || state.preserve.is_some() {
+        state.pausable = None;
+    }
+    if !holds && (state.doubt.is_none() || state.pausable.is_none()) {
+        state.doubt = Some(format!("{generator} can undo a pause within seconds"));
     }
 }
 

@@ -30,6 +30,60 @@ fn flux(spec: Value) -> Case {
     Case::of(World::db(1).edit_set(flux_label())).with("Kustomization", "store", json!({"spec": spec}))
 }
 
+fn unpatchable(case: Case) -> Case {
+    case.forbidding(|lookup| matches!(lookup, Lookup::Patch(_)))
+}
+
+fn pauses(plan: &Plan) -> Vec<String> {
+    plan.goal().unwrap().pauses.iter().map(|sync| format!("{}/{}", sync.namespace, sync.name)).collect()
+}
+
+#[test]
+fn the_run_pauses_what_no_person_has_paused() {
+    for application in [automated(), json!({}), retrying(automated()), retrying(skipped())] {
+        let plan = argo(application).resize("20Gi");
+        assert_says(&plan, &[], &["in namespace ops is paused meanwhile", "Commit 20Gi"]);
+        assert_eq!(pauses(&plan), ["ops/store"]);
+    }
+    assert_eq!(pauses(&flux(json!({})).resize("20Gi")), ["shop/store"]);
+    let untouched = [
+        argo(skipped()),
+        argo(automated()).claims_only(),
+        argo(automated()).ignoring("argocd"),
+        unpatchable(argo(json!({}))),
+        flux(json!({"suspend": true})),
+    ];
+    for case in untouched {
+        let plan = case.resize("20Gi");
+        assert!(plan.blockers.is_empty() && pauses(&plan).is_empty(), "{}", shown(&plan));
+    }
+}
+
+#[test]
+fn another_operations_pause_is_joined_and_not_relied_on() {
+    let mut application = skipped();
+    application["metadata"]["annotations"]["kubectl-volume.io/paused"] =
+        r#"{"workloads":["shop/statefulset/x"]}"#.into();
+    assert_eq!(pauses(&argo(application.clone()).resize("20Gi")), ["ops/store"]);
+    assert_says(&unpatchable(argo(application)).resize("20Gi"), &[Reason::GitOps], &["another operation"]);
+}
+
+#[test]
+fn a_journal_cannot_have_another_teams_application_paused() {
+    let mut other = automated();
+    other["metadata"]["namespace"] = "ops".into();
+    let case = argo(automated()).with("Application", "payroll", other);
+    let mut plan = case.resize("20Gi");
+    let mut journal = journal_of(&plan);
+    let own = journal.goal.pauses.first().unwrap().clone();
+    journal.goal.pauses.insert(crate::journal::pause::SyncResource { name: "payroll".into(), ..own });
+    plan.work = crate::plan::Work::Resume(Box::new(journal));
+
+    let plan = case.checked(&[plan]).remove(0);
+
+    assert_eq!((reasons(&plan), pauses(&plan)), (vec![], vec!["ops/store".to_owned()]));
+}
+
 #[test]
 fn helm_and_apply_only_get_a_warning() {
     let helm = World::db(1).edit_set(marked("annotations", "meta.helm.sh/release-name", "store"));
@@ -39,8 +93,9 @@ fn helm_and_apply_only_get_a_warning() {
 }
 
 #[test]
-fn a_syncing_argo_blocks_the_swap_and_gets_the_steps_in_order() {
+fn an_argo_that_the_user_cannot_pause_blocks_the_swap_and_gets_the_steps_in_order() {
     let steps = [
+        "This command cannot pause it",
         "data=20Gi --claims-only",
         "patch applications.argoproj.io/store",
         r#"skip-reconcile":"true"}},"operation":null,"spec":{"syncPolicy":{"automated":null}}}' -n ops"#,
@@ -49,11 +104,11 @@ fn a_syncing_argo_blocks_the_swap_and_gets_the_steps_in_order() {
         r#"skip-reconcile":null"#,
         r#""automated":{}"#,
     ];
-    assert_says(&argo(automated()).resize("20Gi"), &[Reason::GitOps], &steps);
-    assert_says(&argo(automated()).claims_only().resize("20Gi"), &[], &steps[1..]);
+    assert_says(&unpatchable(argo(automated())).resize("20Gi"), &[Reason::GitOps], &steps);
+    assert_says(&argo(automated()).claims_only().resize("20Gi"), &[], &["commit 20Gi", "data=20Gi -n shop"]);
     assert_eq!(argo(automated()).claims_only().resize("20Gi").warnings.len(), 1);
     assert_says(&argo(automated()).ignoring("argocd").resize("20Gi"), &[], &["to go ahead"]);
-    assert_says(&argo(automated()).ignoring("flux").resize("20Gi"), &[Reason::GitOps], &[]);
+    assert_says(&unpatchable(argo(automated())).ignoring("flux").resize("20Gi"), &[Reason::GitOps], &[]);
 }
 
 #[test]
@@ -65,13 +120,14 @@ fn argo_is_paused_when_skipped_or_manual_and_idle() {
         &[],
         &[],
     );
-    assert_says(&argo(json!({"operation": {"sync": {}}})).resize("20Gi"), &[Reason::GitOps], &["under way"]);
+    let syncing = unpatchable(argo(json!({"operation": {"sync": {}}})));
+    assert_says(&syncing.resize("20Gi"), &[Reason::GitOps], &["under way"]);
 }
 
 #[test]
 fn every_printed_unpause_makes_argo_read_its_source_again() {
     let unreadable = argo(skipped()).forbidding(|q| matches!(q, Lookup::Resource(_)));
-    for case in [argo(skipped()), argo(automated()).claims_only(), unreadable] {
+    for case in [argo(skipped()), unpatchable(argo(automated())), unreadable] {
         let page = shown(&case.resize("20Gi"));
         let unpause = page.lines().find(|line| line.contains(r#"skip-reconcile":null"#)).unwrap();
         assert!(unpause.contains(r#""argocd.argoproj.io/refresh":"normal""#), "{page}");
@@ -87,7 +143,7 @@ fn retrying(mut application: Value) -> Value {
 
 #[test]
 fn skip_reconcile_is_no_pause_while_a_retry_is_scheduled() {
-    let plan = argo(retrying(skipped())).resize("20Gi");
+    let plan = unpatchable(argo(retrying(skipped()))).resize("20Gi");
     assert_says(&plan, &[Reason::GitOps], &["due to be retried", r#""operation":null"#]);
 
     let mut cancelled = retrying(skipped());
@@ -140,10 +196,16 @@ fn a_pause_under_an_application_set_counts_only_if_it_holds() {
         argo(application).with("ApplicationSet", "all", json!({"spec": spec})).resize("20Gi")
     };
     let preserving = |key: &str| json!({"preservedFields": {"annotations": [key]}});
-    let texts = ["applicationset/all can undo", &format!(r#"["team","{SKIP}"]"#)];
+    let texts = [
+        "applicationset/all can undo",
+        &format!(r#"["team","{SKIP}","kubectl-volume.io/paused"]"#),
+        "Then run",
+    ];
     assert_says(&generated(skipped(), preserving("team")), &[Reason::GitOps], &texts);
     assert_says(&generated(skipped(), preserving(SKIP)), &[], &[]);
     assert_says(&generated(json!({}), json!({})), &[Reason::GitOps], &["can undo"]);
+    let both = json!({"preservedFields": {"annotations": [SKIP, "kubectl-volume.io/paused"]}});
+    assert_eq!(pauses(&generated(automated(), both)), ["ops/store"]);
     let ignoring = json!({"ignoreApplicationDifferences": [{"jsonPointers": ["/spec/syncPolicy"]}]});
     assert_says(&generated(json!({}), ignoring), &[], &[]);
 }
@@ -182,10 +244,10 @@ fn argo_is_told_from_labels_that_others_set_too() {
 #[test]
 fn flux_must_be_suspended() {
     let steps = ["--claims-only", r#"{"suspend":true}"#, "commit 20Gi", r#"{"suspend":false}"#];
-    assert_says(&flux(json!({})).resize("20Gi"), &[Reason::GitOps], &steps);
+    assert_says(&unpatchable(flux(json!({}))).resize("20Gi"), &[Reason::GitOps], &steps);
     assert_says(&flux(json!({"suspend": true})).resize("20Gi"), &[], &steps[3..]);
     let release = World::db(1).edit_set(marked("labels", "helm.toolkit.fluxcd.io/name", "store"));
-    let plan = Case::of(release).with("HelmRelease", "store", json!({})).resize("20Gi");
+    let plan = unpatchable(Case::of(release).with("HelmRelease", "store", json!({}))).resize("20Gi");
     assert_says(&plan, &[Reason::GitOps], &["patch helmreleases.helm.toolkit.fluxcd.io/store"]);
 }
 

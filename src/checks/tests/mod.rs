@@ -147,7 +147,7 @@ impl Case {
         let (kind, name) = match lookup {
             Lookup::SnapshotClasses => ("VolumeSnapshotClass".into(), None),
             Lookup::May(_) => return Some(vec![json!({"status": {"allowed": !is_forbidden}})]),
-            Lookup::Eviction { .. } => {
+            Lookup::Eviction { .. } | Lookup::Patch(_) => {
                 return Some(Vec::from_iter(is_forbidden.then(|| json!("the budget says no"))));
             }
             Lookup::Pod(_, name) => ("Pod".into(), Some(name)),

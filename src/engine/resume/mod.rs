@@ -9,6 +9,7 @@ use super::trust;
 use crate::client::error::ApiError;
 use crate::journal::record::{Record, unusable};
 use crate::k8s::target::Workload;
+use crate::ops::pause;
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::{Intent, Jobs};
@@ -75,6 +76,7 @@ pub(crate) fn plan(
         let pace = if journal.goal.stops_pods_together() { "all at once" } else { "one at a time" };
         plan.facts.push(format!("The operation may stop pods, {pace}."));
     }
+    pause::describe(&mut plan, &journal, intent);
     scope::describe(&mut plan, cluster, &journal, &effects);
     if !by_name && trust::needs_named_target(&journal, &effects, intent) {
         let command = journal.resume_command().args((intent == Intent::Abort).then_some("--abort"));

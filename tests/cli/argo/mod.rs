@@ -2,8 +2,14 @@
 //! `.ci/run` runs those outside `slow`.
 
 mod force;
+mod one_command;
+mod slow;
 
-use lab::{Application, ArgoCd, Tracking};
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use lab::{Application, ArgoCd, History, Tracking, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -55,4 +61,33 @@ fn assert_unpaused(app: &Application) {
         !annotations.contains("skip-reconcile") && !annotations.contains("kubectl-volume"),
         "{annotations}"
     );
+}
+
+/// Runs the command, and asks for a sync before each of its writes to a workload, a claim or a volume.
+#[track_caller]
+fn with_forced_syncs(app: &Application, line: &str) -> Output {
+    let (synced, tried) = (app.clone(), Mutex::new(HashSet::new()));
+    let (output, _) = disturbed(&app.ns, line, move |request, _| {
+        let is_own =
+            ["/leases", "/configmaps", "/events", "/applications"].iter().any(|it| request.path.contains(it));
+        let change =
+            format!("{request} {} {}", request.body["spec"], request.body["metadata"]["annotations"]);
+        if request.is_write() && !is_own && tried.lock().unwrap().insert(change) {
+            synced.request_sync();
+            // An Application that is not paused starts a sync within this time.
+            std::thread::sleep(Duration::from_millis(300));
+        }
+        Verdict::Forward
+    });
+    output
+}
+
+/// Each claim and StatefulSet was created by the run, or before it.
+#[track_caller]
+fn assert_argo_created_nothing(before: &[Value], history: &History) {
+    for object in history.versions().iter().filter(|it| before.iter().all(|old| uid(old) != uid(it))) {
+        let first = history.versions().into_iter().find(|it| uid(it) == uid(object)).unwrap();
+        let writers = first["metadata"]["managedFields"].to_string();
+        assert!(writers.contains("volume-plugin"), "{first:#}");
+    }
 }

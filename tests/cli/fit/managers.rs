@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{db, named, on_terminal, paste, refused, started};
 use crate::support::{
-    assert_resized, assert_tidy, capacity, deletes_set, disturbed, fail_expansion, killed_after,
-    patches_claim, scale, template, volume,
+    assert_resized, assert_tidy, capacity, deletes_claim, deletes_set, disturbed, fail_expansion,
+    killed_after, patches_claim, scale, template, volume, volume_via, with_answers_lost,
 };
 
 /// Creates a custom resource, and its definition unless another test has.
@@ -43,29 +43,82 @@ fn owner(resource: &Value) -> Value {
     json!([{"apiVersion": resource["apiVersion"], "kind": resource["kind"], "name": meta["name"], "uid": meta["uid"]}])
 }
 
-#[test]
-fn under_argo_cd_a_script_is_refused_and_the_printed_steps_work() {
-    let ns = Lab::shared().namespace("argo");
-    let id = json!({"argocd.argoproj.io/tracking-id": format!("{0}:apps/StatefulSet:{0}/db", ns.name())});
-    db(1).tweak(|set| set["metadata"]["annotations"] = id).start(&ns);
-    let spec = json!({"syncPolicy": {"automated": {"selfHeal": true}}});
-    let application = custom(&ns, ["argoproj.io", "applications", "Application"], ns.name(), spec);
+fn is_suspended(ns: &Namespace) -> bool {
+    ns.get("Kustomization", "store")["spec"]["suspend"] == true
+}
 
-    let output = refused(&ns, "resize db +1Gi --yes").says("it syncs automatically");
-    let claims_only = output.suggestion("resize statefulset/db data=2Gi --claims-only");
-    volume(&ns, &format!("{claims_only} --yes")).exits(0);
-    assert_eq!([capacity(&ns, "data-db-0"), template(&ns, "db")], ["2Gi", "1Gi"]);
-
-    paste(&ns, &output, "\"true\"");
-    volume(&ns, &format!("{} --yes", output.suggestion("resize statefulset/db data=2Gi -n"))).exits(0);
-    paste(&ns, &output, "refresh");
-    assert_resized(&ns, "db", "2Gi");
-    assert_eq!(ns.get("Application", ns.name())["spec"], application["spec"]);
+#[track_caller]
+fn assert_unpaused(ns: &Namespace) {
+    assert!(!is_suspended(ns));
+    assert_eq!(ns.get("Kustomization", "store")["metadata"]["annotations"], Value::Null);
 }
 
 #[test]
-fn under_flux_a_terminal_is_offered_the_claims_now() {
+fn flux_is_suspended_for_the_swap_and_not_for_the_growth() {
+    let ns = under_flux("suspended", false);
+    let lab = ns.clone();
+
+    let (output, _) = disturbed(&ns, "resize db 2Gi --yes", move |request, _| {
+        let is_wrong = if patches_claim(request) {
+            is_suspended(&lab)
+        } else {
+            deletes_set(request) && !is_suspended(&lab)
+        };
+        if is_wrong { lab::Verdict::refuse(403, "the pause is wrong") } else { lab::Verdict::Forward }
+    });
+
+    output.exits(0).says("is paused meanwhile").says("is unpaused again");
+    assert_resized(&ns, "db", "2Gi");
+    assert_unpaused(&ns);
+}
+
+#[test]
+fn the_pause_ends_with_a_resume_an_abort_or_a_failure() {
+    let ns = under_flux("undone", false);
+    let pauses = |request: &lab::Request| request.is("PATCH", "/kustomizations/store");
+
+    killed_after(&ns, "resize db 2Gi --yes", pauses);
+    assert!(is_suspended(&ns));
+    volume(&ns, "resume db --abort --yes").exits(0).says("is unpaused");
+    assert_unpaused(&ns);
+
+    let (output, _) = disturbed(&ns, "resize db 2Gi --yes", |request, _| {
+        if deletes_set(request) { lab::Verdict::refuse(403, "no") } else { lab::Verdict::Forward }
+    });
+    output.exits(1);
+    assert_unpaused(&ns);
+
+    killed_after(&ns, "resize db 2Gi --yes", deletes_set);
+    volume(&ns, "resume db --yes").exits(0);
+    assert_unpaused(&ns);
+
+    with_answers_lost(&ns, "resize db 3Gi --yes").exits(0);
+    assert_resized(&ns, "db", "3Gi");
+    assert_unpaused(&ns);
+}
+
+#[test]
+fn a_user_who_may_not_pause_is_told_why_and_the_printed_steps_work() {
+    let ns = under_flux("no-pause", false);
+    let rule = json!({"apiGroups": ["kustomize.toolkit.fluxcd.io"], "resources": ["kustomizations"], "verbs": ["get"]});
+    let role = "rbac.authorization.k8s.io/v1";
+    ns.create(json!({"apiVersion": role, "kind": "Role", "metadata": {"name": "reader"}, "rules": [rule]}));
+    let user = ns.user(&[lab::Grant::ClusterRole("admin"), lab::Grant::Role("reader")]);
+
+    let output =
+        volume_via(&ns, user.kubeconfig(), "resize db 2Gi --yes").exits(3).says("cannot patch resource");
+
+    paste(&ns, &output, "true");
+    let again = format!("{} --yes", output.suggestion("resize statefulset/db data=2Gi -n"));
+    volume_via(&ns, user.kubeconfig(), &again).exits(0);
+    assert_resized(&ns, "db", "2Gi");
+    assert!(is_suspended(&ns));
+}
+
+#[test]
+fn under_a_flux_that_runs_elsewhere_a_terminal_is_offered_the_claims_now() {
     let ns = under_flux("flux", false);
+    ns.delete("Kustomization", "store");
 
     let (plan, rest) = on_terminal(&ns, "\"$0\" resize db 2Gi", "y");
 
@@ -158,10 +211,17 @@ fn a_claim_that_flux_deploys_is_rebound_only_while_it_is_suspended() {
     ns.patch("pvc", "data-db-0", json!({"metadata": {"labels": labels}}));
     fail_expansion(&ns, "data-db-0", "1000Gi");
 
-    let output = refused(&ns, "recover db --to current --allow-restart --yes").says("on an empty volume");
+    let lab = ns.clone();
 
-    paste(&ns, &output, "true");
-    volume(&ns, &format!("{} --yes", output.suggestion("recover"))).exits(0);
+    let (output, requests) =
+        disturbed(&ns, "recover db --to current --allow-restart --yes", move |request, _| {
+            let is_unsafe = deletes_claim(request) && !is_suspended(&lab);
+            if is_unsafe { lab::Verdict::refuse(403, "Flux is not suspended") } else { lab::Verdict::Forward }
+        });
+
+    output.exits(0);
+    assert!(requests.iter().any(deletes_claim));
+    assert_unpaused(&ns);
 }
 
 #[test]
