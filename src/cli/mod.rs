@@ -18,7 +18,7 @@ use crate::jobs::{apply, migrate, prune, recover, rename, resize, restore, rollb
 use crate::render::page::Stream;
 use crate::{jobs, status, watch};
 
-pub fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     let exit = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => {
             let exit = runtime.block_on(run());

@@ -87,6 +87,10 @@ impl Api {
         Self { namespace: Some(namespace.to_owned()), ..self.clone() }
     }
 
+    pub(crate) fn in_all_namespaces(&self) -> Self {
+        Self { namespace: None, ..self.clone() }
+    }
+
     pub(crate) fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or_default()
     }

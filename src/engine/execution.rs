@@ -69,7 +69,7 @@ impl<'a> Execution<'a> {
                 turns: &turns,
                 credit,
             };
-            let outcome = run_under_lease(plan, context, shared).await;
+            let outcome = Box::pin(run_under_lease(plan, context, shared)).await;
             let outcome = outcome.unwrap_or_else(|ending| Outcome::untouched(workload, ending));
             has_paused.fetch_or(matches!(outcome.ending, Ending::Unfinished(_)), Ordering::Relaxed);
             let has_failed = matches!(outcome.ending, Ending::Failed(_) | Ending::Unfinished(_));

@@ -126,7 +126,7 @@ impl<'a> Run<'a> {
 
     pub(crate) async fn run_to_end(&mut self) -> Ending {
         let ending = loop {
-            if let Err(ending) = self.take_turn().await {
+            if let Err(ending) = Box::pin(self.take_turn()).await {
                 break ending;
             }
             // A turn that only decides has no await, and must not starve the other runs.
@@ -372,7 +372,12 @@ impl<'a> Run<'a> {
             }
             let why = format!("keeps undoing this step, perhaps a webhook or an operator: {step}");
             let Some(result) = StepResult::of_failed_wake(step, format!("something {why}")) else {
-                return self.halt(Halt::Failed(Note::new(format!("Something {why}"))));
+                let note = Note::new(format!("Something {why}"));
+                // A failure would discard a copy that may have taken hours.
+                if self.journal.progress.copying.is_some() {
+                    return self.halt(Halt::paused(&self.journal, note));
+                }
+                return self.halt(Halt::Failed(note));
             };
             result.record_in(&mut self.journal.progress);
             self.is_dirty = true;

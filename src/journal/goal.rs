@@ -145,10 +145,6 @@ impl Goal {
         let claims = self.claims.iter().filter(|claim| claim.action == Action::Reconnect);
         claims.map(|claim| claim.name.as_str()).collect()
     }
-
-    pub(crate) fn rebinds(&self) -> impl Iterator<Item = &ClaimGoal> {
-        self.claims.iter().filter(|claim| matches!(claim.action, Action::Rebind { .. }))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

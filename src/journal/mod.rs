@@ -14,7 +14,7 @@ pub(crate) mod record;
 pub(crate) mod size_request;
 pub(crate) mod swap;
 pub(crate) mod temporary_claim;
-mod upgrade;
+pub(crate) mod upgrade;
 
 use std::collections::BTreeSet;
 

@@ -88,7 +88,12 @@ impl Progress {
 
     /// Whether no step has been recorded.
     pub(crate) fn is_empty(&self) -> bool {
-        *self == Self { job_fields: self.job_fields.clone(), ..Self::default() }
+        *self
+            == Self {
+                job_fields: self.job_fields.clone(),
+                unstored: self.unstored.clone(),
+                ..Self::default()
+            }
     }
 
     pub(crate) fn marked_volumes(&self) -> impl Iterator<Item = &String> {

@@ -51,6 +51,10 @@ impl<'a> ClaimGrowth<'a> {
     /// Returns whether the backend has reached the size that was failing. The run then
     /// lets that expansion finish.
     pub(crate) fn has_grown_after_all(&self) -> bool {
+        // A static volume that was enlarged by hand leaves its claim at rest, and too small.
+        if self.expansion.state == ExpansionState::Complete && self.claim.capacity < self.wanted.change.to {
+            return false;
+        }
         let is_recovering = self.needs_rebind
             || (self.wanted.action == Action::Lower && self.claim.request > self.wanted.change.to);
         is_recovering

@@ -57,7 +57,10 @@ fn cells(row: &Row) -> [String; 5] {
 
 fn write_diff(page: &mut Page, diff: &Diff) {
     page.paragraph(Tone::Plain, &format!("{}:", diff.heading));
-    let [before, after] = [&diff.before, &diff.after].map(|side| yaml::to_string(side).unwrap_or_default());
+    let [before, after] = [&diff.before, &diff.after].map(|side| match side {
+        serde_json::Value::Null => String::new(),
+        _ => yaml::to_string(side).unwrap_or_default(),
+    });
     for change in TextDiff::from_lines(&before, &after).iter_all_changes() {
         let (tone, sign) = match change.tag() {
             ChangeTag::Equal => (Tone::Plain, ' '),

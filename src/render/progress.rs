@@ -135,6 +135,10 @@ impl Observer for ProgressDisplay {
         }
     }
 
+    fn tell(&self, workload: &Workload, text: &str) {
+        self.say_of(workload, text);
+    }
+
     fn waiting(&self, workload: &Workload, what: &str) {
         let (mut displayed, now) = (self.displayed(), Instant::now());
         let new = Wait { what: String::new(), since: now, mention_at: now + NOTICEABLE };

@@ -9,6 +9,7 @@ use crate::engine::resume::ResumeRequest;
 use crate::jobs::prune::planner;
 use crate::journal::original::Original;
 use crate::journal::record::Record;
+use crate::journal::upgrade;
 use crate::k8s::json::{Json, differences};
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
@@ -37,12 +38,30 @@ fn assert_read_whole(stored: &Value, read: &Value) {
     assert_eq!(lost.collect::<Vec<_>>(), [""; 0]);
 }
 
+fn values_in(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items.iter().flat_map(values_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(values_in).collect(),
+        _ => vec![value],
+    }
+}
+
 #[test]
 fn every_recorded_journal_and_parking_mark_is_read_whole() {
     let mut parking_marks = 0;
     for (_, store) in JOBS.into_iter().flat_map(states) {
         let record = Record::of(store.all(Kind::ConfigMap).next().unwrap());
-        assert_read_whole(&store.journal(), &json!(record.journal.unwrap()));
+        let (stored, mut upgraded) = (store.journal(), store.journal());
+        upgrade::to_present_format(&mut upgraded);
+        assert_read_whole(&upgraded, &json!(record.journal.unwrap()));
+        // The upgrade may move a value, but may drop none.
+        upgraded["formatVersion"] = stored["formatVersion"].clone();
+        let mut left = values_in(&upgraded);
+        for value in values_in(&stored) {
+            let at = left.iter().position(|kept| *kept == value);
+            left.swap_remove(at.unwrap_or_else(|| panic!("the upgrade has dropped {value}")));
+        }
         for volume in store.cluster().volumes.values() {
             let Some(stored) = volume.meta.annotation(marks::PARKED) else { continue };
             assert_read_whole(&serde_json::from_str(stored).unwrap(), &json!(Parked::on(volume).unwrap()));

@@ -104,7 +104,12 @@ fn a_run_waits_a_while_for_its_parked_volume_to_be_released_but_the_pod_does_not
                 simulation.plan(ResumeRequest { allow_restart: true, ..ResumeRequest::finish(true) }).await;
             let prune = || {
                 let cluster = simulation.store().cluster();
-                prune::planner::plan(&cluster, &cluster.volumes[&empty], prune::planner::Choice::ByName, Default::default())
+                prune::planner::plan(
+                    &cluster,
+                    &cluster.volumes[&empty],
+                    prune::planner::Choice::ByName,
+                    Default::default(),
+                )
             };
             let start = Instant::now();
 

@@ -181,11 +181,10 @@ fn anti_affinity_counts_for_scaled_down_replicas_and_for_those_that_move_first()
 }
 
 #[test]
-fn a_scaled_down_deployment_gives_its_node_selector_and_its_user() {
+fn a_scaled_down_deployment_gives_its_node_selector() {
     web(0, json!({"nodeSelector": {HOST: "node-a"}}))
         .moving_to("node-b")
         .says("does not match the pod's nodeSelector");
-    web(0, json!({"securityContext": {"runAsUser": 1000}})).sized("512Mi").says("runs as user 1000");
 }
 
 #[test]
@@ -244,14 +243,16 @@ fn an_unready_replica_holds_up_the_next_only_if_it_is_not_migrated_first() {
 }
 
 #[test]
-fn another_image_replaces_the_unfinished_migration() {
+fn another_image_resumes_the_unfinished_migration_so_that_its_copy_is_kept() {
     let first = Case::of(World::db(1)).sized("5Gi");
     let journal = journal_of(&first.plan());
     let again = first.edit(|world| world.journal(&journal));
     assert!(matches!(again.plan().work, Work::Resume(_)));
     again.says("to be copied");
-    let plan = Case { image: "mover:2", ..again }.plan();
-    assert_eq!(plan.goal().unwrap().copy.as_ref().unwrap().image.as_deref(), Some("mover:2"));
+    let mut plans = [Case { image: "mover:2", ..again }.plan()];
+    MoverArgs { image: Some("mover:2".into()), max_downtime: None }.apply_to_resumed(&mut plans);
+    let Work::Resume(resumed) = &plans[0].work else { panic!("{}", shown(&plans[0])) };
+    assert_eq!(resumed.goal.copy.as_ref().unwrap().image.as_deref(), Some("mover:2"));
 }
 
 #[test]
@@ -260,7 +261,7 @@ fn no_other_command_stops_a_replica_while_the_last_one_is_still_down() {
     let mut journal = journal_of(&first.plan());
     journal.progress.returning =
         Vec::from_iter(pod_to_stop(&first.world.cluster(), "data-db-0", &[]).unwrap());
-    let again = Case { image: "mover:2", ..first }.edit(|world| world.journal(&journal));
+    let again = first.sized("6Gi").edit(|world| world.journal(&journal));
     assert_eq!(reasons(&again.plan()), [Reason::Unfinished]);
 }
 

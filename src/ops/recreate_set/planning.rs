@@ -198,7 +198,7 @@ fn edited_parts(set: &Set, edit: &SetEdit) -> (Value, Value) {
             let entries = fields.items(&format!("/{place}")).iter().cloned().chain([mount.entry]).collect();
             fields[place] = entries;
         }
-        Some(json::without_blanks(fields)).filter(Value::is_object).unwrap_or_else(|| json!({TEMPLATES: []}))
+        json::without_blanks(fields)
     };
     let old_fields: BTreeMap<_, _> = edit.fields.keys().map(|field| (field, &spec[field])).collect();
     (

@@ -22,6 +22,7 @@ pub fn command(ns: &Namespace, line: &str) -> Command {
     let mut command = ns.command(BINARY);
     command
         .args(shlex::split(line).unwrap())
+        .env("KUBECTL_VOLUME_IMAGE", ns.lab().mover_image())
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
