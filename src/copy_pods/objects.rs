@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::copy::{LAST_PASS, Pass, VolumeCopy};
+use super::copy::{LAST_PASS, Pass, VolumeCopy, is_mover};
 use super::identity::Identity;
 use super::role::Role;
 use crate::k8s::cluster_state::ClusterState;
@@ -247,6 +247,7 @@ impl VolumeCopy {
     fn has_workload_sys_admin(&self, cluster: &ClusterState) -> bool {
         let set = cluster.claims.get(&self.source).and_then(|claim| cluster.set_of(claim));
         set.is_some_and(|set| has_sys_admin(set.raw.at("/spec/template/spec")))
+            || cluster.users(&self.source).any(|pod| pod.has_sys_admin && !is_mover(pod))
     }
 
     /// It uses affinity, because a claim that waits for its first consumer ignores a pod with `nodeName`.

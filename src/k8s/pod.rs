@@ -9,7 +9,7 @@ use super::json::Json;
 use super::kind::Kind;
 use super::marks;
 use super::meta::{Meta, is_stateful_set};
-use super::mover_status::MoverStatus;
+use super::mover_status::{MoverStatus, has_sys_admin};
 use super::target::Target;
 use crate::text::note::Command;
 
@@ -30,6 +30,8 @@ pub(crate) struct Pod {
     /// The scheduler's last try ended in an error, such as a conflict, and it retries after a backoff.
     pub has_scheduler_error: bool,
     pub is_gated: bool,
+    /// A container is privileged or has `SYS_ADMIN`, so it can see `trusted.*` xattrs.
+    pub has_sys_admin: bool,
     pub grace_period: Duration,
     pub claims: Vec<ClaimUse>,
     /// The latest failure of a container that mounts a claim. It is boxed, because few pods have one.
@@ -165,6 +167,7 @@ impl Pod {
                 .map(|scheduled| scheduled.text("/message").unwrap_or_default()),
             has_scheduler_error: condition("PodScheduled")
                 .is_some_and(|scheduled| scheduled["reason"] == "SchedulerError"),
+            has_sys_admin: has_sys_admin(raw.at("/spec")),
             is_gated: !raw.items("/spec/schedulingGates").is_empty(),
             grace_period: Duration::from_secs(raw.count("/spec/terminationGracePeriodSeconds").unwrap_or(30)),
             claims: raw.items("/spec/volumes").iter().filter_map(claim_use).collect(),

@@ -37,13 +37,16 @@ fn a_mover_has_the_most_rights_that_the_namespace_admits() {
 #[test]
 fn only_the_live_workload_gives_a_mover_sys_admin() {
     let privileged = json!({"containers": [{"securityContext": {"privileged": true}}]});
-    let mut scene = Scene::new(None);
-    scene.copy.workload = with_each_rights(&privileged)[0].clone();
-    assert!(!capabilities(&scene).contains(&"SYS_ADMIN".into()));
-    scene.change(|world| {
-        world.edit(Kind::StatefulSet, "db", json!({"spec": {"template": {"spec": privileged}}}))
-    });
-    assert!(capabilities(&scene).contains(&"SYS_ADMIN".into()));
+    for (kind, name, patch) in [
+        (Kind::StatefulSet, "db", json!({"spec": {"template": {"spec": privileged}}})),
+        (Kind::Pod, "db-0", json!({"spec": privileged})),
+    ] {
+        let mut scene = Scene::new(None);
+        scene.copy.workload = with_each_rights(&privileged)[0].clone();
+        assert!(!capabilities(&scene).contains(&"SYS_ADMIN".into()));
+        scene.change(|world| world.edit(kind, name, patch));
+        assert!(capabilities(&scene).contains(&"SYS_ADMIN".into()));
+    }
 }
 
 #[test]

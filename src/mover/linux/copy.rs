@@ -61,7 +61,8 @@ impl<'a> Copy<'a> {
         let settled_before = self.source.settle()?;
         let start = Instant::now();
         self.pass(Pass::Live { settled_before }, interrupt)?;
-        Ok(start.elapsed() + self.survey_time)
+        // The first survey may have had a cold cache, and no survey takes longer than a pass.
+        Ok(start.elapsed() + self.survey_time.min(start.elapsed()))
     }
 
     /// Afterwards the target equals the source, and has no mark.

@@ -120,3 +120,12 @@ fn a_wrong_image_stops_no_pod_and_movers_that_are_killed_are_replaced() {
     ns.pod("db-0").assert_data_copied(&data);
     eventually("the keys are gone", || ns.list("secrets").is_empty());
 }
+
+#[test]
+#[ignore = "needs real nodes: run it with `cargo real-nodes`"]
+fn a_volume_whose_driver_refuses_a_second_mount_is_copied_once_its_pod_has_stopped() {
+    let ns = running("single-mount", db(1, "standard").writing_data());
+    ns.disk("data-db-0").refuse_second_mount();
+
+    super::moves(&ns, "db 512Mi").0.says("-checker");
+}

@@ -106,6 +106,13 @@ impl Disk {
         self.backend().with_disk(&self.id, |disk| disk.unreadable = unreadable).or_fail("change the disk");
     }
 
+    /// Makes the driver refuse to mount the disk for a second pod. Real nodes only.
+    #[track_caller]
+    pub fn refuse_second_mount(&self) {
+        let image = self.backend().image(&self.id).ok_or("it has no file").or_fail("find the disk");
+        std::fs::write(image.with_added_extension("single"), "").or_fail("mark the disk");
+    }
+
     #[track_caller]
     pub(super) fn modelled_space(&self) -> Space {
         let disk = self.backend().disk(&self.id).or_fail("measure the filesystem");

@@ -5,6 +5,7 @@ mod inside;
 mod namespace;
 mod objects;
 mod pod;
+mod postgresql;
 mod proxy;
 mod serve;
 mod statefulset;

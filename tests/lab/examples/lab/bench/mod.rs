@@ -46,7 +46,7 @@ enum Case {
     RealNodes,
     /// Each replica's downtime in an offline resize and in a rebind (needs root)
     Downtime,
-    /// Copy a volume while its pod writes to it (needs root)
+    /// Copy PostgreSQL and other volumes while their pods write (needs root)
     Migrate,
     /// Resize 1,000 claims in 100 StatefulSets
     Fleet,

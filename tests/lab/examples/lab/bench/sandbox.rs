@@ -51,7 +51,7 @@ pub fn inside(args: &Args) -> Result<()> {
     let rows = match args.case {
         RealCase::Resize => vec![real_nodes::measure(&rig)?],
         RealCase::Downtime => downtime::measure(&rig)?.into(),
-        RealCase::Migrate => migrate::measure(&rig)?.into(),
+        RealCase::Migrate => migrate::measure(&rig)?,
     };
     Ok(fs::write(&args.report, serde_json::to_vec(&rows)?)?)
 }

@@ -132,6 +132,11 @@ impl Plugin {
         if is_mount_point(target) {
             return Ok(());
         }
+        if fs::exists(self.image(&request.volume_id)? + ".single")? {
+            let device = run("findmnt", &["-n", "-o", "SOURCE", &request.staging_target_path]).await?;
+            let mounts = run("findmnt", &["-n", "-o", "TARGET", "--source", device.trim()]).await?;
+            ensure!(!mounts.contains("/pods/"), "this volume serves one pod at a time");
+        }
         let source = match self.raw_device(&request.volume_id).await? {
             Some(device) => fs::write(target, "").map(|()| device)?,
             None => fs::create_dir_all(target).map(|()| request.staging_target_path)?,

@@ -3,20 +3,18 @@
 //! It has every advantage. The new volume is mounted before the pod stops, the copy is neither compared
 //! nor synced, and the new pod uses the new claim under its own name.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{
-    Move,
-    content::{CLAIM, POD, Survey},
-};
+use super::shrink::{CLAIM, POD, downtime};
 use crate::bench::rig::Rig;
 
 const NEW_CLAIM: &str = "copy";
 
-pub fn measure(rig: &Rig, before: &Survey) -> Result<Move> {
+/// Returns the work, which returns its downtime.
+pub fn prepare(rig: &Rig) -> Result<impl FnOnce() -> Result<Duration>> {
     let ns = &rig.ns;
     let mut set = ns.get("statefulset", "db");
     let claim = set["spec"]["volumeClaimTemplates"][0]["spec"].take();
@@ -25,9 +23,8 @@ pub fn measure(rig: &Rig, before: &Survey) -> Result<Move> {
         "terminationGracePeriodSeconds": 0,
         "dnsPolicy": "Default",
         "containers": [{
-            "name": "rsync",
-            "image": ns.lab().mover_image(),
-            "command": ["sleep", "86400"],
+            "name": "idle",
+            "image": lab::IMAGE,
             "volumeMounts": [{"name": "old", "mountPath": "/old"}, {"name": "new", "mountPath": "/new"}],
         }],
         "volumes": [volume("old", CLAIM), volume("new", NEW_CLAIM)],
@@ -37,13 +34,16 @@ pub fn measure(rig: &Rig, before: &Survey) -> Result<Move> {
 
     // Without the set's labels, the set leaves this pod alone.
     let mut pod = set["spec"]["template"]["spec"].take();
-    pod["volumes"] = json!([volume("data", NEW_CLAIM)]);
+    let others = pod["volumes"].as_array().into_iter().flatten().cloned();
+    pod["volumes"] = others.chain([volume("data", NEW_CLAIM)]).collect();
     let manifest = ns.home().join("pod.json");
     fs::write(&manifest, object("Pod", POD, pod).to_string())?;
 
-    let moved = Move::of(rig, || rig.runbook(include_str!("runbook.sh"), &[&manifest.to_string_lossy()]))?;
-    before.check_copied(ns, NEW_CLAIM)?;
-    Ok(moved)
+    let copier = ns.pod("copier").uid();
+    let [old, new] = [CLAIM, NEW_CLAIM].map(|claim| format!("{copier}/volumes/.*/{}/", ns.disk(claim).id()));
+    Ok(move || {
+        downtime(rig, || rig.runbook(include_str!("runbook.sh"), &[&manifest.to_string_lossy(), &old, &new]))
+    })
 }
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {

@@ -1,0 +1,43 @@
+//! The downtime of the one pod of the StatefulSet `db`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use lab::eventually;
+use serde_json::json;
+
+use crate::bench::{
+    outage::Outages,
+    rig::{Rig, Run},
+};
+
+pub const POD: &str = "db-0";
+pub const CLAIM: &str = "data-db-0";
+
+pub fn downtime(rig: &Rig, work: impl FnOnce() -> Result<Run>) -> Result<Duration> {
+    let outages = Outages::watch(&rig.ns);
+    work()?;
+    outages.of(POD)
+}
+
+pub fn restart(rig: &Rig) -> Result<Duration> {
+    downtime(rig, || rig.kubectl(&format!("delete pod {POD} --wait=false")))
+}
+
+pub fn shrink(rig: &Rig, gibibytes: usize) -> Result<Duration> {
+    let (ns, image) = (&rig.ns, rig.ns.lab().mover_image());
+    let old = ns.disk(CLAIM);
+    let line = format!("migrate sts/db {gibibytes}Gi --image {image} --allow-restart --yes");
+    let downtime = downtime(rig, || rig.plugin(&line))?;
+    ensure!(ns.disk(CLAIM).id() != old.id(), "{CLAIM} still has the old disk");
+    // Old copies would crowd the next one out of the page cache.
+    ns.patch("pv", old.id(), json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
+    eventually("the old disk is deleted", || !old.exists());
+    Ok(downtime)
+}
+
+pub fn median(runs: usize, run: impl FnMut(usize) -> Result<Duration>) -> Result<Duration> {
+    let mut times = (0..runs).map(run).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[runs / 2])
+}
