@@ -10,9 +10,6 @@ use crate::k8s::mover_status::{ContainerState, MOVER};
 use crate::k8s::pod::Pod;
 use crate::text::name::digest;
 
-/// Alpine with its rsync package: see the `Dockerfile` of github.com/instrumentisto/rsync-ssh-docker-image.
-pub(crate) const PUBLIC_IMAGE: &str = "docker.io/instrumentisto/rsync-ssh:alpine3.23-r3";
-
 /// The pod annotation that asks for the last pass. It is never removed, since a pod makes only one.
 pub(super) const LAST_PASS: &str = "kubectl-volume.io/last-pass";
 

@@ -16,7 +16,7 @@ mod step;
 mod tests;
 
 pub(crate) use self::objects::tolerations;
-pub(crate) use copy::{PUBLIC_IMAGE, Pass, VolumeCopy, is_mover, may_write};
+pub(crate) use copy::{Pass, VolumeCopy, is_mover, may_write};
 pub(crate) use identity::with_each_rights;
 pub(crate) use progress::CopyProgress;
 pub(crate) use step::{CopyStep, TargetVerdict};
