@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
 
 use super::CONCURRENCY;
@@ -13,10 +13,11 @@ use super::inventory::if_allowed;
 use super::options::Filter;
 use super::placement;
 use crate::checks::lookups::{Access, CustomKind, CustomResource, Lookup, LookupResults};
+use crate::journal::pause::SyncKind;
 use crate::k8s::json::{self, Json};
-use crate::k8s::kind::Kind;
+use crate::k8s::kind::{Kind, Resource};
 use crate::k8s::meta::{Meta, ObjectVersion};
-use crate::k8s::{marks, patches};
+use crate::k8s::{argo, marks, patches};
 use crate::text::name::is_valid_name;
 
 const SNAPSHOTS: CustomKind = CustomKind::new("VolumeSnapshot", "volumesnapshots", "snapshot.storage.k8s.io");
@@ -92,6 +93,43 @@ async fn read(api: &Api, lookup: &Lookup) -> Result<Option<Vec<Value>>, ApiError
 pub(crate) async fn read_custom(api: &Api, resource: &CustomResource) -> Result<Vec<Value>, ApiError> {
     let api = resource.namespace.as_ref().map_or_else(|| api.clone(), |namespace| api.within(namespace));
     custom(&api, resource.custom, Some(&resource.name)).await
+}
+
+/// Passes each Application with one of these names to `take`, and perhaps others. An error means that some
+/// could not be read.
+pub(crate) async fn visit_applications(
+    api: &Api,
+    names: &BTreeSet<String>,
+    take: impl Fn(Value),
+) -> Result<(), ApiError> {
+    /// Beyond this many, one list is cheaper than a request for each.
+    const MOST_BY_NAME: usize = CONCURRENCY;
+    let kind = CustomKind::of_sync(SyncKind::Application);
+    if names.is_empty() {
+        return Ok(());
+    }
+    let Some(version) = api.versions(kind.group).await?.into_iter().next() else { return Ok(()) };
+    let served =
+        Resource { api_version: version.clone(), kind: kind.kind.into(), plural: kind.plural.into() };
+    let (everywhere, usual) = (api.in_all_namespaces(), api.within(argo::USUAL_NAMESPACE));
+    let visit = async |name: Option<&String>| {
+        let filter = name.map_or_else(Filter::default, |name| Filter::named(name));
+        let mut answer = everywhere.visit(served.clone(), &filter, &take).await.map(drop);
+        if answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Forbidden) {
+            let found = usual.read_custom(&version, kind.plural, name.map(String::as_str)).await;
+            answer = found.map(|found| found.into_iter().for_each(&take));
+        }
+        match answer {
+            // Argo Workflows and Argo Rollouts have the same group.
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
+            answer => answer,
+        }
+    };
+    if names.len() > MOST_BY_NAME {
+        return visit(None).await;
+    }
+    let valid = names.iter().filter(|name| is_valid_name(name));
+    future::join_all(valid.map(|name| visit(Some(name)))).await.into_iter().collect()
 }
 
 /// Sends a merge patch that applies only to the resource exactly as it was `found`.

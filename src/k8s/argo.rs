@@ -6,8 +6,11 @@ use super::json::{self, Json};
 use super::kind::Kind;
 use super::meta::Meta;
 use super::set::Set;
+use super::target::Target;
 use super::{marks, patches};
 
+pub(crate) const USUAL_NAMESPACE: &str = "argocd";
+pub(crate) const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub(crate) const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
 const REFRESH: &str = "argocd.argoproj.io/refresh";
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -22,6 +25,30 @@ pub(crate) const SERVER_SIDE_DIFF_ADVICE: &str = "Argo CD's server-side diff hid
 
 pub(crate) fn is_field_manager(name: &str) -> bool {
     name.starts_with("argocd")
+}
+
+/// The Application that an object names as its deployer.
+pub(crate) struct Tracker<'a> {
+    /// It is `None` for the namespace that Argo CD runs in.
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+    /// Before 3.0, Argo CD tracks objects by a label that every Helm chart sets too.
+    pub is_certain: bool,
+}
+
+impl<'a> Tracker<'a> {
+    pub(crate) fn of(object: &'a Meta) -> Option<Self> {
+        // The ID is `APP:GROUP/KIND:NAMESPACE/NAME`. Argo CD ignores an ID that was copied from another object.
+        let id = object.annotation(TRACKING_ID).and_then(|id| id.split_once(':'));
+        let own_id = id.filter(|(_, rest)| rest.rsplit('/').next() == Some(&object.name));
+        let certain = own_id.map(|(instance, _)| instance).or(object.label("argocd.argoproj.io/instance"));
+        let instance = certain.or(object.label("app.kubernetes.io/instance"))?;
+        let (namespace, name) = match instance.split_once('_') {
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (None, instance),
+        };
+        Some(Self { namespace, name, is_certain: certain.is_some() })
+    }
 }
 
 /// Returns whether anything shows that Argo CD has a part in the set. Its tracking label is configurable and
@@ -197,10 +224,78 @@ impl<'a> Application<'a> {
         format!("{sync} and {health}")
     }
 
+    /// Returns the StatefulSets and claims that it deploys, each with its namespace and whether it is Synced.
+    pub(crate) fn volume_objects(&self) -> Vec<(String, Target, bool)> {
+        let mut objects = Vec::new();
+        for resource in self.raw.items("/status/resources") {
+            for kind in [Kind::StatefulSet, Kind::PersistentVolumeClaim] {
+                if resource["kind"] == kind.name()
+                    && resource["group"].as_str().unwrap_or_default() == kind.group()
+                    && let (Some(namespace), Some(name)) =
+                        (resource.text("/namespace"), resource.text("/name"))
+                {
+                    objects.push((namespace, Target::new(kind, name), resource["status"] == "Synced"));
+                }
+            }
+        }
+        objects
+    }
+
+    /// Returns the error with which the object's sync has failed. Under a server-side diff, the comparison
+    /// fails instead.
+    pub(crate) fn refusal(&self, namespace: &str, object: &Target) -> Option<String> {
+        let (kind, name) = (object.kind.name(), object.name.as_str());
+        let conditions = self.raw.items("/status/conditions").iter();
+        let errors =
+            conditions.filter(|it| it["type"] == "ComparisonError").filter_map(|it| it.text("/message"));
+        for error in errors {
+            if let Some((_, cause)) = error.split_once(&format!(" resource {kind}/{name}: ")) {
+                return Some(cause.to_owned());
+            }
+        }
+        let mut failed = self.failed_objects();
+        failed
+            .find(|it| it["kind"] == kind && it["name"] == name && it["namespace"] == namespace)?
+            .text("/message")
+    }
+
+    /// Returns how often self-healing has synced the present revision without an error, or `None` if that
+    /// revision has not been synced.
+    pub(crate) fn heals(&self) -> Option<u64> {
+        let (state, compared) = (self.raw.at("/status/operationState"), self.raw.at("/status/sync"));
+        let is_current = ["revision", "revisions"]
+            .iter()
+            .all(|key| state["syncResult"][key] == compared[key] || compared[key].is_null());
+        (self.has_last_sync_succeeded() && is_current)
+            .then(|| state.count("/operation/sync/autoHealAttemptsCount").unwrap_or(0))
+    }
+
+    /// Returns the patch that makes it leave a claim's size alone, and sync again.
+    pub(crate) fn ignore_size(&self, namespace: &str, claim: &str) -> Value {
+        const RESPECT: &str = "RespectIgnoreDifferences=true";
+        let mut rules = self.raw.items("/spec/ignoreDifferences").to_vec();
+        let pointers = ["/spec/resources/requests/storage"];
+        rules.push(json!({"kind": "PersistentVolumeClaim", "namespace": namespace, "name": claim, "jsonPointers": pointers}));
+        let mut options = self.raw.texts("/spec/syncPolicy/syncOptions");
+        options.retain(|option| option != RESPECT);
+        options.push(RESPECT.into());
+        // A retry would keep the options that its sync began with.
+        let spec = json!({"ignoreDifferences": rules, "syncPolicy": {"syncOptions": options}});
+        let mut patch = json!({"operation": null, "spec": spec});
+        forget_last_sync(&mut patch);
+        patch
+    }
+
     /// Returns false if the Application lists its objects, and this one is not among them.
     pub(crate) fn may_deploy(&self, namespace: &str, name: &str) -> bool {
         let resources = self.raw.items("/status/resources");
         resources.is_empty() || resources.iter().any(|it| it["name"] == name && it["namespace"] == namespace)
+    }
+
+    /// Returns whether the object is no longer in its source.
+    pub(crate) fn has_dropped(&self, namespace: &str, name: &str) -> bool {
+        let mut resources = self.raw.items("/status/resources").iter();
+        resources.any(|it| it["name"] == name && it["namespace"] == namespace && it.flag("/requiresPruning"))
     }
 
     /// Returns whether the server-side diff would show what a mutating webhook does.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
+use super::gitops::SyncTroubles;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
@@ -24,6 +25,7 @@ pub(crate) struct StatusInput {
     pub usage: Usages,
     /// They are read only if a claim may need to grow.
     pub classes_for_growth: Option<BTreeMap<String, Class>>,
+    pub sync_troubles: SyncTroubles,
     pub not_checked: Vec<String>,
 }
 

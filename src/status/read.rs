@@ -7,6 +7,7 @@ use futures::{StreamExt, future, stream};
 use serde_json::Value;
 
 use super::cluster_wide::{self, list_if_allowed};
+use super::gitops::Trackers;
 use super::input::{LeaseState, NamespaceInput, StatusInput};
 use super::volumes;
 use crate::client::CONCURRENCY;
@@ -55,6 +56,7 @@ pub(crate) async fn input(
         require_namespace(api, api.namespace()).await?;
     }
     add_locks(api, &mut input).await?;
+    input.sync_troubles = Trackers::of(input.clusters()).read(api, &mut input.not_checked).await;
     Ok(input)
 }
 

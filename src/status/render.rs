@@ -93,6 +93,7 @@ fn tone(health: ClaimHealth) -> (&'static str, Tone) {
         ClaimHealth::Oversized => ("enlarged", Tone::Plain),
         ClaimHealth::LowSpace => ("low space", Tone::Caution),
         ClaimHealth::Undersized => ("undersized", Tone::Caution),
+        ClaimHealth::OutOfSync => ("out of sync", Tone::Caution),
         ClaimHealth::Waiting => ("waiting", Tone::Caution),
         ClaimHealth::Deleting => ("deleting", Tone::Caution),
         ClaimHealth::Full => ("full", Tone::Bad),

@@ -127,6 +127,7 @@ pub(crate) enum ClaimHealth {
     PodStuck,
     Deleting,
     Lost,
+    OutOfSync,
 }
 
 #[derive(Clone, Debug)]
@@ -158,6 +159,7 @@ pub(crate) enum Concern {
     SetStuck,
     ExpansionWaiting,
     SmallerThanTemplate,
+    OutOfSync,
     // The rest are notices.
     LowSpace,
     PodCrashing,

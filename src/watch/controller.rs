@@ -69,6 +69,7 @@ pub(crate) async fn run(process: &Process) -> Result<()> {
         // The runtime's only error is a requeue timer for a workload that no longer exists.
         () = reconciles.for_each(async |_| {}) => Ok(()),
         never = controller.measure(queue.clone()) => match never {},
+        never = super::gitops::report(&controller.shared) => match never {},
         failure = controller.follow(queue) => failure,
     }
 }

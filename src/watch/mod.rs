@@ -21,6 +21,7 @@ mod controller;
 mod desired_sizes;
 mod endpoints;
 mod explain;
+mod gitops;
 mod install;
 mod leader;
 mod memory;

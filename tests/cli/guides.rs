@@ -24,7 +24,7 @@ fn parked_volume(ns: &Namespace) -> String {
 
 /// Types the commands into a shell, and answers each question with `--yes`.
 #[track_caller]
-fn follow(ns: &Namespace, guide: &str, prometheus_url: &str) {
+pub fn follow(ns: &Namespace, guide: &str, prometheus_url: &str) {
     let (commands, mut earlier_output) = (commands(guide), String::new());
     assert!(!commands.is_empty(), "{guide} has no commands");
     for line in commands {
@@ -63,7 +63,7 @@ fn follow(ns: &Namespace, guide: &str, prometheus_url: &str) {
 
 #[test]
 fn every_guide_has_a_test() {
-    let source = include_str!("guides.rs");
+    let source = concat!(include_str!("guides.rs"), include_str!("argo/guide.rs"));
     for entry in fs::read_dir(GUIDES).unwrap() {
         let guide = entry.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
         assert!(source.contains(&format!("follow(&ns, {guide:?}")), "no test follows {guide}");

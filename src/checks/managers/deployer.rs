@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::checks::lookups::{CustomKind, CustomResource};
 use crate::journal::pause::{SyncKind, SyncResource};
+use crate::k8s::argo::Tracker;
 use crate::k8s::json::Json;
 use crate::k8s::meta::Meta;
 use crate::k8s::{argo, marks};
@@ -84,21 +85,11 @@ fn other(object: &Value) -> Option<Deployer> {
 }
 
 fn argo_application(meta: &Meta, object: &Value) -> Option<GitOps> {
-    // The ID is `APP:GROUP/KIND:NAMESPACE/NAME`. Argo CD ignores an ID that was copied from another object.
-    let tracked = meta.annotation("argocd.argoproj.io/tracking-id").and_then(|id| {
-        let (application, rest) = id.split_once(':')?;
-        rest.ends_with(&format!("/{}", meta.name)).then_some(application)
-    });
-    // Before 3.0, Argo CD tracks objects by a label that every Helm chart sets too.
     let has_written = writers(object)
         .any(|entry| entry.text("/manager").is_some_and(|manager| argo::is_field_manager(&manager)));
-    let instance = tracked
-        .or_else(|| meta.label("argocd.argoproj.io/instance"))
-        .or_else(|| meta.label("app.kubernetes.io/instance").filter(|_| has_written))?;
-    Some(GitOps::Argo(match instance.split_once('_') {
-        Some((namespace, name)) => APPLICATION.named(namespace, name),
-        None => CustomResource { custom: APPLICATION, namespace: None, name: instance.to_owned() },
-    }))
+    let tracker = Tracker::of(meta).filter(|tracker| tracker.is_certain || has_written)?;
+    let (namespace, name) = (tracker.namespace.map(str::to_owned), tracker.name.to_owned());
+    Some(GitOps::Argo(CustomResource { custom: APPLICATION, namespace, name }))
 }
 
 fn writers(object: &Value) -> impl Iterator<Item = &Value> {

@@ -108,6 +108,26 @@ impl Deployed<'_> {
         false
     }
 
+    /// A sync before the rename would prune the old claim if the source has the new name, and a sync after it
+    /// would create the old claim again if not. So the commit must be made during a person's pause.
+    pub(super) fn check_renamed_claim(&self, plan: &mut Plan) {
+        let Self { input, tool, what, .. } = *self;
+        let state = SyncState::of(input, tool, &self.object.name);
+        if input.ignores(tool.name()) || state.is_dropped {
+            return self.pause_if_possible(plan);
+        }
+        let Some(doubt) = &state.doubt else {
+            let commit = self.commit.unwrap_or_default();
+            let note = Note::new(format!("{tool} deploys {what}. Commit {commit} before {tool} syncs again"));
+            return plan.remind(state.suggest_unpause(note));
+        };
+        let note = Note::new(format!(
+            "{tool} deploys {what}, and would create it again on an empty volume: {doubt}. Do not commit the \
+             new name before the pause, or the claim is pruned with its data"
+        ));
+        plan.block(Reason::GitOps, self.around_commit(note, &state, false, input.command()));
+    }
+
     /// Pauses the tool if the run can, for a claim that the tool could do no harm by creating again.
     pub(super) fn pause_if_possible(&self, plan: &mut Plan) {
         if !self.input.ignores(self.tool.name()) {
@@ -143,13 +163,21 @@ impl Deployed<'_> {
     }
 
     /// Adds the steps with which a person pauses the tool, commits, runs `command`, and unpauses.
-    fn steps_by_hand(&self, note: Note, state: &SyncState, is_forced: bool, mut command: Command) -> Note {
-        let tool = self.tool;
-        if let Some(preserve) = state.preserve.as_ref().filter(|_| !is_forced && !self.input.is_resumed) {
+    fn steps_by_hand(&self, note: Note, state: &SyncState, is_forced: bool, command: Command) -> Note {
+        // Once the ApplicationSet leaves a pause alone, a new run can make the pause itself.
+        if let Some(preserve) = &state.preserve
+            && !is_forced
+            && !self.input.is_resumed
+        {
             return note
                 .suggest("To keep the ApplicationSet from undoing a pause", preserve.clone())
                 .suggest("Then run", command);
         }
+        self.around_commit(note, state, is_forced, command)
+    }
+
+    fn around_commit(&self, note: Note, state: &SyncState, is_forced: bool, mut command: Command) -> Note {
+        let tool = self.tool;
         if is_forced || !state.is_verifiable {
             command = command.arg(ignore_flag(tool.name()));
         }

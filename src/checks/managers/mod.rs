@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use self::deployer::Deployer;
 use self::gitops::Deployed;
 use super::input::CheckInput;
-use crate::journal::goal::{Action, ClaimGoal};
+use crate::journal::goal::{Action, ClaimGoal, Origin};
 use crate::k8s::claim::Claim;
 use crate::k8s::json::Json;
 use crate::k8s::target::Target;
@@ -35,6 +35,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         check_set(plan, input);
         check_claims(plan, input);
         check_released_claims(plan, input);
+        check_renamed_claims(plan, input);
     }
     for blocker in plan.blockers.iter_mut().skip(blockers).filter(|_| input.is_resumed) {
         let abort = Command::plugin("resume").arg(input.workload).arg("--abort");
@@ -96,7 +97,7 @@ fn check_claims(plan: &mut Plan, input: &CheckInput) {
         }
         if let Some(commit) = commit {
             plan.remind(Note::new(format!(
-                "{deployer} deploys {what}. Set {commit} in its source, or the next deployment tries to undo \
+                "{deployer} deploys {what}. Set {commit} in its source, unless you have done so, or the next deployment tries to undo \
                  the change"
             )));
         }
@@ -112,6 +113,24 @@ fn check_released_claims(plan: &mut Plan, input: &CheckInput) {
         {
             Deployed { input, tool: &tool, object: &claim.meta, what: "", commit: None }
                 .pause_if_possible(plan);
+        }
+    }
+}
+
+fn check_renamed_claims(plan: &mut Plan, input: &CheckInput) {
+    for (new_name, origin) in &input.goal.origins {
+        let Origin::Claim { name, .. } = origin else { continue };
+        let Some(claim) = input.cluster.claims.get(name) else { continue };
+        let (what, commit) = (format!("pvc/{name}"), format!("pvc/{new_name} in place of pvc/{name}"));
+        match Deployer::of(input.namespace(), &claim.raw) {
+            Some(Deployer::GitOps(tool)) => {
+                let deployed = Deployed { input, tool: &tool, object: &claim.meta, what: &what, commit: Some(&commit) };
+                deployed.check_renamed_claim(plan);
+            }
+            Some(deployer) => plan.remind(Note::new(format!(
+                "{deployer} deploys {what}. Put {commit} in its source, or the next deployment creates it again, empty"
+            ))),
+            None => {}
         }
     }
 }

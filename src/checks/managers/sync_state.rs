@@ -25,6 +25,8 @@ pub(super) struct SyncState {
     /// The resource, if it was read and nothing is known to undo a pause.
     pub pausable: Option<SyncResource>,
     pub is_paused_by_hand: bool,
+    /// The tool says that the object is no longer in its source.
+    pub is_dropped: bool,
     /// The command that keeps an ApplicationSet from undoing a pause.
     pub preserve: Option<Command>,
     pub pause: Option<Command>,
@@ -86,7 +88,7 @@ fn of_flux(input: &CheckInput, sync: &SyncResource) -> SyncState {
 }
 
 fn of_argo(input: &CheckInput, wanted: &CustomResource, object: &str) -> SyncState {
-    let usual = APPLICATION.named(wanted.namespace.as_deref().unwrap_or("argocd"), &wanted.name);
+    let usual = APPLICATION.named(wanted.namespace.as_deref().unwrap_or(argo::USUAL_NAMESPACE), &wanted.name);
     let in_usual_place = || input.ask(Lookup::Resource(usual.clone())).filter(|found| !found.is_empty());
     let Some(namesakes) = input.ask(Lookup::Resource(wanted.clone())).or_else(in_usual_place) else {
         let doubt = Some("you may not read whether the sync is paused".into());
@@ -104,6 +106,7 @@ fn of_argo(input: &CheckInput, wanted: &CustomResource, object: &str) -> SyncSta
         doubt: doubt.map(Into::into),
         is_verifiable: true,
         pausable: Some(sync),
+        is_dropped: application.has_dropped(input.namespace(), object),
         compare_options: application.missing_compare_options().map(|patch| resource.patch(&patch)),
         ..by_hand(&resource, Some(application))
     };

@@ -4,6 +4,7 @@
 pub(crate) mod capacity;
 mod update;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use base64::Engine;
@@ -22,10 +23,13 @@ use super::settings::Allowance;
 use super::workload_view::WorkloadView;
 use crate::client::error::ApiError;
 use crate::client::inventory;
+use crate::client::lookups::visit_applications;
 use crate::diagnose::expansion::diagnose;
 use crate::journal::size_request::{Scope, SizeRequest};
+use crate::k8s::argo::{Application, Tracker};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::set::Set;
 use crate::k8s::target::{Target, Workload};
 use crate::k8s::{argo, marks};
 use crate::plan::Blocker;
@@ -58,7 +62,7 @@ pub(crate) async fn review(process: &Process, mut review: Value) -> Value {
         }),
     };
     let mut response = json!({"uid": request.at("/uid"), "allowed": true});
-    let (word, lines) = match decision {
+    let (word, mut lines) = match decision {
         Decision::Untouched(warning) => ("untouched", Vec::from_iter(warning)),
         Decision::Accepted { patch, warnings } => {
             (response["patchType"], response["patch"]) =
@@ -74,10 +78,15 @@ pub(crate) async fn review(process: &Process, mut review: Value) -> Value {
         response["warnings"] = lines.iter().map(|line| format!("kubectl volume: {line}")).collect();
     }
     process.metrics.reviewed(word);
+    let dry_run = request.flag("/dryRun");
+    // A diff sends a dry run of its manifest every few minutes, and that begins or cancels nothing.
+    if dry_run && word == "accepted" {
+        lines.retain(|line| line == argo::SERVER_SIDE_DIFF_ADVICE);
+    }
     if !lines.is_empty() {
         let [namespace, name] =
             ["/namespace", "/name"].map(|at| clean(&request.text(at).unwrap_or_default()));
-        let (workload, dry_run) = (Target::set(name), request.flag("/dryRun"));
+        let workload = Target::set(name);
         info!(namespace, %workload, verdict = word, dry_run, "{}", lines.join("; "));
     }
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
@@ -104,9 +113,12 @@ async fn judge(process: &Process, update: &Update) -> Result<Decision, ApiError>
     let (grown, lowered) = (update.grown(), lowered(&view, asked));
     let follow = KubeContext::default().spell(&Command::plugin("status").arg(&view.workload), namespace);
     let (mut desired, mut unchecked) = (TemplateSizes::new(), TemplateSizes::new());
-    let mut warnings = Vec::from_iter(
-        (update.is_argo_dry_run && !grown.is_empty()).then(|| argo::SERVER_SIDE_DIFF_ADVICE.to_owned()),
-    );
+    let mut warnings = Vec::new();
+    // A size that is pending has been synced, so no diff has hidden it.
+    let is_new = grown.iter().any(|(name, size)| pending.get(name) != Some(size));
+    if update.is_argo_dry_run && is_new && !compares_mutations(process, old).await {
+        warnings.push(argo::SERVER_SIDE_DIFF_ADVICE.to_owned());
+    }
     for (name, size) in asked {
         let (entry, is_pending) = ((name.clone(), *size), pending.get(name) == Some(size));
         let live = old.template(name).map_or(*size, |template| template.size);
@@ -173,6 +185,16 @@ async fn judge(process: &Process, update: &Update) -> Result<Decision, ApiError>
         ));
     }
     Ok(Decision::Accepted { patch: update.patch(&desired), warnings })
+}
+
+/// Returns whether the set's Application is known to have the option that shows a new size.
+async fn compares_mutations(process: &Process, set: &Set) -> bool {
+    let Some(tracker) = Tracker::of(&set.meta) else { return false };
+    let has_option = Cell::new(false);
+    let take =
+        |found: Value| has_option.set(has_option.get() || Application::of(&found).compares_mutations());
+    let answer = visit_applications(&process.api, &[tracker.name.to_owned()].into(), take).await;
+    answer.is_ok() && has_option.get()
 }
 
 /// Returns the templates with a claim whose expansion failed at a larger size than the update asks for.

@@ -62,6 +62,10 @@ impl Cache {
         }
     }
 
+    pub(crate) fn clusters(&self) -> impl Iterator<Item = &ClusterState> {
+        self.namespaces.values().map(|inventory| &inventory.cluster)
+    }
+
     /// Drops the cached objects that a fresh list did not return.
     pub(crate) fn keep_only(&mut self, watched: WatchedKind, listed: &BTreeSet<[String; 2]>) {
         if watched == WatchedKind::Originals {

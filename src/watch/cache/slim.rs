@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use crate::k8s::argo::TRACKING_ID;
 use crate::k8s::claim::{PROVISIONER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
@@ -58,7 +59,8 @@ pub(crate) fn insert(cluster: &mut ClusterState, kind: Kind, name: &str, object:
 }
 
 fn forget_annotations(meta: &mut Meta) {
-    let is_read = |key: &str| key.starts_with("kubectl-volume.io/") || key == SELECTED_NODE;
+    let is_read =
+        |key: &str| key.starts_with("kubectl-volume.io/") || [SELECTED_NODE, TRACKING_ID].contains(&key);
     // Build a new map, because a map keeps its memory when entries are removed.
     meta.annotations =
         std::mem::take(&mut meta.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();

@@ -41,6 +41,8 @@ const SNAPSHOTS: Resource = Resource {
     subresource: None,
     is_own: false,
 };
+const APPLICATIONS: Resource =
+    Resource { group: "argoproj.io", plural: "applications", subresource: None, is_own: false };
 const KUSTOMIZATIONS: Resource = Resource {
     group: "kustomize.toolkit.fluxcd.io",
     plural: "kustomizations",
@@ -93,6 +95,8 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<RoleScope<'a>, 
     grant(scope, Event.into(), &["create"]);
     grant(cluster, PersistentVolume.into(), &["get"]);
     grant(cluster, Node.into(), &["list"]);
+    // Only an Application shows that Argo CD's sync fails.
+    grant(cluster, APPLICATIONS, &["list"]);
     // A dry run also plans rollbacks, so it needs these rules too.
     if settings.allowed.contains(&Allowance::Rollback) {
         for kind in [PersistentVolume, StorageClass, VolumeAttachment, CSINode] {
@@ -154,6 +158,8 @@ fn rights<'a>(settings: &'a Settings, home: &'a str) -> BTreeMap<RoleScope<'a>, 
         }
     }
     if settings.has_admission {
+        // Its label says whether a server-side diff can hide a size there.
+        grant(cluster, Namespace.into(), &["get"]);
         grant(home, own(Secret), &["list", "watch", "patch"]);
         grant(cluster, own(MutatingWebhookConfiguration), &["list", "watch", "patch"]);
     }

@@ -2,12 +2,14 @@
 //! `.ci/run` runs those outside `slow`.
 
 mod force;
+mod guide;
 mod one_command;
+mod reports;
 mod slow;
 
 use std::collections::HashSet;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lab::{Application, ArgoCd, History, Tracking, Verdict};
 use serde_json::{Value, json};
@@ -58,7 +60,7 @@ fn assert_unpaused(app: &Application) {
     assert_eq!(object["spec"]["syncPolicy"]["automated"], json!({"prune": true, "selfHeal": true}));
     let annotations = object["metadata"]["annotations"].to_string();
     assert!(
-        !annotations.contains("skip-reconcile") && !annotations.contains("kubectl-volume"),
+        !annotations.contains("skip-reconcile") && !annotations.contains("kubectl-volume.io"),
         "{annotations}"
     );
 }
@@ -89,5 +91,19 @@ fn assert_argo_created_nothing(before: &[Value], history: &History) {
         let first = history.versions().into_iter().find(|it| uid(it) == uid(object)).unwrap();
         let writers = first["metadata"]["managedFields"].to_string();
         assert!(writers.contains("volume-plugin"), "{first:#}");
+    }
+}
+
+/// Waits until `status` reports a problem with these words.
+#[track_caller]
+fn await_finding(app: &Application, words: &str) -> Output {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        let status = volume(&app.ns, "status --problems");
+        if status.stdout.contains(words) {
+            return status.exits(3);
+        }
+        assert!(Instant::now() < deadline, "{words:?} is missing from:\n{status}\n{:#}", app.get()["status"]);
+        std::thread::sleep(Duration::from_millis(500));
     }
 }

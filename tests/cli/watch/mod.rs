@@ -1,6 +1,6 @@
 //! Watch mode on stand-in nodes, always with just the rights that its manifests give it.
 
-mod admission;
+pub mod admission;
 mod certificate;
 mod helm;
 mod install;

@@ -1,6 +1,6 @@
 //! An Application, with its git repository and the namespace that it deploys to.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Instant};
 
 use serde_json::{Value, json};
 
@@ -59,7 +59,18 @@ impl Application {
     /// Makes Argo CD look at the repository now, as a git host's webhook does.
     pub fn refresh(&self) {
         self.patch(json!({"metadata": {"annotations": {REFRESH: "normal"}}}));
-        self.wait_until("is refreshed", |app| app["metadata"]["annotations"][REFRESH].is_null());
+        let start = Instant::now();
+        eventually("the Application is refreshed", || {
+            let is_refreshed = self.get()["metadata"]["annotations"][REFRESH].is_null();
+            // A busy controller can miss a request that arrives during its own write, until the next change.
+            let reminders = start.elapsed().as_secs() / 5;
+            if !is_refreshed && reminders > 0 {
+                self.patch(
+                    json!({"metadata": {"annotations": {"lab.test/reminders": reminders.to_string()}}}),
+                );
+            }
+            is_refreshed
+        });
     }
 
     /// Asks for a sync with pruning, as the Sync button does: not while another sync is open.
