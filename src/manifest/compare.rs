@@ -63,14 +63,22 @@ impl Manifest {
             listing(&fields),
             self.target
         ));
-        let class = self.spec.text("/storageClassName").filter(|_| fields == ["storageClassName"]);
-        match class {
-            Some(class) => Some(note.suggest(
-                "To copy the data to a volume of that class",
-                migration::command(&self.target, None).arg(format!("--class={class}")),
-            )),
-            None => (!fields.is_empty()).then_some(note),
+        if fields.is_empty() {
+            return None;
         }
+        let mut copy = migration::command(&self.target, None);
+        for field in fields {
+            let flag = match (field, &self.spec.texts("/accessModes")[..]) {
+                ("storageClassName", _) => {
+                    self.spec.text("/storageClassName").map(|class| format!("--class={class}"))
+                }
+                ("accessModes", [mode]) => Some(format!("--access-mode={mode}")),
+                _ => None,
+            };
+            let Some(flag) = flag else { return Some(note) };
+            copy = copy.arg(flag);
+        }
+        Some(note.suggest("To copy the data to a volume that matches the manifest", copy))
     }
 
     /// Returns the new value of each field outside the templates that the server would not update.

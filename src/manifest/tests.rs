@@ -203,3 +203,20 @@ fn a_short_text_that_would_fill_the_memory_is_refused() {
     );
     assert_eq!(one(&long).target.name, "db");
 }
+
+#[test]
+fn a_claim_with_another_class_or_access_mode_gets_the_copy_that_makes_it_match() {
+    let live = json!({"spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": "disk"}});
+    let copy = |spec: &str| {
+        let text = format!(
+            "kind: PersistentVolumeClaim\nmetadata: {{name: files}}\nspec: {{resources: {{requests: {{storage: 1Gi}}}}, {spec}}}"
+        );
+        let note = one(&text).claim_conflict(&crate::k8s::claim::Claim::of(live.clone())).unwrap();
+        note.suggestions.first().map(|suggestion| suggestion.command.words.join(" ")).unwrap_or_default()
+    };
+    assert!(
+        copy("accessModes: [ReadWriteMany], storageClassName: nfs")
+            .ends_with("--class=nfs --access-mode=ReadWriteMany")
+    );
+    assert_eq!(copy("accessModes: [ReadWriteMany], volumeMode: Block"), "");
+}

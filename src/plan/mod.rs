@@ -25,6 +25,9 @@ use crate::k8s::size::Size;
 use crate::k8s::target::Workload;
 use crate::text::note::Note;
 
+/// The title of a plan until it gets work or a blocker.
+pub(crate) const NOTHING_TO_DO: &str = "nothing to do";
+
 /// The proposed work on one workload, and everything that the user should know first.
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
@@ -112,6 +115,9 @@ impl Plan {
     }
 
     pub(crate) fn block(&mut self, reason: Reason, note: Note) {
+        if self.title == NOTHING_TO_DO {
+            self.title = "cannot go ahead".into();
+        }
         self.blockers.push(Blocker { reason, note });
     }
 

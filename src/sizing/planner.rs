@@ -19,7 +19,7 @@ use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
-use crate::plan::{Plan, UsageError, Work, migration};
+use crate::plan::{NOTHING_TO_DO, Plan, UsageError, Work, migration};
 use crate::text::note::{Command, Note, counted, listing};
 
 pub(crate) const NO_RESTARTS: &str = "No pod restarts.";
@@ -44,7 +44,7 @@ pub(crate) fn plan_from(
     size_origin: SizeOrigin,
 ) -> Result<Plan, UsageError> {
     let ResizeRequest { workload, size_request, .. } = request;
-    let mut plan = Plan::new(workload, "nothing to do");
+    let mut plan = Plan::new(workload, NOTHING_TO_DO);
     let resume =
         ResumeRequest { allow_restart: request.allow_restart, ..ResumeRequest::finish(request.by_name) };
     let earlier = match unfinished::state_of(jobs, inventory, workload, base.job, size_request, resume) {

@@ -57,7 +57,7 @@ impl Request for ResizeWorkloads {
             if let Some(known) = self.remarks.get(&plan.workload).cloned() {
                 plan.findings.extend(known.findings);
                 plan.warnings.extend(known.warnings);
-                plan.blockers.extend(known.blockers);
+                known.blockers.into_iter().for_each(|blocker| plan.block(blocker.reason, blocker.note));
                 plan.not_checked.extend(known.not_checked);
             }
             // An unfinished swap is finished whatever the manifest says.

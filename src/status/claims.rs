@@ -77,6 +77,7 @@ fn row(cluster: &ClusterState, claim: &Claim, expansion: &Expansion) -> StatusRo
         state: health(claim, expansion, template_size),
         expansion: expansion.state,
         usage: None,
+        snapshot: None,
     }
 }
 

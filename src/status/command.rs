@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::input::StatusInput;
 use super::render::{self, Columns};
 use super::report::{SortKey, StatusReport};
-use super::{merge, read};
+use super::{merge, read, snapshots};
 use crate::client::api::Api;
 use crate::client::usage::UsageSource;
 use crate::command::args::SelectorArgs;
@@ -97,6 +97,9 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         }
         if args.problems {
             report.keep_claims_with_findings();
+        }
+        if matches!(args.output, Some(StatusFormat::Wide | StatusFormat::Json | StatusFormat::Yaml)) {
+            snapshots::add(&api, &mut report).await?;
         }
         report.sort(args.sort_by);
         args.show(&report, &place, api.namespace());

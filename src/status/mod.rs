@@ -11,10 +11,12 @@ pub(crate) mod input;
 mod merge;
 mod operations;
 mod pods;
+mod predecessors;
 mod read;
 mod render;
 pub(crate) mod report;
 pub(crate) mod sets;
+mod snapshots;
 mod templates;
 pub(crate) mod usage;
 pub(crate) mod volumes;
@@ -37,6 +39,9 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         findings.extend(templates::examine(input, cluster, &index, &rows));
         findings.extend(usage::examine(input, cluster, &mut rows));
         findings.extend(sets::examine(part, &index, &rows));
+        findings.extend(
+            predecessors::examine(cluster, &rows, now).into_iter().filter(|it| !index.is_busy(&it.about)),
+        );
         let own = released.get(&cluster.namespace).map(Vec::as_slice).unwrap_or_default();
         findings.extend(volumes::examine(part, &input.cluster_wide, own, &rows));
         findings.extend(pods::examine(part, &index, &mut rows, now));

@@ -4,8 +4,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::report::{ClaimHealth, Finding, StatusReport, StatusRow};
-use super::waste::{Waste, WasteReason};
+use super::report::{ClaimHealth, Finding, StatusReport, StatusRow, Waste, WasteReason};
 use crate::k8s::kind::Kind;
 use crate::k8s::size::{Size, roughly};
 use crate::render::page::{KubeContext, Page, Tone};
@@ -52,6 +51,14 @@ impl Columns {
             columns.push(("POD", |row| few(&row.pods)));
             columns.push(("NODE", |row| few(&row.nodes)));
             columns.push(("VOLUME", |row| row.volume.clone()));
+            columns.push(("SNAPSHOT", |row| {
+                let snapshot = row.snapshot.as_ref()?;
+                Some(format!(
+                    "{} ({})",
+                    snapshot.name,
+                    age(Timestamp::now().duration_since(snapshot.time).as_secs())
+                ))
+            }));
         }
         columns
     }

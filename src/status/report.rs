@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
-use super::waste::Waste;
 use crate::diagnose::expansion::state::ExpansionState;
+use crate::k8s::kind::Kind;
 use crate::k8s::size::Size;
 use crate::k8s::target::Target;
 use crate::text::note::Note;
@@ -101,6 +102,14 @@ pub(crate) struct StatusRow {
     pub state: ClaimHealth,
     pub expansion: ExpansionState,
     pub usage: Option<Space>,
+    pub snapshot: Option<NewestSnapshot>,
+}
+
+/// The newest VolumeSnapshot of a claim that is ready to use.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct NewestSnapshot {
+    pub time: Timestamp,
+    pub name: String,
 }
 
 impl StatusRow {
@@ -128,6 +137,33 @@ pub(crate) enum ClaimHealth {
     Deleting,
     Lost,
     OutOfSync,
+}
+
+/// Storage that no pod uses.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Waste {
+    pub reason: WasteReason,
+    pub namespace: String,
+    pub kind: Kind,
+    pub name: String,
+    /// For a volume, the claim that it last had.
+    pub claim: String,
+    pub class: Option<String>,
+    /// For a claim that is mostly empty, the part that is free.
+    pub size: Size,
+    /// When a volume was parked or released, or a claim was created. Kubernetes does not record a claim's last use.
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum WasteReason {
+    Parked,
+    Released,
+    NoPod,
+    ScaledDown,
+    MostlyEmpty,
 }
 
 #[derive(Clone, Debug)]
@@ -170,6 +206,7 @@ pub(crate) enum Concern {
     LeftoverResizeStatus,
     LargerThanTemplate,
     DiffersFromTemplate,
+    MayBeRenamed,
     ReleasedVolume,
     ParkedVolume,
 }

@@ -1,11 +1,8 @@
 //! Finds storage that costs money and serves no pod. It is only listed, because nothing here shows that its data
 //! is no longer wanted.
 
-use k8s_openapi::jiff::Timestamp;
-use serde::Serialize;
-
 use super::input::NamespaceInput;
-use super::report::{ClaimHealth, Rows, StatusRow};
+use super::report::{ClaimHealth, Rows, StatusRow, Waste, WasteReason};
 use crate::diagnose::reconnect::last_claim;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
@@ -16,32 +13,6 @@ use crate::k8s::storage::Volume;
 const MOSTLY_EMPTY_PERCENT: u64 = 20;
 /// Less than this is not worth a copy.
 const LEAST_WASTE: Size = Size::gi(5);
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Waste {
-    pub reason: WasteReason,
-    pub namespace: String,
-    pub kind: Kind,
-    pub name: String,
-    /// For a volume, the claim that it last had.
-    pub claim: String,
-    pub class: Option<String>,
-    /// For a claim that is mostly empty, the part that is free.
-    pub size: Size,
-    /// When a volume was parked or released, or a claim was created. Kubernetes does not record a claim's last use.
-    pub since: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum WasteReason {
-    Parked,
-    Released,
-    NoPod,
-    ScaledDown,
-    MostlyEmpty,
-}
 
 pub(super) fn of_claims(part: &NamespaceInput, rows: &Rows) -> Vec<Waste> {
     let mut found = Vec::new();

@@ -80,7 +80,7 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
                 pod.name()
             );
             plan.block(Reason::CannotStopPod, Note::new(why));
-        } else if !goal.allow_restart {
+        } else if !goal.allow_restart && plan.blockers.is_empty() {
             let consenting = Command::plugin("apply").args(own.input).arg("--allow-restart");
             plan.block(
                 Reason::NeedsRestart,

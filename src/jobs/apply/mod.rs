@@ -5,5 +5,6 @@ pub(crate) mod command;
 pub(crate) mod describe;
 pub(crate) mod job;
 pub(crate) mod pods;
+mod renamed;
 pub(crate) mod request;
 pub(crate) mod stored;

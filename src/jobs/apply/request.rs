@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::describe;
 use super::pods::has_pods_without_volumes;
 use super::stored::ApplyGoal;
+use super::{describe, renamed};
 use crate::client::error::ApiError;
 use crate::diagnose::claim_edit::ClaimEdit;
 use crate::engine::prepare::{Planning, Request};
@@ -24,7 +24,7 @@ use crate::plan::{Plan, UsageError};
 use crate::sizing::request::ResizeWorkloads;
 use crate::sizing::sizes::ResizeRequest;
 use crate::text::name::digest;
-use crate::text::note::Note;
+use crate::text::note::{Command, Note};
 
 pub(crate) struct ApplyManifests {
     pub sizes: ResizeWorkloads,
@@ -65,7 +65,10 @@ impl ApplyOptions {
                 Some(Goal::new(JobName::Apply))
             }
             (None, Some(live)) => {
-                all.conflicts.extend(refusal(manifest, live).map(|note| (workload.clone(), note)));
+                let again = Command::plugin("apply").args(&self.input);
+                let refusal = refusal(manifest, live)
+                    .or_else(|| renamed::refusal(&inventory.cluster, manifest, live, again));
+                all.conflicts.extend(refusal.map(|note| (workload.clone(), note)));
                 self.goal(&inventory.cluster, manifest, live, server_minor, digest)?
             }
             (None, None) => None,

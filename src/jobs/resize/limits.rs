@@ -21,7 +21,7 @@ use crate::k8s::size::typed::{SizeSpec, absolute};
 use crate::k8s::target::Target;
 use crate::plan::inventory::Inventory;
 use crate::plan::reason::Reason;
-use crate::plan::{Plan, UsageError};
+use crate::plan::{NOTHING_TO_DO, Plan, UsageError};
 use crate::sizing::by_usage::UsageVerdict;
 use crate::sizing::by_usage::rule::{GrowthRule, percentage};
 use crate::sizing::request::ResizeWorkloads;
@@ -75,8 +75,12 @@ impl LimitArgs {
         for (inventory, all) in found {
             for mut request in take(&mut all.requests) {
                 self.check_templates(inventory, &request)?;
-                let mut plan = Plan::new(&request.workload, "nothing to do");
+                let mut plan = Plan::new(&request.workload, NOTHING_TO_DO);
                 let sizes = self.sizes(&mut plan, inventory, &request, &reading);
+                // A blocker would stop the other workloads of `-A` or `-l` too.
+                if !request.by_name && !session.write_args.keep_going {
+                    plan = with_warnings_only(plan);
+                }
                 all.remarks.extend(
                     (request.by_name || !plan.has_nothing_to_say() || !plan.not_checked.is_empty())
                         .then(|| (request.workload.clone(), plan)),
@@ -133,9 +137,7 @@ impl LimitArgs {
                 return Some(goal.size_request.sizes.clone());
             } else if self.if_used.is_some() {
                 let note = Note::new(format!("Nothing grows while the {} is unfinished", journal.describe()));
-                report_stuck(
-                    plan,
-                    request,
+                plan.block(
                     Reason::Unfinished,
                     note.suggest("To finish that operation", journal.resume_command()),
                 );
@@ -171,7 +173,7 @@ impl LimitArgs {
                 UsageVerdict::AtMax(why) => {
                     plan.warnings.push(Note::new(format!("{why}. Raise --max, or free some space")))
                 }
-                UsageVerdict::Stuck(note) => report_stuck(plan, request, Reason::ExpansionFailed, note),
+                UsageVerdict::Stuck(note) => plan.block(Reason::ExpansionFailed, note),
                 UsageVerdict::To(size, why) => {
                     plan.findings.push(format!("{why}."));
                     sizes.insert(template, size);
@@ -239,12 +241,9 @@ fn is_unmeasured(cluster: &ClusterState, claim: &Claim, usages: &Usages) -> bool
         && !matches!(cause, Some(CrashCause::Full(_) | CrashCause::BeforeGrowth))
 }
 
-/// A blocker would stop every workload of a CronJob's `-A` or `-l`, so only a named workload gets one.
-fn report_stuck(plan: &mut Plan, request: &ResizeRequest, reason: Reason, note: Note) {
-    match request.by_name {
-        true => plan.block(reason, note),
-        false => plan.warnings.push(note),
-    }
+fn with_warnings_only(mut plan: Plan) -> Plan {
+    plan.warnings.extend(plan.blockers.drain(..).map(|blocker| blocker.note));
+    plan
 }
 
 /// A kubelet measures only the filesystems that are mounted.

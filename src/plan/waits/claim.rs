@@ -1,6 +1,6 @@
 //! What a claim that is missing, Terminating or unbound waits for.
 
-use super::{Link, Obstacle, Waiter};
+use super::link::{Link, Obstacle, Waiter};
 use crate::diagnose::reconnect;
 use crate::diagnose::unbound::{delete_if_pending, why_unbound};
 use crate::k8s::binding::Phase;

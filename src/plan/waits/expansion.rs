@@ -24,6 +24,9 @@ pub(crate) fn cure(cluster: &ClusterState, claim: &Claim, expansion: &Expansion)
         ExpansionState::NeedsOffline => {
             Note::new("Stop the pods that use the claim").suggest("Then, to follow the expansion", follow)
         }
+        ExpansionState::GrowingVolume | ExpansionState::GrowingFilesystem => {
+            Note::new("The expansion is running normally").suggest(FOLLOW, follow)
+        }
         ExpansionState::Cooldown => Note::new(
             "Your provider limits how often a disk can change. Kubernetes keeps trying, so do not request \
              another size",

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::claim::waits_for_finalizer;
-use super::{Link, Obstacle, Waiter, node};
+use super::link::{Link, Obstacle, Waiter};
+use super::node;
 use crate::diagnose::deleted_claim;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;

@@ -11,46 +11,17 @@
 mod claim;
 pub(crate) mod expansion;
 mod holder;
+mod link;
 mod mounting;
 mod node;
 mod scheduling;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 
-use crate::k8s::claim::Claim;
+use self::link::{Link, Obstacle, Waiter};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::pod::Pod;
 use crate::text::note::Note;
-
-/// What something waits for. Each leads only to those below it, so a walk always ends.
-enum Obstacle<'a> {
-    /// A claim that is missing, Terminating or unbound.
-    Claim(&'a str),
-    /// Another pod, which has a volume that only one node or one pod can have.
-    Holder(&'a Pod, &'a Claim),
-    StoppingPod(&'a Pod),
-    /// A node that is not Ready, and so cannot confirm that it has let go of a volume.
-    SilentNode(&'a str),
-}
-
-enum Link<'a> {
-    /// A sentence about the wait, and what it is for.
-    To(String, Obstacle<'a>),
-    End(Note),
-}
-
-/// The pod that a walk starts from.
-struct Waiter<'a> {
-    cluster: &'a ClusterState,
-    pod: &'a Pod,
-    now: Option<Timestamp>,
-}
-
-impl Waiter<'_> {
-    fn time_since(&self, moment: Option<Timestamp>) -> Option<SignedDuration> {
-        Some(self.now?.duration_since(moment?))
-    }
-}
 
 /// Whether the pod has claims, and is between being created and running, or between running and being gone.
 pub(crate) fn may_wait(pod: &Pod) -> bool {

@@ -2,7 +2,8 @@
 
 use k8s_openapi::jiff::SignedDuration;
 
-use super::{Link, Obstacle, Waiter, holder, node};
+use super::link::{Link, Obstacle, Waiter};
+use super::{holder, node};
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::unbound::why_unbound;
 use crate::k8s::claim::{Claim, SELECTED_NODE};

@@ -2,7 +2,8 @@
 
 use k8s_openapi::jiff::SignedDuration;
 
-use super::{Link, Obstacle, Waiter, holder, node};
+use super::link::{Link, Obstacle, Waiter};
+use super::{holder, node};
 use crate::diagnose::pending::{self, PendingCause, PendingDiagnosis};
 use crate::k8s::grpc::mentions;
 use crate::k8s::kind::Kind;

@@ -338,3 +338,22 @@ fn a_claim_is_unused_only_if_no_pod_or_replica_needs_it() {
     assert_eq!(Vec::from_iter(report.waste.iter().map(|waste| &waste.name)), ["spare", "data-db-2"]);
     assert_eq!(cures(&report), []);
 }
+
+#[test]
+fn a_fresh_set_beside_the_claims_of_an_earlier_one_may_have_been_renamed() {
+    let created = |time: &str| json!({"metadata": {"creationTimestamp": time, "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}});
+    let world =
+        World::db(1).claim("data-old-0", "10Gi").edit(Claim, "data-old-0", created("2025-01-01T00:00:00Z"));
+    let fresh = world.clone().edit(Claim, "data-db-0", created("2026-01-02T00:00:00Z"));
+    assert_eq!(
+        cures(&status(&fresh)),
+        [(Concern::MayBeRenamed, "volume rename old db --allow-restart".into())]
+    );
+    for (case, world) in [
+        ("the set is months old", world.edit(Claim, "data-db-0", created("2025-06-01T00:00:00Z"))),
+        ("the claim is in use", fresh.clone().pod("old-0", &["data-old-0".into()])),
+        ("the claim is newer", fresh.clone().edit(Claim, "data-old-0", created("2026-01-02T01:00:00Z"))),
+    ] {
+        assert_eq!(cures(&status(&world)), [], "{case}");
+    }
+}

@@ -40,9 +40,9 @@ pub(crate) fn insert(cluster: &mut ClusterState, kind: Kind, name: &str, object:
             forget_annotations(&mut set.meta);
         }),
         Kind::PersistentVolumeClaim => cluster.claims.get_mut(name).into_iter().for_each(|claim| {
-            let is_lost = claim.raw.at("/status/phase") == "Lost";
-            claim.raw = if is_lost { json!({"status": {"phase": "Lost"}}) } else { Value::Null };
+            // Why a claim is not bound can depend on any of its fields, and few claims are not.
             if claim.bound {
+                claim.raw = Value::Null;
                 claim.meta.annotations.remove(SELECTED_NODE);
             }
             let provisioner =

@@ -91,3 +91,20 @@ fn all_namespaces_take_one_list_of_each_kind_and_no_write() {
     }
     assert!(!lists.is_empty() && !lists.iter().any(|path| path.contains("/namespaces/")), "{lists:?}");
 }
+
+#[test]
+fn the_wide_table_and_the_document_have_each_claims_newest_snapshot() {
+    Lab::shared().install_snapshots();
+    let ns = running("status-snapshot", db(2, "cloud"));
+    volume(&ns, "snapshot pvc/data-db-0 -y").exits(0);
+    let snapshot = ns.list("volumesnapshots").remove(0);
+
+    volume(&ns, "status -o wide").exits(0).says("SNAPSHOT").says(name(&snapshot));
+
+    let claims = volume(&ns, "status -o json").json()["claims"].take();
+    assert_eq!(
+        claims[0]["snapshot"],
+        json!({"name": name(&snapshot), "time": snapshot["status"]["creationTime"]})
+    );
+    assert_eq!(claims[1]["snapshot"], Value::Null);
+}

@@ -88,21 +88,25 @@ fn a_claim_that_names_a_volume_which_another_namespace_has_released() {
 
 #[test]
 fn a_pod_whose_volumes_are_on_two_nodes() {
-    let ns = Lab::shared().namespace("two-nodes");
-    for (name, node) in [("data-db-0", "node-a"), ("wal-db-0", "node-b")] {
-        ns.create(claim(name, "standard"));
-        ns.create(bare_pod(name, on_node(mounting(&[name]), node)));
-        ns.pod(name).await_running();
-        ns.delete("pod", name);
-        ns.wait_gone("pod", name);
+    let set = db(1, "standard").template("wal", "1Gi", "standard").manifest();
+    for workload in [set, deployment(mounting(&["data-db-0", "wal-db-0"]))] {
+        let ns = Lab::shared().namespace("two-nodes");
+        for (name, node) in [("data-db-0", "node-a"), ("wal-db-0", "node-b")] {
+            ns.create(claim(name, "standard"));
+            ns.create(bare_pod(name, on_node(mounting(&[name]), node)));
+            ns.pod(name).await_running();
+            ns.delete("pod", name);
+            ns.wait_gone("pod", name);
+        }
+        ns.create(workload);
+
+        let commands = commands_for(&ns, "no node reaches all of");
+        assert!(commands[0].contains("migrate pvc/wal-db-0 --to-node=node-a"), "{commands:?}");
+        paste(&ns, &commands[0]);
+
+        eventually("the pod runs", || ns.list("pods").iter().any(|pod| pod["status"]["phase"] == "Running"));
+        volume(&ns, "status --problems").exits(0);
     }
-    db(1, "standard").template("wal", "1Gi", "standard").create(&ns);
-
-    let commands = commands_for(&ns, "no node reaches all of");
-    assert!(commands[0].contains("migrate pvc/wal-db-0 --to-node=node-a"), "{commands:?}");
-    paste(&ns, &commands[0]);
-
-    ns.await_ready("db");
 }
 
 #[test]
@@ -198,6 +202,15 @@ fn a_manifest_that_is_behind_its_claim_or_names_no_namespace() {
 
     let output = volume(&ns, &crate::apply::applying(&ns, &claim("files", "standard"))).exits(3);
     assert!(!output.says("Blocked: Write 1400Mi in the manifest").stdout.contains("write +"));
+    let other_class = volume(
+        &ns,
+        &crate::apply::applying(&ns, &{
+            let mut files = claim("files", "cloud");
+            files["spec"]["resources"]["requests"]["storage"] = json!("1400Mi");
+            files
+        }),
+    );
+    assert!(!other_class.exits(3).says("cannot go ahead").stdout.contains("nothing to do"));
 
     let line = crate::apply::applying(&ns, &claim("elsewhere", "standard"));
     volume(&ns, &line)

@@ -33,3 +33,17 @@ fn a_released_volume_is_listed_after_its_whole_workload_has_gone_and_no_command_
     assert_eq!([&unused["reason"], &unused["size"]], ["released", "7Gi"]);
     assert!(unused["since"].is_string());
 }
+
+#[test]
+fn a_set_that_was_renamed_is_pointed_to_its_data() {
+    let ns = Lab::shared().namespace("renamed");
+    lab::StatefulSet::new("old").template("data", "1Gi", "standard").start(&ns);
+    let original = volume_of(&ns, "data-old-0");
+    ns.delete("statefulset", "old");
+    ns.wait_gone("pod", "old-0");
+    db(1, "standard").start(&ns);
+
+    assert!(cure(&ns, "", "mayBeRenamed").contains("may have been renamed from old"));
+
+    assert_eq!(name(&volume_of(&ns, "data-db-0")), name(&original));
+}

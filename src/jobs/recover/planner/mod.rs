@@ -12,7 +12,7 @@ use super::classes;
 use super::job::Recover;
 use crate::diagnose::deleted_claim;
 use crate::diagnose::expansion::state::{ExpansionState, PATIENCE};
-use crate::diagnose::expansion::{CANNOT_SHRINK, LEFTOVER_STAGE, diagnose, is_typo};
+use crate::diagnose::expansion::{CANNOT_SHRINK, diagnose, is_typo};
 use crate::diagnose::pending;
 use crate::diagnose::restart::pod_to_stop;
 use crate::engine::resume::{self, ResumeRequest};
@@ -26,11 +26,12 @@ use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
-use crate::k8s::target::{Target, Workload};
+use crate::k8s::target::Target;
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::{Job, Jobs};
 use crate::plan::reason::Reason;
+use crate::plan::waits;
 use crate::plan::{Plan, Row, Work, migration};
 use crate::text::note::{Command, Note, counted, listing, time_in_words};
 
@@ -87,7 +88,7 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
                 claim,
                 cluster.volume_of(claim).is_some_and(Volume::is_retained),
             )
-            .or_else(|| advice(cluster, workload, claim)),
+            .or_else(|| advice(cluster, claim)),
         );
         let stuck =
             cluster.users(claim.name()).filter_map(|pod| Some((pod, pending::diagnose(cluster, pod)?)));
@@ -260,55 +261,23 @@ fn row(cluster: &ClusterState, claim: &Claim, wanted: Option<&ClaimGoal>) -> Row
 }
 
 /// Returns advice for a claim that needs time or another command, not recovery.
-fn advice(cluster: &ClusterState, workload: &Workload, claim: &Claim) -> Option<Note> {
-    let expansion = diagnose(cluster, claim);
-    let note = |advice: &str| {
-        Note::new(format!("pvc/{} needs no recovery: {}. {advice}", claim.name(), expansion.in_words()))
-    };
-    let follow = Command::plugin("resize").arg(Target::claim(claim.name())).arg(claim.request);
-    Some(match expansion.state {
-        ExpansionState::NeedsOffline if workload.set_name().is_some() => {
-            note("The volume grows only while its pod is stopped")
-                .suggest("To stop the pod, and grow the volume", follow.arg("--allow-restart"))
-        }
-        ExpansionState::NeedsOffline => note("The volume grows once you stop the pods that use it"),
-        _ if expansion.state.is_error() && !expansion.can_be_recovered() => {
-            note("Kubernetes keeps trying").suggest("To follow the expansion", follow)
-        }
-        ExpansionState::Cooldown => note(
-            "Your provider limits how often a disk can change. Kubernetes keeps trying, so do not request \
-             another size",
-        ),
-        ExpansionState::AwaitingMount | ExpansionState::Queued => {
-            note("Start a pod that mounts the claim read-write")
-        }
-        ExpansionState::Unanswered if claim.has_leftover_stage => {
-            note(LEFTOVER_STAGE).suggest("To clear that status, and grow the claim", follow)
-        }
-        ExpansionState::Unanswered => {
-            note("If this lasts more than a few seconds, its driver's resizer is missing or down").suggest(
-                migration::WITHOUT_RESIZER,
-                migration::command(&Target::claim(claim.name()), Some(claim.request)),
-            )
-        }
-        ExpansionState::GrowingVolume | ExpansionState::GrowingFilesystem => {
-            note("The expansion is running normally").suggest("To follow the expansion", follow)
-        }
-        ExpansionState::Complete if is_typo(cluster, claim) => {
-            Note::new(format!("pvc/{} has grown to {}. {CANNOT_SHRINK}", claim.name(), claim.capacity))
-                .suggest(
-                    "To copy the data to a volume of its template's size",
-                    migration::command(&Target::claim(claim.name()), None),
-                )
-        }
-        ExpansionState::Unbound
-        | ExpansionState::Complete
-        | ExpansionState::CannotExpand
-        | ExpansionState::Rejected
-        | ExpansionState::Retrying
-        | ExpansionState::NodeFailed => {
-            return None;
-        }
+fn advice(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
+    let (expansion, target) = (diagnose(cluster, claim), Target::claim(claim.name()));
+    if expansion.state == ExpansionState::Complete && is_typo(cluster, claim) {
+        let note = Note::new(format!("{target} has grown to {}. {CANNOT_SHRINK}", claim.capacity));
+        return Some(note.suggest(
+            "To copy the data to a volume of its template's size",
+            migration::command(&target, None),
+        ));
+    } else if matches!(expansion.state, ExpansionState::Complete | ExpansionState::Unbound)
+        || expansion.can_be_recovered()
+    {
+        return None;
+    }
+    let cure = waits::expansion::cure(cluster, claim, &expansion);
+    Some(Note {
+        message: format!("{target} needs no recovery: {}. {}", expansion.in_words(), cure.message),
+        ..cure
     })
 }
 
