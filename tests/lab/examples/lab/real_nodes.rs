@@ -8,12 +8,14 @@ use lab::Version;
 use crate::cargo;
 
 /// These take long and meet nothing that differs between versions, so the old version runs them only by name.
-const SLOW: [&str; 7] = [
+const SLOW: [&str; 9] = [
     "scenarios::database",
     "scenarios::kills",
     "scenarios::migrate::a_replica",
     "scenarios::migrate::a_set_shrinks",
     "scenarios::migrate::an_unused",
+    "scenarios::migrate::data",
+    "scenarios::migrate::program",
     "scenarios::watch::removing",
     "scenarios::watch::the_other_replica",
 ];
