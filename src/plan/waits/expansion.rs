@@ -15,7 +15,7 @@ pub(crate) fn cure(cluster: &ClusterState, claim: &Claim, expansion: &Expansion)
     let follow = Command::plugin("resize").arg(&target).arg(claim.request);
     match expansion.state {
         ExpansionState::AwaitingMount | ExpansionState::Queued => {
-            Note::new("No pod mounts the claim read-write. Start one that does")
+            Note::new("Start a pod that mounts the claim read-write")
         }
         ExpansionState::NeedsOffline if cluster.set_of(claim).is_some() => {
             Note::new("The volume grows only while its pod is stopped")
