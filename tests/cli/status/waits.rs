@@ -245,7 +245,7 @@ fn a_static_volume_that_was_enlarged_by_hand() {
 
         commands_for(&ns, "enlarged by hand to 3Gi").iter().for_each(|line| paste(&ns, line));
 
-        assert_resized(&ns, "db", "3Gi");
+        assert_eq!([request(&ns, "data-db-0"), capacity(&ns, "data-db-0"), template(&ns, "db")], ["3Gi"; 3]);
         assert_eq!(name(&volume_of(&ns, "data-db-0")), ns.name());
     }
 }
