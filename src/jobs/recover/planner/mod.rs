@@ -186,7 +186,7 @@ fn corrected_templates(set: &Set, routes: &[(&FailedClaim, Size, Route)]) -> BTr
     let mut templates = BTreeMap::new();
     for (case, to, _) in routes {
         if let Some((template, _)) =
-            set.slot_of(case.claim.name()).filter(|(t, _)| t.size >= case.failed_size())
+            set.slot_of(case.claim.name()).filter(|(t, _)| t.size >= case.failed_size() && t.size > *to)
         {
             let change =
                 templates.entry(template.name.clone()).or_insert(Change { from: template.size, to: *to });
