@@ -21,6 +21,9 @@ pub(crate) struct CopyGoal {
     /// The mover's image. A journal of an earlier release has none, so its user must name one.
     #[serde(default)]
     pub image: Option<String>,
+    /// The image that an earlier release ran rsync in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rsync_image: Option<String>,
     /// The image was given with `--image`, so printed commands repeat it.
     #[serde(default)]
     pub is_image_typed: bool,

@@ -17,8 +17,8 @@ use crate::k8s::storage::{ReclaimPolicy, Volume};
 const MOST_REPLICAS: usize = 4;
 
 pub(crate) fn settle(store: &mut Store) {
-    let controllers: [fn(&mut Store, &ClusterState); 6] =
-        [collect_garbage, sync_volumes, sync_claims, resize, sync_sets, run_pods];
+    let controllers: [fn(&mut Store, &ClusterState); 8] =
+        [collect_garbage, sync_volumes, sync_claims, resize, sync_sets, run_pods, run_movers, take_snapshots];
     let mut cluster = store.cluster();
     for _ in 0..50 {
         let start = store.version();
@@ -241,6 +241,39 @@ fn run_pods(store: &mut Store, now: &ClusterState) {
                     patches::annotation(SELECTED_NODE, Some(node.name())),
                 );
             }
+        }
+    }
+}
+
+/// A mover makes its live pass at once, and its last pass when it is asked.
+fn run_movers(store: &mut Store, now: &ClusterState) {
+    for (name, pod) in now.pods.iter().filter(|(_, pod)| pod.running && !pod.meta.terminating) {
+        let Some(role) = pod.meta.label("kubectl-volume.io/mover") else { continue };
+        let outcome = match role {
+            "checker" => Some("Checked"),
+            "sender" => None,
+            _ => pod.meta.annotation("kubectl-volume.io/last-pass").map(|_| "Copied"),
+        };
+        let mut status = json!({"podIP": "10.0.0.1", "containerStatuses": [{"name": "mover", "started": true, "state": {"running": {}}}]});
+        if let Some(outcome) = outcome {
+            let message = json!({"isTargetAccepted": role != "checker", "outcome": outcome}).to_string();
+            status["containerStatuses"][0]["state"] =
+                json!({"terminated": {"exitCode": 0, "message": message}});
+            (status["phase"], status["conditions"]) = (json!("Succeeded"), Value::Null);
+        }
+        store.edit(Kind::Pod, name, json!({"status": status}));
+    }
+}
+
+fn take_snapshots(store: &mut Store, now: &ClusterState) {
+    for (name, snapshot) in &now.snapshots {
+        store.edit(Kind::VolumeSnapshot, name, json!({"status": {"readyToUse": true}}));
+        if let Some(claim) = snapshot.claim.as_ref().and_then(|claim| now.claims.get(claim)) {
+            let patch = patches::without_finalizer(
+                &claim.meta,
+                "snapshot.storage.kubernetes.io/pvc-as-source-protection",
+            );
+            store.edit(PersistentVolumeClaim, claim.name(), patch);
         }
     }
 }

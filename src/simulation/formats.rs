@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::recordings::{CLAIM, JOBS, lines, steps, store_of};
+use super::recordings::{CLAIM, JOBS, LATER_JOBS, lines, steps, steps_in, store_of};
 use super::store::Store;
 use super::{Simulation, simulate};
 use crate::engine::resume::ResumeRequest;
+use crate::jobs::migrate::mover_args::MoverArgs;
 use crate::jobs::prune::planner;
 use crate::journal::original::Original;
 use crate::journal::record::Record;
@@ -50,7 +51,8 @@ fn values_in(value: &Value) -> Vec<&Value> {
 #[test]
 fn every_recorded_journal_and_parking_mark_is_read_whole() {
     let mut parking_marks = 0;
-    for (_, store) in JOBS.into_iter().flat_map(states) {
+    let later = JOBS.into_iter().chain(LATER_JOBS).flat_map(|job| steps_in(2, job));
+    for (_, store) in JOBS.into_iter().flat_map(states).chain(later) {
         let record = Record::of(store.all(Kind::ConfigMap).next().unwrap());
         let (stored, mut upgraded) = (store.journal(), store.journal());
         upgrade::to_present_format(&mut upgraded);
@@ -71,6 +73,50 @@ fn every_recorded_journal_and_parking_mark_is_read_whole() {
     assert!(parking_marks > 0);
 }
 
+fn has_leftovers(store: &Store) -> bool {
+    let marks = [marks::OPERATION, marks::HOLD, marks::WAKE, marks::POLICY, "kubectl-volume-"];
+    store.kinds_and_objects().filter(|(kind, _)| *kind != Kind::Event).any(|(_, object)| {
+        let meta =
+            ["annotations", "finalizers", "name"].map(|field| object["metadata"][field].to_string()).concat();
+        marks.iter().any(|mark| meta.contains(&format!("\"{mark}")))
+    })
+}
+
+/// The same as [`faults`], for the jobs that format 2 has added. `had` is the volume that holds the data at the start.
+fn later_faults(job: &str, store: &Store, had: &str, is_finished: bool) -> Vec<&'static str> {
+    let now = store.cluster();
+    let (Some(set), Some(claim)) = (now.sets.get("db"), now.claims.get(CLAIM)) else {
+        return vec!["the set or the claim is missing"];
+    };
+    // An abort may leave the claim as deleted as it was found, under its running pod.
+    if job == "undelete" && !is_finished && claim.meta.terminating {
+        let is_safe =
+            store.erased.is_empty() && now.pods["db-0"].ready && store.all(Kind::ConfigMap).count() == 0;
+        return Vec::from_iter((!is_safe).then_some("the deleted claim's volume or pod is not safe"));
+    }
+    let has_left = claim.volume.as_deref() != Some(had);
+    let is_parked =
+        now.volumes.get(had).is_some_and(|it| Parked::on(it).is_some_and(|mark| mark.is_still_parked(it)));
+    let is_done = match job {
+        "undelete" => !has_left && !claim.meta.terminating,
+        "reconnect" => has_left,
+        "apply" => now.pods.get("db-0").is_some_and(|pod| pod.names("wal-db-0")),
+        "migrate" => has_left && [claim.capacity, set.templates[0].size] == [Size::MI.times(512); 2],
+        _ => now.snapshots.len() == 1 && [claim.capacity, set.templates[0].size] == [Size::gi(2); 2],
+    };
+    let checks = [
+        // Only a copy that was given up may go.
+        (store.erased.iter().all(|erased| job == "migrate" && erased != had), "a disk was erased"),
+        (!has_leftovers(store), "a journal, a Lease or a mark is left"),
+        (now.claims.len() == set.templates.len() || job == "apply", "a temporary claim is left"),
+        (now.volume_of(claim).is_some_and(|volume| volume.is_bound_to(claim)), "the claim is not bound"),
+        (!has_left || (is_parked && matches!(job, "reconnect" | "migrate")), "the old volume is not parked"),
+        (now.pods.len() == 1 && now.pods["db-0"].ready, "the pod is not Ready, or a mover is left"),
+        (is_done || !is_finished, "the job is not done"),
+    ];
+    checks.into_iter().filter(|(holds, _)| !holds).map(|(_, fault)| fault).collect()
+}
+
 /// What is wrong once the job has been finished or aborted.
 pub(crate) fn faults(job: &str, store: &Store, is_finished: bool) -> Vec<&'static str> {
     let (now, first) = (store.cluster(), store.first_volume());
@@ -80,17 +126,6 @@ pub(crate) fn faults(job: &str, store: &Store, is_finished: bool) -> Vec<&'stati
         return vec!["the set, the claim or the volume is missing"];
     };
     let has_moved = job == "rollback" && !volume.is_bound_to(claim);
-    let leftovers = store.kinds_and_objects().filter(|(kind, _)| *kind != Kind::Event).any(|(_, object)| {
-        let meta = json!([
-            object["metadata"]["annotations"],
-            object["metadata"]["finalizers"],
-            object["metadata"]["name"]
-        ])
-        .to_string();
-        [marks::OPERATION, marks::HOLD, marks::WAKE, marks::POLICY, "kubectl-volume-"]
-            .iter()
-            .any(|mark| meta.contains(&format!("\"{mark}")))
-    });
     let [one, two] = [Size::gi(1), Size::gi(2)];
     let sizes = [claim.request, claim.capacity, set.templates[0].size];
     let is_done = match job {
@@ -101,7 +136,7 @@ pub(crate) fn faults(job: &str, store: &Store, is_finished: bool) -> Vec<&'stati
     };
     let checks = [
         (store.erased.is_empty(), "a disk was erased"),
-        (!leftovers, "a journal, a Lease or a mark is left"),
+        (!has_leftovers(store), "a journal, a Lease or a mark is left"),
         (
             set.retention()["whenDeleted"] == "Delete" && !set.updates_on_delete(),
             "the set's own settings are not back",
@@ -123,23 +158,46 @@ pub(crate) fn faults(job: &str, store: &Store, is_finished: bool) -> Vec<&'stati
     checks.into_iter().filter(|(holds, _)| !holds).map(|(_, fault)| fault).collect()
 }
 
+/// Finishes or aborts the journal as `resume sts/db --image IMAGE` does.
+#[track_caller]
+fn conclude(store: Store, intent: Intent) -> Simulation {
+    let simulation = Simulation::new(store);
+    let ending = simulate(async {
+        let mut plans = [simulation.plan(ResumeRequest { intent, ..ResumeRequest::finish(true) }).await];
+        MoverArgs { image: Some("mover:2".into()), max_downtime: None }.apply_to_resumed(&mut plans);
+        simulation.run(&plans[0]).await.ending
+    });
+    assert!(ending == Ending::Done || (ending == Ending::Aborted && intent == Intent::Abort), "{ending:?}");
+    simulation
+}
+
+const INTENTS: [Intent; 2] = [Intent::Finish, Intent::Abort];
+
 #[test]
 fn a_journal_of_format_1_is_finished_or_aborted_from_every_step() {
-    for (job, intent) in JOBS.into_iter().flat_map(|job| [(job, Intent::Finish), (job, Intent::Abort)]) {
-        for (index, (write, store)) in states(job).into_iter().enumerate() {
-            println!("{intent:?} {job} at step {index}, after {write}");
-            let simulation = Simulation::new(store);
-            let ending = simulate(async {
-                simulation
-                    .run(&simulation.plan(ResumeRequest { intent, ..ResumeRequest::finish(true) }).await)
-                    .await
-                    .ending
-            });
-            assert!(
-                ending == Ending::Done || (ending == Ending::Aborted && intent == Intent::Abort),
-                "{ending:?}"
-            );
-            assert_eq!(faults(job, &simulation.store(), intent == Intent::Finish), [""; 0]);
+    for job in JOBS {
+        // The release of format 2 still wrote these jobs in format 1.
+        for (index, (write, store)) in states(job).into_iter().chain(steps_in(2, job)).enumerate() {
+            for intent in INTENTS {
+                println!("{intent:?} {job} at step {index}, after {write}");
+                let simulation = conclude(store.clone(), intent);
+                assert_eq!(faults(job, &simulation.store(), intent == Intent::Finish), [""; 0]);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_journal_of_format_2_is_finished_or_aborted_from_every_step() {
+    for job in LATER_JOBS {
+        let states = steps_in(2, job);
+        let had = states[0].1.cluster().claims[CLAIM].volume.clone().unwrap();
+        for (index, (write, store)) in states.into_iter().enumerate() {
+            for intent in INTENTS {
+                println!("{intent:?} {job} at step {index}, after {write}");
+                let simulation = conclude(store.clone(), intent);
+                assert_eq!(later_faults(job, &simulation.store(), &had, intent == Intent::Finish), [""; 0]);
+            }
         }
     }
 }

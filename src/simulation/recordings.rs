@@ -11,6 +11,9 @@ use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 
 pub(crate) const JOBS: [&str; 5] = ["resize", "offline-resize", "lower", "rebind", "rollback"];
+/// The jobs that format 2 has added.
+pub(crate) const LATER_JOBS: [&str; 5] =
+    ["undelete", "reconnect", "apply", "migrate", "resize-with-snapshot"];
 pub(crate) const JOURNAL: &str = "kubectl-volume-statefulset-db";
 pub(crate) const CLAIM: &str = "data-db-0";
 
@@ -21,8 +24,13 @@ pub(crate) fn lines(file: &str) -> Vec<Value> {
 
 /// Each state of the job that has a journal, with the write that led to it.
 pub(crate) fn steps(job: &str) -> Vec<(String, Store)> {
+    steps_in(1, job)
+}
+
+/// The same for the release that introduced this format.
+pub(crate) fn steps_in(format: u8, job: &str) -> Vec<(String, Store)> {
     let (mut objects, mut states) = (BTreeMap::new(), Vec::new());
-    for step in lines(&format!("1/steps/{job}.jsonl")) {
+    for step in lines(&format!("{format}/steps/{job}.jsonl")) {
         for object in step.items("/changed") {
             objects.insert(json!([object["kind"], object["metadata"]["name"]]).to_string(), object.clone());
         }
@@ -46,7 +54,7 @@ pub(crate) fn store_of(objects: impl IntoIterator<Item = Value>) -> Store {
         store.put(serde_json::from_value(object["kind"].clone()).unwrap(), object);
     }
     for name in ["node-a", "node-b"] {
-        let labels = json!({"disk.lab.test/node": name, "local.lab.test/node": name});
+        let labels = json!({"disk.lab.test/node": name, "local.lab.test/node": name, "topology.kubernetes.io/zone": "zone-1"});
         let status =
             json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
         store.put(Kind::Node, json!({"metadata": {"name": name, "labels": labels}, "status": status}));

@@ -56,11 +56,12 @@ fn while_the_set_is_absent_no_signal_timeout_or_unwritable_journal_ends_the_run(
         let open_at = Instant::now() + Simulation::TIMEOUT * 5;
         simulation.admit(move |write, store| {
             let is_absent = store.get(StatefulSet, "db").is_none();
-            match (write.kind == StatefulSet && Instant::now() < open_at)
+            if (write.kind == StatefulSet && Instant::now() < open_at)
                 || (write.kind == Kind::ConfigMap && is_absent)
             {
-                true => Err((403, "denied".into())),
-                false => Ok(()),
+                Err((403, "denied".into()))
+            } else {
+                Ok(())
             }
         });
         let interrupt = async {

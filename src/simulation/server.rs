@@ -19,7 +19,7 @@ use crate::k8s::kind::Kind::*;
 
 type Body = StreamBody<stream::BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
-const SERVED: [Kind; 18] = [
+const SERVED: [Kind; 21] = [
     StatefulSet,
     ControllerRevision,
     PersistentVolumeClaim,
@@ -38,6 +38,9 @@ const SERVED: [Kind; 18] = [
     CSIDriver,
     CSIStorageCapacity,
     SelfSubjectAccessReview,
+    VolumeSnapshot,
+    Secret,
+    NetworkPolicy,
 ];
 
 pub(crate) async fn answer(

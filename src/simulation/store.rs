@@ -70,9 +70,10 @@ impl Store {
         };
         json::put(&mut object, &["metadata", "resourceVersion"], json!((self.version() + 1).to_string()));
         self.changes.push((kind, json!({"type": change, "object": object})));
-        match is_gone {
-            true => self.objects.remove(&key),
-            false => self.objects.insert(key, object.clone()),
+        if is_gone {
+            self.objects.remove(&key)
+        } else {
+            self.objects.insert(key, object.clone())
         };
         object
     }

@@ -10,13 +10,13 @@ use lab::{Namespace, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::*;
-use crate::sweep::operation::Operation;
+use crate::sweep::operation::{Operation, Storage};
 
 /// Objects by kind and name.
 type Objects = BTreeMap<(String, String), Value>;
 
 fn objects(ns: &Namespace) -> Objects {
-    let kinds = ["configmaps", "statefulsets", "controllerrevisions", "pods", "pvc", "pv"];
+    let kinds = ["configmaps", "statefulsets", "controllerrevisions", "pods", "pvc", "pv", "volumesnapshots"];
     let is_relevant = |object: &Value| match text(object, "/kind") {
         "ConfigMap" => name(object).starts_with("kubectl-volume"),
         "PersistentVolume" => object["spec"]["claimRef"]["namespace"] == ns.name(),
@@ -29,7 +29,7 @@ fn objects(ns: &Namespace) -> Objects {
             for field in ["/startedBy", "/writer"] {
                 journal.pointer_mut(field).into_iter().for_each(|who| *who = "user@host".into());
             }
-            *content = journal.to_string().into();
+            *content = journal.to_string().replace(ns.home().to_str().unwrap(), ".").into();
         }
         ((text(&object, "/kind").to_owned(), name(&object).to_owned()), object)
     });
@@ -37,8 +37,9 @@ fn objects(ns: &Namespace) -> Objects {
 }
 
 /// One line for each write, with the objects that differ from those of the line before.
-fn record(binary: &str, operation: Operation) -> String {
-    let (ns, _) = operation.prepare();
+fn record(binary: &str, operation: Operation, flags: &str) -> String {
+    lab::Lab::shared().install_snapshots();
+    let (ns, _) = operation.prepare_on(if flags.is_empty() { Storage::Pinned } else { Storage::Cloud });
     let recording = Arc::new(Mutex::new((Objects::new(), String::new())));
     let (lab, shared) = (ns.clone(), Arc::clone(&recording));
     let proxy = ns.proxy(move |request| {
@@ -61,7 +62,9 @@ fn record(binary: &str, operation: Operation) -> String {
         })
     });
     let mut command = ns.command(binary);
-    command.env("KUBECONFIG", proxy.kubeconfig()).args(operation.line().split(' '));
+    command
+        .env("KUBECONFIG", proxy.kubeconfig())
+        .args(format!("{} {flags}", operation.line_in(&ns)).split_whitespace());
     Output::from(command.output().unwrap()).exits(0);
     std::mem::take(&mut recording.lock().unwrap().1)
 }
@@ -74,13 +77,22 @@ fn record_fixtures() {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/journals").join(format).join("steps");
     assert!(!folder.exists(), "this version has its recordings already");
     fs::create_dir_all(&folder).unwrap();
-    for (file, operation) in [
-        ("resize", Operation::Resize),
-        ("offline-resize", Operation::OfflineResize),
-        ("lower", Operation::Lower),
-        ("rebind", Operation::Rebind),
-        ("rollback", Operation::Rollback),
-    ] {
-        fs::write(folder.join(format!("{file}.jsonl")), record(&binary, operation)).unwrap();
-    }
+    let jobs = [
+        ("resize", Operation::Resize, ""),
+        ("offline-resize", Operation::OfflineResize, ""),
+        ("lower", Operation::Lower, ""),
+        ("rebind", Operation::Rebind, ""),
+        ("rollback", Operation::Rollback, ""),
+        ("undelete", Operation::Undelete, ""),
+        ("reconnect", Operation::Reconnect, ""),
+        ("apply", Operation::Apply, ""),
+        ("migrate", Operation::Migrate, ""),
+        ("resize-with-snapshot", Operation::Resize, "--snapshot"),
+    ];
+    std::thread::scope(|scope| {
+        for (file, operation, flags) in jobs {
+            let (path, binary) = (folder.join(format!("{file}.jsonl")), &binary);
+            scope.spawn(move || fs::write(path, record(binary, operation, flags)).unwrap());
+        }
+    });
 }

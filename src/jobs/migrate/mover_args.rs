@@ -47,6 +47,9 @@ impl MoverArgs {
                 continue;
             };
             self.write_to(copy);
+            if copy.image == copy.rsync_image {
+                copy.image = None;
+            }
             match copy.image.clone() {
                 Some(image) => plan
                     .facts
