@@ -60,7 +60,10 @@ fn check_pools(
     let (mut shortages, mut short, mut most) = (Vec::new(), Vec::new(), Size::MAX);
     for (pool, growths) in demand {
         let more: Size = growths.iter().map(|change| change.to - change.from).sum();
-        let Some(claims) = share.get(pool).filter(|_| more > pool.free) else { continue };
+        if more <= pool.free {
+            continue;
+        }
+        let Some(claims) = share.get(pool) else { continue };
         let others = if growths.len() > claims.len() { ", with the other workloads there," } else { "" };
         let shortage = format!(
             "{} has {} free for class {}, and growing {}{others} takes {}",

@@ -16,11 +16,10 @@ use crate::text::note::{Command, Note, listing};
 const LARGE: u64 = 10;
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
-    let growth = |ResizedClaim { claim, to, .. }| match to > claim.request {
-        true => Some((claim.request.max(claim.capacity), to)),
-        // A recovery counts from the capacity. This tool itself suggests the next whole Gi, so that is
-        // no typo.
-        false => {
+    let growth = |ResizedClaim { claim, to, .. }| {
+        if to > claim.request {
+            Some((claim.request.max(claim.capacity), to))
+        } else {
             (to > (claim.capacity + Size::from_bytes(1)).round_up(Size::GI)).then_some((claim.capacity, to))
         }
     };
@@ -36,7 +35,10 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         input.is_resumed && claims.any(|claim| claim.request == size)
     };
     let leap = growths.iter().find(|(from, to)| *to > from.times(LARGE) && !is_under_way(*to));
-    if let Some((from, to)) = leap.filter(|_| !input.consents.allow_large && !input.goal.allow_large) {
+    if let Some((from, to)) = leap
+        && !input.consents.allow_large
+        && !input.goal.allow_large
+    {
         let note = Note::new(format!(
             "{to} is more than {LARGE} times the present {from}. That looks like a typo, and a volume \
              cannot shrink again"
@@ -64,7 +66,10 @@ fn present_template(input: &CheckInput, template: &str, planned: Size) -> Size {
 /// Warns about pods that lack a template's claim. A StatefulSet that was re-created with an extra template
 /// tries for ever to add that volume to the pods that it adopted.
 fn wedged_pods(plan: &mut Plan, input: &CheckInput) {
-    let Some(set) = input.set.filter(|_| !input.effects.contains(&Effect::ReplacePods)) else { return };
+    if input.effects.contains(&Effect::ReplacePods) {
+        return;
+    }
+    let Some(set) = input.set else { return };
     for template in &set.templates {
         let wedged: Vec<_> = input
             .cluster

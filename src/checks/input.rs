@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::lookups::{Lookup, Lookups};
+use crate::diagnose::expandability::enlarged_size;
 use crate::journal::goal::{Change, Goal};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
@@ -55,7 +56,10 @@ impl<'a> CheckInput<'a> {
         // A plan that shrinks is not checked, because every suggested command would repeat the
         // impossible size.
         let shrinks = plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink);
-        let goal = plan.goal().filter(|_| !shrinks && !matches!(plan.work, Work::Abort(_)))?;
+        if shrinks || matches!(plan.work, Work::Abort(_)) {
+            return None;
+        }
+        let goal = plan.goal()?;
         let workload = &plan.workload;
         let cluster = *clusters.iter().find(|cluster| cluster.namespace == workload.namespace)?;
         let (set, is_resumed) = (cluster.set_for(workload), matches!(plan.work, Work::Resume(_)));
@@ -106,7 +110,11 @@ impl<'a> CheckInput<'a> {
     }
 
     pub(crate) fn growing(&self) -> impl Iterator<Item = ResizedClaim<'a>> {
-        self.resized().filter(|resized| resized.to > resized.claim.request)
+        self.resized().filter(|resized| {
+            let takes_volumes_size = self.goal.plans_rebind(resized.claim.name())
+                && enlarged_size(resized.claim, resized.volume) == Some(resized.to);
+            resized.to > resized.claim.request && !takes_volumes_size
+        })
     }
 
     /// Returns the volume claim templates that the plan rewrites.

@@ -71,9 +71,10 @@ pub(crate) fn warn_if_blocked(plan: &mut Plan, input: &CheckInput) {
         listing(volumes.iter().map(|volume| format!("pv/{volume}")))
     ));
     let is_only_the_stop = input.goal.allow_restart && plan.blockers.iter().all(|it| it.reason == reason);
-    let commands = match is_only_the_stop {
-        true => vec![input.command_for(&Goal { allow_restart: false, ..input.goal.clone() })],
-        false => volumes.into_iter().map(retain_command).collect(),
+    let commands = if is_only_the_stop {
+        vec![input.command_for(&Goal { allow_restart: false, ..input.goal.clone() })]
+    } else {
+        volumes.into_iter().map(retain_command).collect()
     };
     let note = commands
         .into_iter()

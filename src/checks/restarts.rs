@@ -37,7 +37,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         .any(|effect| matches!(effect, Effect::StopPod { is_certain: true, .. } | Effect::ReplacePods));
     let stopped = pods_to_stop(input);
     let (mut notes, mut is_unknown) = (Vec::new(), false);
-    let replaced = input.set.filter(|_| input.effects.contains(&Effect::ReplacePods));
+    let replaced = if input.effects.contains(&Effect::ReplacePods) { input.set } else { None };
     let replaced = replaced.into_iter().flat_map(|set| cluster.pods_of(set)).map(|(_, pod)| pod);
     for pod in stopped.values().map(|(pod, _)| *pod).chain(replaced) {
         match lack_of_node(input.lookups, cluster, goal, pod) {
@@ -127,9 +127,10 @@ pub(crate) fn lack_of_node(
     let namespace = &cluster.namespace;
     let set = pod.meta.controller().and_then(|owner| cluster.sets.get(&owner.name));
     let skips_scheduler = set.is_some_and(|set| set.raw.text("/spec/template/spec/nodeName").is_some());
-    let Some(own) = pod.node.as_ref().filter(|_| !skips_scheduler && !pod.meta.terminating) else {
+    if skips_scheduler || pod.meta.terminating {
         return Ok(None);
-    };
+    }
+    let Some(own) = &pod.node else { return Ok(None) };
     let answers = (
         lookups.ask(Lookup::Pod(namespace.clone(), pod.meta.name.clone())),
         lookups.ask(Lookup::Named(Kind::Node, own.clone())),
@@ -201,11 +202,10 @@ pub(super) fn refusals(
     let in_reach = nodes.values().filter(|node| volumes.iter().all(|volume| node.reaches(volume)));
     let refusal = |node| {
         fit::refusal(&nodes, &others, raw, node)
-            .or_else(|| neighbours::refusal(&nodes, &others, raw, node).filter(|_| is_up))
+            .or_else(|| if is_up { neighbours::refusal(&nodes, &others, raw, node) } else { None })
     };
     let refusals = in_reach.map(|node| Some(format!("{} {}", node.name(), refusal(node)?)));
-    Ok(refusals.collect::<Option<Vec<_>>>().map(|all| match all.is_empty() {
-        true => "no node reaches all of the pod's volumes".into(),
-        false => listing(all),
+    Ok(refusals.collect::<Option<Vec<_>>>().map(|all| {
+        if all.is_empty() { "no node reaches all of the pod's volumes".into() } else { listing(all) }
     }))
 }

@@ -131,7 +131,9 @@ pub(crate) fn needed(input: &CheckInput) -> Vec<(Right, BTreeSet<String>)> {
             Effect::UpdateSet => need(TO_PATCH_SET, set),
             Effect::RecreateSet => {
                 need(TO_PATCH_SET, set);
-                if let Some(live) = input.set.filter(|_| input.will_swap()) {
+                if let Some(live) = input.set
+                    && input.will_swap()
+                {
                     need(TO_DELETE_SET, set);
                     for (kind, object) in shield::objects(input.cluster, live) {
                         need(&[by_name(&["patch"], kind)], &object.name);

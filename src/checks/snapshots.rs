@@ -37,7 +37,10 @@ pub(crate) fn check_resumed(plan: &mut Plan, input: &CheckInput) {
 }
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
-    let Some(goal) = input.goal.snapshots.as_ref().filter(|_| !input.is_resumed) else { return };
+    if input.is_resumed {
+        return;
+    }
+    let Some(goal) = &input.goal.snapshots else { return };
     let is_own_job = input.goal.job == JobName::Snapshot;
     let (flag, or_without) =
         if is_own_job { ("--class", "") } else { ("--snapshot", ", or leave --snapshot out") };

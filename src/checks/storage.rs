@@ -79,9 +79,10 @@ fn secrets(plan: &mut Plan, input: &CheckInput) {
         ));
         let reference = json!({"name": name, "namespace": namespace});
         let body = json!({"spec": {"csi": {"controllerExpandSecretRef": reference}}}).to_string();
-        let note = match body.contains("${") {
-            true => note,
-            false => note.suggest("To add the secret", patch(Kind::PersistentVolume, volumes, &body)),
+        let note = if body.contains("${") {
+            note
+        } else {
+            note.suggest("To add the secret", patch(Kind::PersistentVolume, volumes, &body))
         };
         plan.block(Reason::ExpandSecret, note);
     }

@@ -15,7 +15,9 @@ pub(super) fn improve(mut error: Error, words: &[String]) -> Error {
         _ => None,
     };
     let Some(flag) = flag.map(str::to_owned) else {
-        if let Some(hint) = detached_class(words).filter(|_| error.kind() == ErrorKind::UnknownArgument) {
+        if error.kind() == ErrorKind::UnknownArgument
+            && let Some(hint) = detached_class(words)
+        {
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![hint.into()]));
         }
         return error;

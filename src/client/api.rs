@@ -423,7 +423,10 @@ impl Api {
     }
 
     async fn send_once<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
-        if let Some(fence) = self.fence.as_ref().filter(|_| call.method != Method::GET && !self.dry_run) {
+        if let Some(fence) = &self.fence
+            && call.method != Method::GET
+            && !self.dry_run
+        {
             fence.check().await?;
         }
         let request = http::Request::builder()

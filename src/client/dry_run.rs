@@ -142,9 +142,9 @@ pub(crate) async fn effects(
         pod_stops.push(pod_stop(api, cluster, stop).await?);
     }
     let template = async {
-        match set.filter(|_| changes_set) {
-            Some(set) => template(api, cluster, set, &goal.set_change()).await.map(Some),
-            None => Ok(None),
+        match set {
+            Some(set) if changes_set => template(api, cluster, set, &goal.set_change()).await.map(Some),
+            _ => Ok(None),
         }
     };
     let (requests, template) = future::try_join(requests(api, changed), template).await?;

@@ -66,6 +66,17 @@ impl ExistingLease {
             .is_some_and(|now| Meta::of(&now).object_version() != self.observed))
     }
 
+    /// Waits for two renewals. The first may have been on its way when its sender was killed or suspended, but
+    /// a holder sends the second only after it has heard the answer to the first.
+    pub(crate) async fn has_living_holder(&mut self, api: &Api) -> Result<bool, ApiError> {
+        if !self.is_alive(api).await? {
+            return Ok(false);
+        }
+        let Some(renewed) = find(api, &self.observed.name).await? else { return Ok(false) };
+        *self = renewed;
+        self.is_alive(api).await
+    }
+
     /// Removes a dead lease. If the delete fails, the next operation takes the lease over.
     pub(crate) async fn sweep(&self, api: &Api) {
         let _ = api.delete(Kind::Lease, &self.observed, Propagation::Background).await;

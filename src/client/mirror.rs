@@ -183,11 +183,10 @@ impl Mirror {
         let Some(relist) = relist else { return Ok(()) };
         let ticket = relist.count(1);
         relist.signal.notify_one();
-        match self.reaches(&source, LAG * 3, |position| position.relist >= ticket).await {
-            true => Ok(()),
-            false => {
-                Err(ApiError::new(&format!("list {}", kind.plural()), ErrorKind::Transient, "no answer"))
-            }
+        if self.reaches(&source, LAG * 3, |position| position.relist >= ticket).await {
+            Ok(())
+        } else {
+            Err(ApiError::new(&format!("list {}", kind.plural()), ErrorKind::Transient, "no answer"))
         }
     }
 

@@ -297,11 +297,11 @@ impl Session {
         let check = async |plan: &mut Plan| -> Result<_, ApiError> {
             let api = self.api.within(&plan.workload.namespace);
             let name = record_name(&plan.workload.target);
-            let Some(found) = inventory::if_allowed(lease::find(&api, &name).await)?.flatten() else {
+            let Some(mut found) = inventory::if_allowed(lease::find(&api, &name).await)?.flatten() else {
                 return Ok(None);
             };
             let mut page = Page::on(Stream::Stderr);
-            let (holder, seconds) = (&found.holder, found.duration.as_secs());
+            let (holder, seconds) = (found.holder.clone(), found.duration.as_secs());
             let words = format!(
                 "{holder} has locked {}; waiting up to {seconds}s to see whether that process is still \
                  running",
@@ -309,7 +309,7 @@ impl Session {
             );
             page.paragraph(Tone::Plain, &words);
             Stream::Stderr.print(page.text());
-            if found.is_alive(&api).await? {
+            if found.has_living_holder(&api).await? {
                 plan.block(
                     Reason::Running,
                     Note::new(format!("{holder} is working on {} right now", plan.workload)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use http::header::AUTHORIZATION;
+use http::header::{ACCEPT, AUTHORIZATION, WARNING};
 use http::{Request, StatusCode};
 use kube::client::Body;
 use tokio::sync::Mutex;
@@ -79,7 +79,15 @@ impl Reauthenticator {
         }
         let line = self.reporter.request(&request);
         let started = Instant::now();
-        let answer = session.transport.send(request).await;
+        // Metadata is listed only to search every kind, so a deprecated kind is nothing that the user has asked for.
+        let is_search = request
+            .headers()
+            .get(ACCEPT)
+            .is_some_and(|accept| accept.to_str().is_ok_and(|it| it.contains("PartialObjectMetadataList")));
+        let mut answer = session.transport.send(request).await;
+        if is_search && let Ok(answer) = &mut answer {
+            answer.headers_mut().remove(WARNING);
+        }
         self.reporter.answer(line, answer.as_ref(), started.elapsed());
         answer
     }

@@ -14,7 +14,7 @@ pub(crate) fn volume_to_return_to<'a>(cluster: &ClusterState, claim: &'a Claim) 
     let is_needed =
         cluster.users(claim.name()).any(|pod| pod.node.is_some() && !pod.ended && !pod.meta.terminating);
     let is_accident = if claim.meta.terminating { is_needed } else { claim.is_lost() };
-    claim.volume.as_ref().filter(|_| is_accident)
+    if is_accident { claim.volume.as_ref() } else { None }
 }
 
 /// Returns the command that binds a claim, present or not, to a volume.

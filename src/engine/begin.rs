@@ -135,6 +135,10 @@ impl StepSender<'_> {
                 }
                 return Ok(StepResult::Blocked(hold::cannot_stop(journal, blocker.note)));
             }
+            self.observer.waiting(
+                &journal.workload,
+                &format!("a safe moment to stop the pod ({})", blocker.note.message),
+            );
             tokio::time::sleep(backoff.next_pause()).await;
         }
         if let Some(halt) = self.judge_downtime(pod_stop, journal).await {

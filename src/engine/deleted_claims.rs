@@ -17,8 +17,10 @@ pub(super) fn warn(plans: &mut [Plan], cluster: &ClusterState) {
         .values()
         .filter(|it| it.meta.terminating && it.meta.annotation(marks::OPERATION).is_none());
     for claim in deleted {
-        let is_retained = cluster.volume_of(claim).is_some_and(Volume::is_retained);
-        let Some(volume) = volume_to_return_to(cluster, claim).filter(|_| !is_retained) else { continue };
+        if cluster.volume_of(claim).is_some_and(Volume::is_retained) {
+            continue;
+        }
+        let Some(volume) = volume_to_return_to(cluster, claim) else { continue };
         // A blocked plan that reconnects the claim has a warning of its own.
         let is_covered = |plan: &Plan| {
             plan.workload.namespace == cluster.namespace

@@ -34,7 +34,9 @@ pub(crate) fn apply(jobs: Jobs, plan: &mut Plan, cluster: &ClusterState, dry_run
         None => None,
     };
     let goal = goal.clone();
-    if let Some(set) = cluster.set_for(&plan.workload).filter(|_| goal.route.is_some()) {
+    if goal.route.is_some()
+        && let Some(set) = cluster.set_for(&plan.workload)
+    {
         planning::finish(jobs(goal.job), plan, cluster, set, &goal, swap);
     }
     let Some(dry_run) = dry_run else {

@@ -34,7 +34,7 @@ use crate::k8s::target::{Target, Workload};
 use crate::ops::{replace, snapshot};
 use crate::plan::job::Job;
 use crate::plan::outcome::{Ending, Outcome};
-use crate::plan::{Plan, Work};
+use crate::plan::{Plan, Work, waits};
 use crate::text::note::{Command, Note, listing};
 
 /// Plans that may be carried out, with the evidence that is gathered while they wait for approval.
@@ -221,6 +221,10 @@ async fn run_plan(
     run.report_syncs(&mut outcome).await;
     let journal = run.journal;
     outcome.pods_down = replace::pods_down(&view.borrow().cluster, &journal);
+    for name in &outcome.pods_down {
+        let cluster = &view.borrow().cluster;
+        outcome.advice.extend(cluster.pods.get(name).and_then(|pod| waits::of_pod(cluster, pod, None)));
+    }
     outcome.downtime = run.downtime.totals;
     if matches!(plan.work, Work::Abort(_)) && outcome.ending == Ending::Done {
         outcome.facts.push("The operation had gone too far to be given up, so it was finished.".into());

@@ -185,8 +185,9 @@ impl<'a> Run<'a> {
         if self.context.interrupt.is_cancelled() {
             self.pause("Interrupted");
         }
-        let has_absent_object = self.has_absent_object();
-        if let Some((_, grace)) = self.stopping.as_mut().filter(|_| has_absent_object) {
+        if self.has_absent_object()
+            && let Some((_, grace)) = &mut self.stopping
+        {
             *grace = Instant::now() + GRACE;
         }
         // The timeout limits only waiting, so steps continue after the deadline. This

@@ -88,8 +88,10 @@ impl Journal {
     pub(crate) fn resume_command(&self) -> Command {
         // The pod may be gone when the user resumes, so the command names a claim, which
         // also finds the journal.
-        let claim = self.goal.claims.first().filter(|_| self.workload.target.kind == Kind::Pod);
-        Command::plugin("resume")
-            .arg(claim.map_or_else(|| self.workload.target.clone(), |claim| Target::claim(&claim.name)))
+        let target = match (self.workload.target.kind, self.goal.claims.first()) {
+            (Kind::Pod, Some(claim)) => Target::claim(&claim.name),
+            _ => self.workload.target.clone(),
+        };
+        Command::plugin("resume").arg(target)
     }
 }

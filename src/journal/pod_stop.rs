@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::goal::{Action, Goal};
+use crate::diagnose::expandability::enlarged_size;
 use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::k8s::claim::{Claim, RESIZER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
@@ -86,7 +87,9 @@ impl PodStop {
         let rebinds = together.filter_map(|wanted| {
             let Action::Rebind { restores_size } = wanted.action else { return None };
             let claim = cluster.claims.get(&wanted.name).filter(|claim| is_due(claim))?;
-            Some(Rebind::new(claim, cluster.volume_of(claim)?, restores_size))
+            let volume = cluster.volume_of(claim)?;
+            let capacity = enlarged_size(claim, Some(volume)).unwrap_or(claim.capacity);
+            Some(Rebind { capacity, ..Rebind::new(claim, volume, restores_size) })
         });
         let rebinds = rebinds.collect();
         Self::of(pod, rebinds)

@@ -52,12 +52,13 @@ pub(crate) trait Json {
 impl Json for Value {
     /// Avoids `Value::pointer`, which allocates twice for each key in case the key has an escape.
     fn at(&self, pointer: &str) -> &Value {
-        let found = match pointer.contains('~') {
-            true => self.pointer(pointer),
-            false => pointer.split('/').skip(1).try_fold(self, |value, key| match value {
+        let found = if pointer.contains('~') {
+            self.pointer(pointer)
+        } else {
+            pointer.split('/').skip(1).try_fold(self, |value, key| match value {
                 Self::Array(items) => items.get(key.parse::<usize>().ok()?),
                 _ => value.get(key),
-            }),
+            })
         };
         found.unwrap_or(&Self::Null)
     }

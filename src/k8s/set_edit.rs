@@ -107,9 +107,10 @@ impl SetEdit {
         {
             entries.insert(mount.position.min(entries.len()), mount.entry.clone());
         }
-        match entries.is_empty() {
-            true => json::remove(holder, "", &[list]),
-            false => json::put(holder, &[list], entries.into()),
+        if entries.is_empty() {
+            json::remove(holder, "", &[list])
+        } else {
+            json::put(holder, &[list], entries.into())
         }
     }
 

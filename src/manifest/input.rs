@@ -92,11 +92,10 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
             path.display()
         )));
     }
-    match files.is_empty() {
-        true => {
-            Err(io::Error::other("it has no .yaml, .yml or .json file, and subdirectories are not searched"))
-        }
-        false => Ok(files),
+    if files.is_empty() {
+        Err(io::Error::other("it has no .yaml, .yml or .json file, and subdirectories are not searched"))
+    } else {
+        Ok(files)
     }
 }
 

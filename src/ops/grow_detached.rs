@@ -59,8 +59,8 @@ fn surviving_error(
     task: &ClaimGrowth,
 ) -> Option<Next> {
     let ClaimGrowth { claim, expansion, .. } = task;
-    let message = expansion.message.as_ref().filter(|_| !expansion.timed_out())?;
-    if matches!(expansion.meaning, Some(Meaning::InProgress | Meaning::TryAgain)) {
+    let message = expansion.message.as_ref()?;
+    if expansion.timed_out() || matches!(expansion.meaning, Some(Meaning::InProgress | Meaning::TryAgain)) {
         return None;
     }
     let name = claim.name();

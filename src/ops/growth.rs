@@ -68,10 +68,10 @@ impl<'a> ClaimGrowth<'a> {
 
     pub(crate) fn is_done(&self) -> bool {
         let state = self.expansion.state;
-        match self.is_requested() {
-            true => state.is_at_rest() || state == ExpansionState::Unbound,
-            // The driver may have rounded a new replica's volume up past the goal.
-            false => state == ExpansionState::Complete && self.claim.capacity >= self.wanted.change.to,
+        if self.is_requested() {
+            state.is_at_rest() || state == ExpansionState::Unbound
+        } else {
+            state == ExpansionState::Complete && self.claim.capacity >= self.wanted.change.to
         }
     }
 
@@ -117,17 +117,18 @@ impl<'a> ClaimGrowth<'a> {
     /// Returns the pod to stop, if the driver is known to expand only offline and the user allows restarts.
     pub(crate) fn offline_pod(&self, cluster: &'a ClusterState, journal: &Journal) -> Option<&'a Pod> {
         let Journal { goal, progress, .. } = journal;
-        let is_offline = match self.is_requested() {
-            true => self.expansion.state == ExpansionState::NeedsOffline,
-            false => {
-                self.claim.class.as_ref().is_some_and(|class| progress.offline_classes.contains(class))
-                    || (goal.allow_restart && is_known_to_need_detach(cluster, self.claim))
-            }
+        let is_offline = if self.is_requested() {
+            self.expansion.state == ExpansionState::NeedsOffline
+        } else {
+            self.claim.class.as_ref().is_some_and(|class| progress.offline_classes.contains(class))
+                || (goal.allow_restart && is_known_to_need_detach(cluster, self.claim))
         };
         let is_allowed =
             goal.allow_restart && goal.set_uid.is_some() && !self.needs_rebind && self.claim.bound;
-        let pod =
-            cluster.users(self.claim.name()).find(|pod| !pod.ended).filter(|_| is_offline && is_allowed)?;
+        if !is_offline || !is_allowed {
+            return None;
+        }
+        let pod = cluster.users(self.claim.name()).find(|pod| !pod.ended)?;
         (!progress.restarted.contains(&format!("{}/{}", pod.name(), self.claim.name()))).then_some(pod)
     }
 }

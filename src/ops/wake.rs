@@ -53,7 +53,10 @@ pub(crate) fn wake_resizer(cluster: &ClusterState, journal: &Journal, tasks: &[C
             && !task.claim.stage.is_some_and(ResizeStage::is_on_node)
             && cluster.volume_of(task.claim).is_some_and(|volume| volume.driver.is_some())
     };
-    let tasks = tasks.iter().filter(is_backing_off).filter(|_| !unstored.cannot_wake_resizer);
+    if unstored.cannot_wake_resizer {
+        return None;
+    }
+    let tasks = tasks.iter().filter(is_backing_off);
     Next::all(tasks.filter_map(|ClaimGrowth { claim, .. }| {
         match (claim.meta.annotation(RESIZER), unstored.tries_before_detach.contains_key(claim.name())) {
             (None, false) => Some(annotate_for_resizer(claim, Edit::WakeResizer, Some(marks::NAME))),
@@ -89,7 +92,8 @@ pub(crate) fn remove_wake_annotations(cluster: &ClusterState, journal: &Journal)
             object: claim.meta.object_version(),
             patch: patches::annotation(marks::WAKE, None),
         }),
-        None => unwake_resizer(claim).filter(|_| !journal.progress.unstored.cannot_wake_resizer),
+        None if journal.progress.unstored.cannot_wake_resizer => None,
+        None => unwake_resizer(claim),
     });
     Next::all(woken.into_values().map(|pod| Step::Unwake { pod }).chain(touched))
 }
@@ -101,7 +105,10 @@ pub(crate) fn possible_wakes(cluster: &ClusterState, journal: &Journal) -> Vec<S
     let is_grown = |wanted: &ClaimGoal, claim: &Claim| {
         claim.request == wanted.change.to && (wanted.action != Action::Keep || claim.allocated.is_some())
     };
-    let claims = journal.goal.claims.iter().filter(|_| journal.progress.is_at_safe_point());
+    if !journal.progress.is_at_safe_point() {
+        return Vec::new();
+    }
+    let claims = journal.goal.claims.iter();
     let grown =
         claims.filter_map(|wanted| cluster.claims.get(&wanted.name).filter(|claim| is_grown(wanted, claim)));
     let pods = grown

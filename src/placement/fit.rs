@@ -73,9 +73,10 @@ pub(crate) fn refusal(
 /// Returns which of the pod's two ways to choose nodes leaves this node out.
 pub(super) fn mismatch(pod: &Value, node: &Node) -> Option<&'static str> {
     let affinity = pod.at("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution");
-    match pod.text_map("/spec/nodeSelector").iter().any(|(key, value)| node.meta.label(key) != Some(value)) {
-        true => Some("nodeSelector"),
-        false => (!node.satisfies(affinity)).then_some("node affinity"),
+    if pod.text_map("/spec/nodeSelector").iter().any(|(key, value)| node.meta.label(key) != Some(value)) {
+        Some("nodeSelector")
+    } else {
+        (!node.satisfies(affinity)).then_some("node affinity")
     }
 }
 

@@ -99,10 +99,10 @@ impl ClaimReport {
     /// Returns a report for each existing claim that the goal changes.
     pub(crate) fn all(cluster: &ClusterState, goal: &Goal) -> Vec<Self> {
         let report = |wanted: &ClaimGoal| {
-            let claim = cluster
-                .claims
-                .get(&wanted.name)
-                .filter(|_| !matches!(wanted.action, Action::Keep | Action::Reconnect | Action::Copy))?;
+            if matches!(wanted.action, Action::Keep | Action::Reconnect | Action::Copy) {
+                return None;
+            }
+            let claim = cluster.claims.get(&wanted.name)?;
             let expansion = diagnose(cluster, claim);
             Some(Self {
                 claim: wanted.name.clone(),

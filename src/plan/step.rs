@@ -346,7 +346,7 @@ impl fmt::Display for Step {
             Self::DeleteSet { .. } => {
                 f.write_str("removed for a moment, to be re-created; the pods keep running")
             }
-            Self::DeleteClaim { .. } => f.write_str("deleted, to be created again; no data is deleted"),
+            Self::DeleteClaim { .. } => f.write_str("deleted; its volume is kept"),
             Self::DeleteVolume { .. } => f.write_str("removed; no disk was erased"),
             Self::SelectNode { node, .. } => write!(f, "to be provisioned on {node}"),
             Self::ReadEvidence { .. } | Self::WatchPods { .. } | Self::CheckLastPass { .. } => {

@@ -118,5 +118,5 @@ pub(crate) fn write_summary(page: &mut Page, plans: &[Plan], outcomes: &[Outcome
             first_sentence.into(),
         ]);
     }
-    page.table(["NAMESPACE", "WORKLOAD", "RESULT", "REASON"], rows.into_iter());
+    page.table(["NAMESPACE", "WORKLOAD", "RESULT", "REASON"], rows);
 }

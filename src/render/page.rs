@@ -79,9 +79,10 @@ fn quote(word: &str) -> String {
     // shlex would also quote `=`, which makes every flag harder to read and none safer.
     let is_plain =
         !word.starts_with('=') && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:@,+".contains(c));
-    match is_plain && !word.is_empty() {
-        true => word,
-        false => shlex::try_quote(&word).map(Into::into).unwrap_or_default(),
+    if is_plain && !word.is_empty() {
+        word
+    } else {
+        shlex::try_quote(&word).map(Into::into).unwrap_or_default()
     }
 }
 

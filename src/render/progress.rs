@@ -114,9 +114,10 @@ impl ProgressDisplay {
     }
 
     fn say_of(&self, workload: &Workload, text: &str) {
-        match self.is_multi_namespace {
-            true => self.say(&format!("[{}] {text}", workload.namespace)),
-            false => self.say(text),
+        if self.is_multi_namespace {
+            self.say(&format!("[{}] {text}", workload.namespace))
+        } else {
+            self.say(text)
         }
     }
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::input::NamespaceInput;
 use super::report::{ClaimHealth, Concern, Finding, Rows};
 use crate::checks::lookups::CustomResource;
 use crate::client::api::Api;
@@ -21,6 +20,7 @@ use crate::k8s::meta::Meta;
 use crate::k8s::set::Set;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::pause;
+use crate::plan::inventory::Inventory;
 use crate::text::note::{Command, Note, listing};
 
 /// What the Applications say against their objects, by the objects' namespace.
@@ -117,14 +117,18 @@ fn add_troubles(troubles: &mut SyncTroubles, raw: &Value) {
     }
 }
 
-pub(crate) fn examine(troubles: &SyncTroubles, part: &NamespaceInput, rows: &mut Rows) -> Vec<Finding> {
-    let cluster = &part.inventory.cluster;
+pub(crate) fn examine(
+    troubles: &SyncTroubles,
+    inventory: &Inventory,
+    is_chosen: impl Fn(&Target) -> bool,
+    rows: &mut Rows,
+) -> Vec<Finding> {
+    let cluster = &inventory.cluster;
     let mut findings = Vec::new();
     for trouble in troubles.get(&cluster.namespace).into_iter().flatten() {
         let about = trouble.object.clone();
-        let is_busy =
-            part.inventory.workload_of(&about).is_some_and(|it| part.inventory.record_of(&it).is_some());
-        let Some(note) = trouble.explain(cluster).filter(|_| part.covers(&about) && !is_busy) else {
+        let is_busy = inventory.workload_of(&about).is_some_and(|it| inventory.record_of(&it).is_some());
+        let Some(note) = trouble.explain(cluster).filter(|_| is_chosen(&about) && !is_busy) else {
             continue;
         };
         let mut claims = Vec::new();

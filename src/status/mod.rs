@@ -45,7 +45,12 @@ pub(crate) fn report(input: &StatusInput, now: Timestamp) -> StatusReport {
         let own = released.get(&cluster.namespace).map(Vec::as_slice).unwrap_or_default();
         findings.extend(volumes::examine(part, &input.cluster_wide, own, &rows));
         findings.extend(pods::examine(part, &index, &mut rows, now));
-        findings.extend(gitops::examine(&input.sync_troubles, part, &mut rows));
+        findings.extend(gitops::examine(
+            &input.sync_troubles,
+            &part.inventory,
+            |it| part.covers(it),
+            &mut rows,
+        ));
         claim_findings::forbid_pod_stops(cluster, &mut findings);
         findings.extend(operations::unfinished(part, &rows, &input.locks, now));
         report.waste.extend(own.iter().filter_map(|volume| waste::of_volume(part, &rows, volume, None)));

@@ -146,9 +146,10 @@ fn start_logging() {
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false);
-    let lines = match Stream::Stderr.is_terminal() {
-        true => lines.boxed(),
-        false => lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed(),
+    let lines = if Stream::Stderr.is_terminal() {
+        lines.boxed()
+    } else {
+        lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
     };
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(own));
 }

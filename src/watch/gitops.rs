@@ -17,7 +17,6 @@ use crate::client::events::{self, Notice};
 use crate::client::inventory;
 use crate::k8s::kind::Kind;
 use crate::status::gitops::{self, SyncTroubles, Trackers};
-use crate::status::input::NamespaceInput;
 use crate::status::report::Rows;
 use crate::text::clean::clean;
 
@@ -64,9 +63,9 @@ impl Reporter {
         for namespace in troubles.keys() {
             // The cache lacks the manifest that was last applied.
             let api = api.within(namespace);
-            let part = NamespaceInput { inventory: inventory::read(&api).await?, chosen: None };
-            let cluster = &part.inventory.cluster;
-            for finding in gitops::examine(troubles, &part, &mut Rows::new()) {
+            let inventory = inventory::read(&api).await?;
+            let cluster = &inventory.cluster;
+            for finding in gitops::examine(troubles, &inventory, |_| true, &mut Rows::new()) {
                 let workload = finding.about.clone();
                 let meta = match workload.kind {
                     Kind::StatefulSet => cluster.sets.get(&workload.name).map(|set| &set.meta),

@@ -49,8 +49,9 @@ fn operator_of(set: &Meta, has_deployer: bool) -> Option<Manager> {
     };
     // Helm charts use the same labels, so a label counts only if the set has no deployer.
     let is_named = |operator: &Operator| !has_deployer && named_by_label(operator, set).is_some();
-    match OPERATORS.iter().any(|operator| owns(operator) || is_named(operator)) {
-        true => Some(Manager::Operator(None)),
-        false => unlisted_operator(&[set]).map(|(name, _)| Manager::Operator(Some(name))),
+    if OPERATORS.iter().any(|operator| owns(operator) || is_named(operator)) {
+        Some(Manager::Operator(None))
+    } else {
+        unlisted_operator(&[set]).map(|(name, _)| Manager::Operator(Some(name)))
     }
 }

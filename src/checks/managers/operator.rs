@@ -166,11 +166,10 @@ impl<'a> OperatedSet<'a> {
                 ),
             )),
             (pause, _) => {
-                let message = match is_held {
-                    true => format!(
-                        "{manages}, and already has the new size. The operator grows the claims itself"
-                    ),
-                    false => format!("{manages}, and grows the claims itself: set {settings}{source}"),
+                let message = if is_held {
+                    format!("{manages}, and already has the new size. The operator grows the claims itself")
+                } else {
+                    format!("{manages}, and grows the claims itself: set {settings}{source}")
                 };
                 let caveat = self.operator.caveat.map(|caveat| format!(". {caveat}")).unwrap_or_default();
                 Some(self.by_operator(&sizes, Note::new(message + &caveat), pause))

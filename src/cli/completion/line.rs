@@ -77,7 +77,9 @@ impl<'a> Line<'a> {
     }
 
     fn note(&mut self, flag: &Arg, value: Option<&str>) {
-        if let Some(name) = flag.get_long().filter(|_| flag.is_global_set()) {
+        if flag.is_global_set()
+            && let Some(name) = flag.get_long()
+        {
             self.globals.push(value.map_or_else(|| format!("--{name}"), |value| format!("--{name}={value}")));
         }
     }

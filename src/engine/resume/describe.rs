@@ -63,7 +63,8 @@ pub(crate) fn swap(plan: &mut Plan, cluster: &ClusterState, journal: &Journal, s
     let workload = &journal.workload;
     let current = cluster.set_for(workload).filter(|set| !set.meta.terminating);
     let is_replacement = |set: &&Set| set.meta.uid != swap.uid && set.meta.is_marked(&journal.id);
-    let saved_set = swap.saved_set.as_ref().filter(|_| current.is_none_or(|set| is_replacement(&set)));
+    let saved_set =
+        if current.is_none_or(|set| is_replacement(&set)) { swap.saved_set.as_ref() } else { None };
     let policy = |when: &str| swap.retention[when].as_str().unwrap_or("Retain").to_owned();
     let retention = format!(
         "the retention policy whenDeleted={}, whenScaled={}",
@@ -161,8 +162,8 @@ fn restore_owner(plan: &mut Plan, swap: &Swap) {
 
 pub(crate) fn release(plan: &mut Plan, cluster: &ClusterState, release: &Release) {
     let name = &release.mark.claim;
-    if let Some(saved) =
-        release.saved.as_ref().filter(|_| cluster.claims.get(name).is_none_or(|claim| claim.meta.terminating))
+    if let Some(saved) = &release.saved
+        && cluster.claims.get(name).is_none_or(|claim| claim.meta.terminating)
     {
         plan.facts.push(format!(
             "pvc/{name} has been deleted, and is created again without pv/{}, requesting {}.",

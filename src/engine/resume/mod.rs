@@ -62,7 +62,9 @@ pub(crate) fn plan(
     if let Some(swap) = &journal.progress.swap {
         describe::swap(&mut plan, cluster, &journal, swap, intent);
     }
-    if let Some(set) = journal.set_to_change(cluster).filter(|_| intent == Intent::Finish) {
+    if intent == Intent::Finish
+        && let Some(set) = journal.set_to_change(cluster)
+    {
         planning::describe(&mut plan, set, &journal.goal);
     }
     for release in &journal.progress.releasing {

@@ -124,7 +124,7 @@ fn set_in_use<'a>(cluster: &ClusterState, journal: &'a Journal) -> Option<&'a Sa
     let swap = journal.progress.swap.as_ref()?;
     let current = cluster.set_for(&journal.workload).filter(|set| !set.meta.terminating);
     let is_used = current.is_none_or(|set| set.meta.uid != swap.uid && set.meta.is_marked(&journal.id));
-    swap.saved_set.as_ref().filter(|_| is_used)
+    if is_used { swap.saved_set.as_ref() } else { None }
 }
 
 fn in_swap(cluster: &ClusterState, journal: &Journal) -> Option<String> {
@@ -152,10 +152,10 @@ fn in_swap(cluster: &ClusterState, journal: &Journal) -> Option<String> {
 /// Raises the saved replica count to cover the existing pods. A set that is created with too few replicas
 /// deletes pods, and under `whenScaled: Delete` also their claims.
 fn keep_pods(plan: &mut Plan, cluster: &ClusterState, journal: &mut Journal) {
-    let is_absent = cluster.set_for(&journal.workload).is_none_or(|set| set.meta.terminating);
-    let Some(saved_set) =
-        journal.progress.swap.as_mut().and_then(|swap| swap.saved_set.as_mut()).filter(|_| is_absent)
-    else {
+    if cluster.set_for(&journal.workload).is_some_and(|set| !set.meta.terminating) {
+        return;
+    }
+    let Some(saved_set) = journal.progress.swap.as_mut().and_then(|swap| swap.saved_set.as_mut()) else {
         return;
     };
     let saved = Set::of(saved_set.set.clone());

@@ -91,7 +91,10 @@ impl Search<'_> {
         let deployment = deployment_using(&self.request.deployments, self.moved.claim.name())
             .and_then(|raw| Some((Kind::Deployment, raw.text("/metadata/name")?, raw)));
         let must_stop = pod.node.is_some() && own.iter().any(|claim| cluster.set_of(claim).is_none());
-        let Some((kind, name, raw)) = set.or(deployment).filter(|_| must_stop) else {
+        if !must_stop {
+            return note.suggest(purpose, command);
+        }
+        let Some((kind, name, raw)) = set.or(deployment) else {
             return note.suggest(purpose, command);
         };
         if let Some(danger) = scale_down_danger(cluster, &pod) {

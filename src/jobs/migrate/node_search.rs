@@ -234,8 +234,10 @@ impl Search<'_> {
         let refusal = |node: &&Node| {
             Some(format!("{} {}", node.name(), fit::refusal(&self.cluster.nodes, &[], &mover, node)?))
         };
-        let refusals: Vec<_> =
-            nodes.iter().map(refusal).collect::<Option<_>>().filter(|_| !nodes.is_empty())?;
+        if nodes.is_empty() {
+            return None;
+        }
+        let refusals: Vec<_> = nodes.iter().map(refusal).collect::<Option<_>>()?;
         let note = Note::new(format!(
             "No pod can start that reads the volume of pvc/{}, because {}. The mover has only the workload's \
              tolerations",

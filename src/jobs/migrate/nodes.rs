@@ -69,7 +69,9 @@ impl MigrateWorkloads {
                 .map_err(|note| plan.block(Reason::NoNodeFits, note))
                 .unwrap_or_default();
             taken.extend(volume.clone());
-            if let Some(node) = node.as_ref().filter(|_| !pod.is_null()) {
+            if let Some(node) = &node
+                && !pod.is_null()
+            {
                 json::put(&mut pod, &["spec", "nodeName"], json!(node));
             }
             layouts.iter_mut().for_each(|others| others.push(pod.clone()));

@@ -1,6 +1,7 @@
 //! Plans a migration.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -42,7 +43,9 @@ impl Request for MigrateWorkloads {
             let moves =
                 self.workloads.iter().flat_map(|(workload, scope)| self.moves_of(inventory, workload, scope));
             let query = UsageQuery::of(moves.map(|moved| (&inventory.cluster, moved.claim)));
-            self.usage = source.figures(&query.mounts).await;
+            // The node that a volume must leave is often down, and the plan can do without its figures.
+            let reading = tokio::time::timeout(Duration::from_secs(5), source.figures(&query.mounts)).await;
+            self.usage = reading.unwrap_or_default();
         }
         Ok(())
     }

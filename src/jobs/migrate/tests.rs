@@ -14,6 +14,7 @@ use crate::k8s::target::{Target, Workload};
 use crate::placement::facts::PlacementFacts;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError, Work};
+use crate::usage::space::Space;
 
 const HOST: &str = "kubernetes.io/hostname";
 
@@ -26,6 +27,8 @@ struct Case {
     options: MigrateOptions,
     sizes: Sizes,
     image: &'static str,
+    /// The share of each 10Gi filesystem that is used, in percent.
+    used: Option<u64>,
 }
 
 fn pinned(world: World, claim: &str, node: &str) -> World {
@@ -56,6 +59,7 @@ impl Case {
             options: MigrateOptions::default(),
             sizes: Sizes::Template,
             image: "mover:1",
+            used: None,
         }
     }
 
@@ -102,7 +106,7 @@ impl Case {
         };
         let classes =
             classes.into_iter().map(|class| (class.text("/metadata/name").unwrap(), class)).collect();
-        let request = MigrateWorkloads {
+        let mut request = MigrateWorkloads {
             workloads: workloads.into_iter().collect(),
             sizes: self.sizes.clone(),
             options: self.options.clone(),
@@ -117,6 +121,12 @@ impl Case {
             deployments: self.deployments.clone(),
             ..MigrateWorkloads::default()
         };
+        if let Some(percent) = self.used {
+            let (all, used) = (10_u64 << 30, (10 << 30) / 100 * percent);
+            let space =
+                Space::of(&json!({"capacityBytes": all, "usedBytes": used, "availableBytes": all - used}));
+            request.usage.usages.spaces.insert((db().namespace, "data-db-0".into()), space.unwrap());
+        }
         request.plan(jobs::of, &inventory)
     }
 
@@ -425,4 +435,23 @@ fn replicas_that_share_a_pinned_claim_leave_its_node_together() {
     for claim in ["data-db-0", "shared"] {
         case.clone().naming(&[claim]).says("migrate pvc/data-db-0 pvc/data-db-1 pvc/shared --to-node=node-b");
     }
+}
+
+#[test]
+fn the_plan_says_how_full_the_new_volume_will_be_and_refuses_one_that_cannot_hold_the_data() {
+    let case = |size| Case { used: Some(40), ..Case::of(World::db(1)).sized(size) };
+    case("8Gi").says("about 50% of the new volume");
+    case("4300Mi").says("low on space");
+    case("4300Mi").passes();
+    assert_eq!(reasons(&case("2Gi").plan()), [Reason::TooSmall]);
+    case("2Gi").says("migrate statefulset/db 6Gi");
+    Case::of(World::db(1)).sized("2Gi").says("whether the data of pvc/data-db-0 fits");
+}
+
+#[test]
+fn a_windows_workload_is_refused() {
+    let windows = json!({"spec": {"os": {"name": "windows"}}});
+    let case = Case::of(World::db(1).edit(Kind::Pod, "db-0", windows)).sized("5Gi");
+    case.says("Windows");
+    assert!(!case.plan().blockers.is_empty());
 }

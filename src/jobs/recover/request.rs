@@ -32,7 +32,12 @@ impl Request for RecoverWorkloads {
             unfinished.map(|claim| claim.meta.name.clone()).collect(),
         );
         let reconnected = self.0.iter().flat_map(|request| planner::reconnect::wanted(cluster, request));
-        let with_volumes = reconnected.map(|(claim, _)| claim).chain(BTreeSet::clone(&names)).collect();
+        let mut with_volumes: BTreeSet<String> = reconnected.map(|(claim, _)| claim).collect();
+        with_volumes.extend(BTreeSet::clone(&names));
+        // Only its volume shows that a claim which looks healthy was enlarged by hand.
+        for request in self.0.iter().filter(|request| matches!(request.size_request.sizes, Sizes::One(_))) {
+            with_volumes.extend(request.claims(cluster).iter().map(|claim| claim.meta.name.clone()));
+        }
         inventory::add_volumes(&api, inventory, &with_volumes).await?;
         for request in &self.0 {
             if let Sizes::OfVolume(name) = &request.size_request.sizes {

@@ -48,7 +48,7 @@ fn released(world: World) -> World {
 #[test]
 fn the_claim_is_deleted_only_under_retain_and_with_every_user_ended() {
     let (world, journal) = armed(rejected());
-    assert_eq!(forward(&world, &journal), "pvc/data-db-0: deleted, to be created again; no data is deleted");
+    assert_eq!(forward(&world, &journal), "pvc/data-db-0: deleted; its volume is kept");
     for (unsafe_world, wanted) in [
         (
             volume(world.clone(), json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}})),

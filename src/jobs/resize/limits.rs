@@ -201,11 +201,12 @@ impl LimitArgs {
     ) -> Option<Size> {
         let Some(max) = self.max.filter(|max| *max < wanted) else { return Some(wanted) };
         let size = template.map_or("the size".into(), |template| format!("the size of {:?}", template.name));
-        match max <= now {
-            true => plan.warnings.push(Note::new(format!(
+        if max <= now {
+            plan.warnings.push(Note::new(format!(
                 "Nothing grows beyond --max={max}, and {size} is {now} already. To grow more, raise --max"
-            ))),
-            false => plan.findings.push(format!("--max limits {size} to {max}, instead of {wanted}.")),
+            )))
+        } else {
+            plan.findings.push(format!("--max limits {size} to {max}, instead of {wanted}."))
         }
         (max >= now).then_some(max)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 
 use super::choice::Choice;
-use super::planner::RestoreWorkloads;
+use super::request::RestoreWorkloads;
 use crate::client::{inventory, movers};
 use crate::command::args::{ConsentArgs, WriteArgs};
 use crate::command::exit::{Exit, Failure};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::planner::RestoreWorkloads;
+use super::request::RestoreWorkloads;
 use crate::journal::copy::Destination;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;

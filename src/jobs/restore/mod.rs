@@ -5,5 +5,6 @@ pub(crate) mod command;
 mod destination;
 pub(crate) mod job;
 mod planner;
+mod request;
 #[cfg(test)]
 mod tests;

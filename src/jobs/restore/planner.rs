@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::choice::{Choice, Chosen};
 use super::destination::Placer;
+use super::request::RestoreWorkloads;
 use crate::client::error::ApiError;
 use crate::client::inventory::if_allowed;
 use crate::client::placement;
@@ -23,24 +22,11 @@ use crate::k8s::kind::Kind;
 use crate::k8s::snapshot::Snapshot;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::replace::existing::model_of;
-use crate::placement::facts::PlacementFacts;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row, UsageError, Work};
 use crate::text::note::{Command, Note, age, counted, utc};
-
-/// The restores of one namespace.
-#[derive(Default)]
-pub(crate) struct RestoreWorkloads {
-    pub workloads: BTreeMap<Workload, Scope>,
-    pub choice: Choice,
-    pub allow_restart: bool,
-    pub deployments: Vec<Value>,
-    pub placement: PlacementFacts,
-    /// The driver of each VolumeSnapshotClass that could be read.
-    pub snapshot_drivers: BTreeMap<String, String>,
-}
 
 impl Request for RestoreWorkloads {
     fn allow_restart(&mut self) {

@@ -85,13 +85,16 @@ fn try_node(view: &RelocationView, pod: &Pod, claims: &[&Claim], candidate: &Can
     let (originals, own): (Vec<_>, Vec<_>) = out_of_reach.partition(|claim| view.is_original(claim));
     // If some node reaches every volume, the scheduler may be binding the pod to it right now.
     let could_start = claims.iter().all(|claim| claim.bound) && pinned_nodes(cluster, pod).next().is_some();
-    let release = |claims: &[&Claim]| match could_start {
-        true => view.begin_release(claims).after(
-            PERSISTENT,
-            format!("{} fits", pod.meta.uid),
-            format!("the scheduler to look at pod/{}", pod.name()),
-        ),
-        false => view.begin_release(claims),
+    let release = |claims: &[&Claim]| {
+        if could_start {
+            view.begin_release(claims).after(
+                PERSISTENT,
+                format!("{} fits", pod.meta.uid),
+                format!("the scheduler to look at pod/{}", pod.name()),
+            )
+        } else {
+            view.begin_release(claims)
+        }
     };
     if !own.is_empty() {
         return release(&own);

@@ -39,8 +39,7 @@ pub(crate) fn approach(job: &dyn Job, cluster: &ClusterState, journal: &Journal)
     let set = cluster.set_for(workload).filter(|set| !change.is_reached(set))?;
 
     let fail = |note: Note| Some(Next::Stop(Halt::Failed(note)));
-    let Some(swap) = journal.progress.swap.as_ref().filter(|_| journal.progress.unstored.is_swap_checked)
-    else {
+    let (Some(swap), true) = (&journal.progress.swap, journal.progress.unstored.is_swap_checked) else {
         // The swap waits for a rollout or scaling: under the temporary Retain policy, a scale-down would keep
         // claims that should be deleted.
         return Some(after_rollout(
@@ -51,11 +50,10 @@ pub(crate) fn approach(job: &dyn Job, cluster: &ClusterState, journal: &Journal)
     };
     let is_marked = set.meta.is_marked(id);
     if route == TemplateRoute::InPlace {
-        return match is_marked {
-            true => fail(Note::new(format!(
-                "The server accepted the new template of {workload}, and kept the old"
-            ))),
-            false => Some(Next::edit(Edit::UpdateTemplates, &set.meta, patches::templates(set, &change, id))),
+        return if is_marked {
+            fail(Note::new(format!("The server accepted the new template of {workload}, and kept the old")))
+        } else {
+            Some(Next::edit(Edit::UpdateTemplates, &set.meta, patches::templates(set, &change, id)))
         };
     }
     if let Some(blocker) = planning::blockers(job, workload, set, goal, None).into_iter().next() {
@@ -116,7 +114,7 @@ fn delete(cluster: &ClusterState, journal: &Journal, swap: &Swap, set: &Set) -> 
 pub(crate) fn conclude(cluster: &ClusterState, journal: &Journal, direction: Direction) -> Option<Next> {
     let swap = journal.progress.swap.as_ref()?;
     let is_replaced = journal.progress.swapped_to.is_some();
-    let saved_set = swap.saved_set.as_ref().filter(|_| !is_replaced);
+    let saved_set = if is_replaced { None } else { swap.saved_set.as_ref() };
     Some(match (cluster.set_for(&journal.workload), saved_set) {
         (Some(set), _) if !set.meta.terminating && set.meta.uid != swap.uid => {
             restore_new_set(cluster, journal, swap, set)
@@ -157,7 +155,7 @@ fn create(cluster: &ClusterState, journal: &Journal, swap: &Swap, saved_set: &Sa
 /// Finishes the swap once a set with a new UID exists. A set that another writer created is never swapped
 /// again, because that would race with the writer's adoption of the claims.
 fn restore_new_set(cluster: &ClusterState, journal: &Journal, swap: &Swap, set: &Set) -> Next {
-    let saved_set = swap.saved_set.as_ref().filter(|_| set.meta.is_marked(&journal.id));
+    let saved_set = if set.meta.is_marked(&journal.id) { swap.saved_set.as_ref() } else { None };
     if journal.progress.swapped_to.as_ref() != Some(&set.meta.uid) {
         return Next::record(journal, |progress| {
             progress.swapped_to = Some(set.meta.uid.clone());
@@ -190,9 +188,10 @@ fn restore_new_set(cluster: &ClusterState, journal: &Journal, swap: &Swap, set: 
         wanted.into_iter().filter(|(field, value)| !value.is_null() && set.raw["spec"][field] != **value);
     let fields: Vec<_> =
         stale.filter(|(field, _)| is_ours(field)).map(|(field, value)| (field, value.clone())).collect();
-    let then = match fields.is_empty() {
-        false => Next::step(Step::RestoreSpec { set: set.meta.object_version(), fields }),
-        true => restore_owner(journal, swap, set).unwrap_or_else(|| unmark(set, &saved_set.managed_fields)),
+    let then = if !fields.is_empty() {
+        Next::step(Step::RestoreSpec { set: set.meta.object_version(), fields })
+    } else {
+        restore_owner(journal, swap, set).unwrap_or_else(|| unmark(set, &saved_set.managed_fields))
     };
     // The spec is restored only after the set's status names the interim pod template as current.
     after_adoption(cluster, set, then)

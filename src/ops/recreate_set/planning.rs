@@ -124,11 +124,10 @@ pub(crate) fn blockers(
     let has_growth = goal.active_claims().any(|claim| claim.change.to > claim.change.from);
     let blocker = |(reason, message): (Reason, String)| {
         let note = Note::new(message);
-        let note = match has_growth {
-            true => {
-                note.suggest("To grow the claims and leave the template", job.command(&claims_only, workload))
-            }
-            false => note,
+        let note = if has_growth {
+            note.suggest("To grow the claims and leave the template", job.command(&claims_only, workload))
+        } else {
+            note
         };
         Blocker { reason, note }
     };

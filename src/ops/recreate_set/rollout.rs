@@ -21,9 +21,10 @@ pub(crate) fn after_adoption(cluster: &ClusterState, set: &Set, then: Next) -> N
     let pods = cluster.pods_of(set).map(|(_, pod)| &pod.meta).filter(|pod| !pod.terminating);
     let mut dependents = pods.chain(cluster.revisions_of(set).map(|revision| &revision.meta));
     let has_revision = set.update_revision().is_some_and(|name| cluster.revisions.contains_key(name));
-    match set.is_observed() && has_revision && dependents.all(|meta| meta.owner(&set.meta.uid).is_some()) {
-        true => then,
-        false => Next::Wait(format!("the StatefulSet controller to notice statefulset/{}", set.name())),
+    if set.is_observed() && has_revision && dependents.all(|meta| meta.owner(&set.meta.uid).is_some()) {
+        then
+    } else {
+        Next::Wait(format!("the StatefulSet controller to notice statefulset/{}", set.name()))
     }
 }
 

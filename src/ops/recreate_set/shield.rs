@@ -63,8 +63,9 @@ pub(crate) fn take_off(cluster: &ClusterState, workload: &Workload) -> Option<Ne
     let is_orphan = |(kind, meta): (Kind, &Meta)| {
         kind != Kind::PersistentVolumeClaim && meta.owners.is_empty() && !meta.terminating
     };
-    Some(match cluster.set_for(workload).is_some() && shielded(cluster, workload).any(is_orphan) {
-        true => next.after(ADOPTION, "adoption".into(), format!("{workload} to adopt its pods")),
-        false => next,
+    Some(if cluster.set_for(workload).is_some() && shielded(cluster, workload).any(is_orphan) {
+        next.after(ADOPTION, "adoption".into(), format!("{workload} to adopt its pods"))
+    } else {
+        next
     })
 }

@@ -6,7 +6,8 @@
 //! The choice between the two volumes is made only once a claim is being deleted, because no pod can start on
 //! such a claim. Without a held pod, nothing else keeps pods away, so the claim is deleted before the last pass.
 
-use super::{Replacement, Source, keep_data, new_volume};
+use super::view::{Replacement, Source};
+use super::{keep_data, new_volume};
 use crate::copy_pods::{CopyStep, Pass, TargetVerdict, VolumeCopy, may_write};
 use crate::diagnose::deleted_claim::is_going;
 use crate::diagnose::restart::{Readiness, pod_to_stop};

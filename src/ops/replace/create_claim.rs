@@ -4,30 +4,20 @@
 //! free the name ► reserve the PV by name ► create ► Bound
 //! ```
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::{Replacement, keep_data, rival};
+use super::binding::{await_binding, reservation, restore_size};
+use super::view::Replacement;
+use super::{keep_data, rival};
 use crate::journal::pod_stop::Rebind;
 use crate::k8s::binding::Phase;
-use crate::k8s::claim::{Claim, PROTECTION};
-use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
+use crate::k8s::claim::Claim;
 use crate::k8s::kind::Kind;
 use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
 use crate::ops::hold::{self, is_replaced_by_set};
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};
-use crate::text::note::listing;
-
-/// This PV annotation holds the capacity that a claim gets when it binds, until the filesystem has grown.
-const PRE_RESIZE: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
-
-/// The PV controller binds within milliseconds. After a conflict, the controller tries again only when the
-/// claim changes, or at its resync 15 s later.
-const BINDING: Duration = Duration::from_millis(200);
 
 /// Returns the next step between the delete and the new claim being Bound.
 pub(super) fn next_step(it: Replacement, rebind: &Rebind) -> Option<Next> {
@@ -128,13 +118,6 @@ fn bind(it: Replacement, rebind: &Rebind, volume: &Volume, saved: &Value) -> Nex
     }
 }
 
-pub(super) fn await_binding(claim: &Claim, volume: &Volume) -> Next {
-    let (version, name) = (&claim.meta.version, claim.name());
-    let waiting_for = format!("pvc/{name} to be bound to pv/{} again", volume.meta.name);
-    let nudge = Next::edit(Edit::Nudge, &claim.meta, patches::annotation(marks::WAKE, Some(version)));
-    nudge.after(BINDING, format!("unbound {} {version}", claim.meta.uid), waiting_for)
-}
-
 /// Stops the pods that keep the terminating claim, so that its name can be used again.
 fn free_the_name(it: Replacement, old: &Claim) -> Next {
     // A replica that was scheduled just as its claim was deleted would keep the claim for ever.
@@ -146,57 +129,5 @@ fn free_the_name(it: Replacement, old: &Claim) -> Next {
     {
         return next;
     }
-    hold::evict_unheld(it.cluster, it.stop).unwrap_or_else(|| await_gone(it, old))
-}
-
-/// Waits for a terminating claim to disappear.
-pub(super) fn await_gone(it: Replacement, claim: &Claim) -> Next {
-    let (ended, running): (Vec<_>, Vec<_>) = it.cluster.users(claim.name()).partition(|pod| pod.ended);
-    // A pod that has ended would keep the PVC protection finalizer on the claim for ever.
-    let is_kept_by_ended_pods = !ended.is_empty() && running.iter().all(|pod| pod.node.is_none());
-    let is_retained = keep_data::delete(it.cluster, claim).is_ok();
-    if is_kept_by_ended_pods && is_retained && claim.meta.has_finalizer(PROTECTION) {
-        return Next::edit(Edit::Unprotect, &claim.meta, patches::without_finalizer(&claim.meta, PROTECTION));
-    }
-    if running.is_empty() {
-        return Next::Wait(format!("pvc/{} to be deleted", claim.name()));
-    }
-    let pods = listing(running.iter().map(|pod| pod.name()));
-    Next::Wait(format!("pvc/{} to be deleted; {pods} still names it", claim.name()))
-}
-
-/// A `claimRef` without a UID reserves the volume for one claim name. Without a `claimRef`, any claim
-/// could bind to the volume.
-pub(super) fn reservation(cluster: &ClusterState, rebind: &Rebind, volume: &Volume) -> Value {
-    let claim =
-        json!({"namespace": cluster.namespace, "name": rebind.claim, "uid": null, "resourceVersion": null});
-    let mut patch = json!({"spec": {"claimRef": claim}});
-    if volume.size > rebind.capacity {
-        // The new claim must not show space that its filesystem may not have.
-        patch["metadata"] = json!({"annotations": {PRE_RESIZE: rebind.capacity}});
-    }
-    patch
-}
-
-/// Restores the PV's size. At the failed size, the kubelet would try to grow the volume at every mount, and
-/// fail the mount. The old claim must be gone first, or the resizer would enlarge the PV again.
-fn restore_size(rebind: &Rebind, volume: &Volume) -> Option<Next> {
-    let is_due = rebind.restores_size && volume.size == rebind.volume_size && volume.size > rebind.capacity;
-    let patch = json!({"metadata": {"annotations": {PRE_RESIZE: null}}, "spec": {"capacity": {"storage": rebind.capacity}}});
-    is_due.then(|| Next::edit(Edit::RestoreSize, &volume.meta, patch))
-}
-
-/// Returns what is left to do for a claim that is Bound, if a controller has created that claim first.
-pub(super) fn complete(it: Replacement, rebind: &Rebind, volume: &Volume, new: &Claim) -> Option<Next> {
-    if let Some(next) = restore_size(rebind, volume) {
-        return Some(next);
-    }
-    if new.meta.is_marked(&it.journal.id) {
-        return None;
-    }
-    // A claim that was made from a template lacks what people added to the old claim.
-    let saved = rebind.saved.as_ref()?;
-    let mut patch = json!({"metadata": {"labels": saved.text_map("/metadata/labels"), "annotations": saved.text_map("/metadata/annotations")}});
-    patch["metadata"]["annotations"][marks::OPERATION] = json!(it.journal.id);
-    Some(Next::edit(Edit::RestoreMetadata, &new.meta, patch))
+    hold::evict_unheld(it.cluster, it.stop).unwrap_or_else(|| keep_data::await_gone(it, old))
 }

@@ -110,12 +110,9 @@ fn advance(input: &ReleaseInput, parts: &[&ReleaseView]) -> Next {
     let mut pairs = Vec::new();
     for part in parts {
         let (name, volume) = (&part.release.mark.claim, &part.release.volume);
-        match part
-            .old_claim()
-            .zip(part.volume)
-            .filter(|(claim, pv)| pv.is_bound_to(claim) && !pv.meta.terminating)
-            .filter(|_| input.pod.is_some_and(|pod| pod.names(name)))
-        {
+        match part.old_claim().zip(part.volume).filter(|(claim, pv)| {
+            pv.is_bound_to(claim) && !pv.meta.terminating && input.pod.is_some_and(|pod| pod.names(name))
+        }) {
             Some((claim, pv)) if !pv.meta.is_marked(id) || pv.policy == ReclaimPolicy::Retain => {
                 pairs.push((part.release, claim, pv))
             }
@@ -174,8 +171,8 @@ fn refusal(input: &ReleaseInput, release: &Release, claim: &Claim, volume: &Volu
         journal.progress.unstored.readings.get(&release.volume).and_then(|reading| reading.doubt.as_ref());
     let doubt = doubt.filter(|doubt| doubt.usage == Usage::MayHoldData).map(|doubt| doubt.signs.join("; "));
     // An abandoned volume may hold data, and may well be attached to the node that is gone.
-    let new_sign = || cluster.attachment_of(volume).or(doubt).filter(|_| !is_abandoned);
-    let in_use = input.pod.and_then(|pod| cluster.other_user(claim, pod)).or_else(new_sign);
+    let new_sign = if is_abandoned { None } else { cluster.attachment_of(volume).or(doubt) };
+    let in_use = input.pod.and_then(|pod| cluster.other_user(claim, pod)).or(new_sign);
     // This sentence becomes an event on the pod, where the next plan finds it as evidence.
     let sentence = |sign| {
         format!(
@@ -214,14 +211,16 @@ fn conclude(input: &ReleaseInput, part: &ReleaseView) -> Option<Step> {
         return marked.map(|volume| keep_data::unretain(volume, Some(old)));
     }
     // The mark on the volume proves that the journal is genuine, so that mark is removed last.
-    marked.filter(|_| part.old().is_none())?;
-    match part.release.saved.as_ref().filter(|_| part.claim.is_none() && is_recreated(input, part)) {
-        Some(saved) => Some(Step::Recreate {
+    if marked.is_none() || part.old().is_some() {
+        return None;
+    }
+    match &part.release.saved {
+        Some(saved) if part.claim.is_none() && is_recreated(input, part) => Some(Step::Recreate {
             kind: Kind::PersistentVolumeClaim,
             name: part.release.mark.claim.clone(),
             body: replacement(input, saved),
         }),
-        None => {
+        _ => {
             let volume = is_left(input, part)?;
             input
                 .journal

@@ -4,7 +4,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Replacement, rival};
+use super::rival;
+use super::view::Replacement;
 use crate::diagnose::deleted_claim;
 use crate::diagnose::reconnect::{is_reconnected, obstacle};
 use crate::diagnose::restart::{pods_to_stop_together, workload_pods};

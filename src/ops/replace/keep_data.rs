@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Replacement, Source, create_claim};
+use super::binding;
+use super::view::{Replacement, Source};
 use crate::diagnose::deleted_claim::is_going;
 use crate::diagnose::restart::workload_pods;
 use crate::journal::Journal;
 use crate::journal::goal::JobName;
 use crate::journal::pod_stop::Rebind;
-use crate::k8s::claim::Claim;
+use crate::k8s::claim::{Claim, PROTECTION};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::parked::{self, Evidence, Parked, ParkedBy, Usage};
@@ -23,7 +24,7 @@ use crate::k8s::{marks, patches};
 use crate::ops::hold;
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};
-use crate::text::note::Note;
+use crate::text::note::{Note, listing};
 
 /// The PV controller looks at every volume each 15 s, even if it has missed the deletion of a claim.
 const RELEASE_LAG: Duration = Duration::from_secs(20);
@@ -106,7 +107,7 @@ pub(super) fn delete_claim(it: Replacement, rebind: &Rebind) -> Option<Next> {
     // claim from going until its next volume is chosen.
     let volume = it.volume(rebind)?;
     if it.source == Source::SameVolume && !it.stop.has_hold() && volume.claim_uid().is_some() {
-        let patch = create_claim::reservation(it.cluster, rebind, volume);
+        let patch = binding::reservation(it.cluster, rebind, volume);
         return Some(Next::edit(Edit::ReserveAhead, &volume.meta, patch));
     }
     Some(delete_or_fail(it.cluster, claim))
@@ -126,9 +127,25 @@ pub(super) fn delete_donor(it: Replacement, rebind: &Rebind) -> Option<Next> {
         return Some(Next::edit(Edit::RetainAgain, &volume.meta, patches::retain(volume, &it.journal.id)));
     }
     if donor.meta.terminating {
-        return Some(create_claim::await_gone(it, donor));
+        return Some(await_gone(it, donor));
     }
     Some(delete_or_fail(it.cluster, donor))
+}
+
+/// Waits for a terminating claim to disappear.
+pub(super) fn await_gone(it: Replacement, claim: &Claim) -> Next {
+    let (ended, running): (Vec<_>, Vec<_>) = it.cluster.users(claim.name()).partition(|pod| pod.ended);
+    // A pod that has ended would keep the PVC protection finalizer on the claim for ever.
+    let is_kept_by_ended_pods = !ended.is_empty() && running.iter().all(|pod| pod.node.is_none());
+    let is_retained = delete(it.cluster, claim).is_ok();
+    if is_kept_by_ended_pods && is_retained && claim.meta.has_finalizer(PROTECTION) {
+        return Next::edit(Edit::Unprotect, &claim.meta, patches::without_finalizer(&claim.meta, PROTECTION));
+    }
+    if running.is_empty() {
+        return Next::Wait(format!("pvc/{} to be deleted", claim.name()));
+    }
+    let pods = listing(running.iter().map(|pod| pod.name()));
+    Next::Wait(format!("pvc/{} to be deleted; {pods} still names it", claim.name()))
 }
 
 /// Removes the operation's marks, once the old claim is known to stay or the new claim is Bound.
@@ -140,7 +157,7 @@ pub(super) fn restore_policy(it: Replacement, rebind: &Rebind) -> Option<Next> {
             return Some(Next::edit(Edit::Unreserve, &volume.meta, patch));
         }
         if volume.claim_uid() == Some(&old.meta.uid) && !volume.is_bound_to(old) {
-            return Some(create_claim::await_binding(old, volume));
+            return Some(binding::await_binding(old, volume));
         }
     }
     // Unmarking changes the claim's version, so a delete that is still in flight can no longer succeed.
@@ -156,7 +173,7 @@ pub(super) fn restore_policy(it: Replacement, rebind: &Rebind) -> Option<Next> {
             .filter(has_marks)
             .map(|new| Next::edit(Edit::UnmarkClaim, &new.meta, patches::unmark(owners)));
     };
-    if let Some(next) = new.and_then(|new| create_claim::complete(it, rebind, volume, new)) {
+    if let Some(next) = new.and_then(|new| binding::complete(it, rebind, volume, new)) {
         return Some(next);
     }
     match old.or(new) {

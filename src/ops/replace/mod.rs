@@ -1,8 +1,9 @@
 //! Changes what is behind claims' names. Every job that deletes a claim does so here.
 //!
-//! The phases are in `phase`, and what differs between jobs is a [`Source`]. `keep_data` has every write that
+//! The phases are in `phase`, and what differs between jobs is a [`view::Source`]. `keep_data` has every write that
 //! could destroy a volume, which are the deletion of a claim and the return of a reclaim policy.
 
+mod binding;
 mod copy;
 mod create_claim;
 pub(crate) mod empty;
@@ -13,105 +14,17 @@ mod phase;
 pub(crate) mod renaming;
 mod rescue;
 mod rival;
+mod view;
 
 use self::phase::Phase;
+use self::view::Replacement;
 use super::{grow_detached, hold};
 use crate::copy_pods::VolumeCopy;
 use crate::journal::Journal;
-use crate::journal::goal::Origin;
-use crate::journal::pod_stop::{PodStop, Rebind};
-use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
-use crate::k8s::storage::Volume;
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Next};
-
-/// Where the claims' next volumes come from. A rollback, whose claims get no volume at all, is in `empty`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Source {
-    /// The claims return to the volumes that they have, or only grow while their pod is stopped.
-    SameVolume,
-    /// The volumes exist already. They are Released, or are taken from other claims.
-    Existing,
-    Snapshot,
-    Copy,
-}
-
-/// The replacement that a journal has open, with the cluster as it is now.
-#[derive(Clone, Copy)]
-struct Replacement<'a> {
-    cluster: &'a ClusterState,
-    journal: &'a Journal,
-    stop: &'a PodStop,
-    source: Source,
-}
-
-impl<'a> Replacement<'a> {
-    fn of(cluster: &'a ClusterState, journal: &'a Journal) -> Option<Self> {
-        let (goal, stop) = (&journal.goal, journal.progress.pod_stop.as_ref()?);
-        let first = stop.claims().next().unwrap_or_default();
-        let source = if journal.progress.copying.is_some() {
-            Source::Copy
-        } else if matches!(goal.origins.get(first), Some(Origin::Snapshot { .. })) {
-            Source::Snapshot
-        } else if goal.reconnected_claims().contains(&first) {
-            Source::Existing
-        } else {
-            Source::SameVolume
-        };
-        Some(Self { cluster, journal, stop, source })
-    }
-
-    /// Returns the first step that one of the claims needs.
-    fn each(self, step: impl Fn(Self, &'a Rebind) -> Option<Next>) -> Option<Next> {
-        self.stop.rebinds.iter().find_map(|rebind| step(self, rebind))
-    }
-
-    fn volume(self, rebind: &Rebind) -> Option<&'a Volume> {
-        self.cluster.volumes.get(&rebind.volume)
-    }
-
-    /// Returns the volume while it carries this operation's mark, which no tenant can forge.
-    fn marked_volume(self, rebind: &Rebind) -> Option<&'a Volume> {
-        self.volume(rebind).filter(|volume| volume.meta.is_marked(&self.journal.id))
-    }
-
-    /// Returns the claim that is being replaced, even while it is terminating.
-    fn old_claim(self, rebind: &Rebind) -> Option<&'a Claim> {
-        self.cluster.claims.get(&rebind.claim).filter(|claim| claim.meta.uid == rebind.uid)
-    }
-
-    /// Returns the claim that is being replaced, until it is deleted.
-    fn intact_claim(self, rebind: &Rebind) -> Option<&'a Claim> {
-        self.old_claim(rebind).filter(|claim| !claim.meta.terminating)
-    }
-
-    /// Returns the new claim, once that claim and the volume are bound to each other.
-    fn rebound_claim(self, rebind: &Rebind) -> Option<&'a Claim> {
-        let (claim, volume) = (self.cluster.claims.get(&rebind.claim)?, self.volume(rebind)?);
-        (claim.meta.uid != rebind.uid && !claim.meta.terminating && volume.is_bound_to(claim))
-            .then_some(claim)
-    }
-
-    /// Returns the claim that holds the next volume of this claim.
-    fn donor(self, rebind: &Rebind) -> Option<&'a Claim> {
-        let claim = self.cluster.claims.get(&self.journal.donor_of(&rebind.claim)?)?;
-        let is_planned = match self.journal.goal.origins.get(&rebind.claim) {
-            Some(Origin::Claim { uid, .. }) => claim.meta.uid == *uid,
-            _ => claim.meta.is_marked(&self.journal.id),
-        };
-        is_planned.then_some(claim)
-    }
-
-    fn amend(self, rebind: &Rebind, change: impl Fn(&mut Rebind)) -> Next {
-        Next::record(self.journal, |progress| {
-            progress.amend_pod_stop(|stop| {
-                stop.rebinds.iter_mut().filter(|other| other.claim == rebind.claim).for_each(change)
-            })
-        })
-    }
-}
 
 /// Returns `None` unless a replacement is open, or once a paused one has its pods running.
 pub(crate) fn next_step(

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Replacement, existing, keep_data};
+use super::view::Replacement;
+use super::{existing, keep_data};
 use crate::diagnose::unbound::provisioning_error;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::temporary_claim::temporary_claim;

@@ -1,6 +1,7 @@
 //! The order of a replacement. The present phase is the first one that the cluster shows to have work left.
 
-use super::{Replacement, Source, copy, create_claim, existing, keep_data, new_volume, rescue, rival};
+use super::view::{Replacement, Source};
+use super::{copy, create_claim, existing, keep_data, new_volume, rescue, rival};
 use crate::journal::copy::Copying;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::progress::{LastPass, Progress};
@@ -176,7 +177,7 @@ fn is_outdated(it: Replacement, rebind: &Rebind, claim: &Claim) -> bool {
     // The rebind of a copied claim is only its way back.
     goal.copies(&rebind.claim)
         || it.volume(rebind).is_some_and(|volume| volume.size != rebind.volume_size)
-        || (claim.bound && claim.capacity != rebind.capacity)
+        || (claim.bound && claim.capacity > rebind.capacity)
         || goal.claim(&rebind.claim).is_none_or(|wanted| wanted.change.from != claim.request)
 }
 

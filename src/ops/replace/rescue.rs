@@ -5,7 +5,8 @@
 
 use serde_json::json;
 
-use super::{Replacement, create_claim};
+use super::binding;
+use super::view::Replacement;
 use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
@@ -65,9 +66,8 @@ pub(super) fn guard(it: Replacement, rebind: &Rebind) -> Option<Next> {
         // A volume reserved in advance goes to the next claim of that name, whoever creates the claim. The
         // old claim shows as Lost until it is gone, which does not disturb its pod.
         let is_due = claim.meta.terminating && volume.claim_uid().is_some();
-        return is_due.then(|| {
-            Next::edit(Edit::Reserve, &volume.meta, create_claim::reservation(cluster, rebind, volume))
-        });
+        return is_due
+            .then(|| Next::edit(Edit::Reserve, &volume.meta, binding::reservation(cluster, rebind, volume)));
     }
     let is_elsewhere = claim.volume.as_ref().is_some_and(|other| *other != rebind.volume);
     is_elsewhere.then(|| park(journal, volume, mark))

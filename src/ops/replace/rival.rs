@@ -5,7 +5,8 @@
 //! ```
 //! A pod may have written to the other volume, so that volume is kept too.
 
-use super::{Replacement, keep_data};
+use super::keep_data;
+use super::view::Replacement;
 use crate::diagnose::restart::{pod_to_stop, stop_of, workload_pods};
 use crate::journal::goal::JobName;
 use crate::journal::pod_stop::Rebind;

@@ -91,9 +91,10 @@ impl TaskSelector<'_> {
                     template.size >= claim.charge() && self.desired.templates.get(&template.name) == Some(&to)
                 })
             };
-            let scope = match claims.len() == failed.len() && claims.iter().all(is_template_wrong) {
-                true => Scope::WholeSet,
-                false => Scope::Claims(names(&claims)),
+            let scope = if claims.len() == failed.len() && claims.iter().all(is_template_wrong) {
+                Scope::WholeSet
+            } else {
+                Scope::Claims(names(&claims))
             };
             let item = self.item(Task::Recover(SizeRequest {
                 scope,
@@ -142,9 +143,10 @@ impl TaskSelector<'_> {
                 );
                 sizes.insert(name.clone(), least);
             }
-            match claims.iter().any(is_moving) {
-                true => agenda.is_growing = true,
-                false => templates.extend(wanted.map(|to| (name.clone(), *to))),
+            if claims.iter().any(is_moving) {
+                agenda.is_growing = true
+            } else {
+                templates.extend(wanted.map(|to| (name.clone(), *to)))
             }
         }
         agenda.fulfilled.extend(are_admitted_sizes_reached.then_some(marks::REQUESTED_SIZES));

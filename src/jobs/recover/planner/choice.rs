@@ -49,15 +49,12 @@ fn choices_for(cluster: &ClusterState, cases: &[FailedClaim]) -> Vec<Choice> {
 }
 
 pub(crate) fn refusal(request: &RecoverRequest, cases: &[FailedClaim], choices: &[Choice]) -> Note {
-    let note = Note::new(match cases.iter().all(|case| case.expansion.is_about_size()) {
-        true => {
-            "Choose a size with --to. It must be at least the present size, less than the failed size, and \
-             within your storage's limit"
-        }
-        false => {
-            "A smaller size would fail in the same way. Fix the cause, or take the request back with \
-             --to=current"
-        }
+    let note = Note::new(if cases.iter().all(|case| case.expansion.is_about_size()) {
+        "Choose a size with --to. It must be at least the present size, less than the failed size, and \
+         within your storage's limit"
+    } else {
+        "A smaller size would fail in the same way. Fix the cause, or take the request back with \
+         --to=current"
     });
     suggest(note, request, choices)
 }

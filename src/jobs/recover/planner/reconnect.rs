@@ -79,7 +79,9 @@ pub(crate) fn plan(
             plan.block(Reason::CannotRebind, note);
         }
         if let Some(pod) = pod_in_the_way(cluster, name, volume) {
-            if let Some(why) = pod_to_stop(cluster, name, &repaired).err().filter(|_| request.allow_restart) {
+            if request.allow_restart
+                && let Err(why) = pod_to_stop(cluster, name, &repaired)
+            {
                 plan.block(Reason::CannotStopPod, Note::new(why));
             }
             repaired.push(pod.name());
@@ -234,7 +236,8 @@ fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
                 .suggest("Then, to create it with the volume's size", reconnect::command(name, pv)),
         );
     }
-    deleted_claim::why_not_recreatable(claim)
-        .filter(|_| claim.meta.terminating || is_elsewhere)
-        .map(Note::new)
+    if !claim.meta.terminating && !is_elsewhere {
+        return None;
+    }
+    deleted_claim::why_not_recreatable(claim).map(Note::new)
 }
