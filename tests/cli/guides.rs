@@ -29,7 +29,7 @@ pub fn follow(ns: &Namespace, guide: &str, prometheus_url: &str) {
     assert!(!commands.is_empty(), "{guide} has no commands");
     for line in commands {
         let fill = |word: &str| match word {
-            "IMAGE" => ns.lab().mover_image().to_owned(),
+            "pv/PV" => format!("pv/{}", parked_volume(ns)),
             "PV" => parked_volume(ns),
             "URL" => prometheus_url.to_owned(),
             "ID" => earlier_output.split_once("Plan ID: ").unwrap().1.trim().to_owned(),
@@ -48,6 +48,7 @@ pub fn follow(ns: &Namespace, guide: &str, prometheus_url: &str) {
             &format!("PATH=$1:$2:$PATH; {line}"),
             "bash",
         ]);
+        shell.env("KUBECTL_VOLUME_IMAGE", ns.lab().mover_image());
         let helm = ns.helm(4);
         shell.args(
             [Path::new(BINARY), Path::new(helm.get_program())].map(|program| program.parent().unwrap()),
@@ -120,6 +121,27 @@ fn a_volume_shrinks_and_moves() {
     let ns = running("guide-move", db(1, "standard").prefer_node("node-a").writing_data());
     follow(&ns, "shrink-or-move", "");
     assert_eq!(ns.get("pvc", "data-db-0")["spec"]["storageClassName"], "cloud");
+}
+
+#[test]
+fn a_snapshot_is_restored_and_the_restore_is_undone() {
+    Lab::shared().install_snapshots();
+    let ns = running("guide-restore", db(1, "cloud"));
+    let own = volume_of(&ns, "data-db-0");
+    follow(&ns, "restore", "");
+    assert_on_volume(&ns, "data-db-0", &own);
+    assert_eq!(ns.lab().disk(&parked_volume(&ns)).restored_from().as_deref(), Some(name(&own)));
+}
+
+#[test]
+fn a_release_was_renamed() {
+    let ns = running("guide-rename", lab::StatefulSet::new("old").template("data", "1Gi", "standard"));
+    let own = volume_of(&ns, "data-old-0");
+    ns.delete("statefulset", "old");
+    ns.wait_gone("pod", "old-0");
+    db(1, "standard").start(&ns);
+    follow(&ns, "rename", "");
+    assert_on_volume(&ns, "data-db-0", &own);
 }
 
 #[test]

@@ -43,15 +43,35 @@ fn rows(help: &str) -> Vec<String> {
         .collect()
 }
 
-fn page(command: &str) -> String {
+/// The flags of a row, such as `-y, --yes`.
+fn flag_of(row: &str) -> &str {
+    row.split('`').nth(1).unwrap()
+}
+
+fn table(rows: &[&String]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    format!("| Argument | Meaning |\n|---|---|\n{}\n", String::from_iter(rows.iter().map(|row| row.as_str())))
+}
+
+/// A flag in `shared` is only named.
+fn page(command: &str, shared: &[&String]) -> String {
     let help = help(&[command]);
     let (about, rest) = help.split_once("\n\nUsage: ").unwrap();
     let about =
         about.split_once("\n\n").map_or(format!("{about}."), |(first, more)| format!("{first}.\n\n{more}"));
     let examples: Vec<_> =
         section(&help, "Examples:").map(|line| line.strip_prefix("  ").unwrap_or(line)).collect();
-    let rows = rows(&help).concat();
-    let table = if rows.is_empty() { rows } else { format!("| Argument | Meaning |\n|---|---|\n{rows}\n") };
+    let rows = rows(&help);
+    let (named, own): (Vec<_>, Vec<_>) = rows.iter().partition(|row| shared.contains(row));
+    let mut table = table(&own);
+    if !named.is_empty() {
+        let long = |row: &&String| {
+            format!("`--{}`", flag_of(row).split_once("--").unwrap().1.split([' ', '[']).next().unwrap())
+        };
+        table += &format!("Also: {}.\n\n", Vec::from_iter(named.iter().map(long)).join(", "));
+    }
     let usage = rest.lines().next().unwrap();
     format!("\n## {command}\n\n`{usage}`\n\n{about}\n\n{table}```sh\n{}\n```\n", examples.join("\n"))
 }
@@ -60,6 +80,19 @@ fn page(command: &str) -> String {
 fn the_generated_files_include_the_command_reference() {
     let top = help(&[]);
     let commands = section(&top, "Commands:").filter_map(|line| line.split_whitespace().next());
-    let pages: String = commands.filter(|command| *command != "help").map(page).collect();
-    assert_generated("docs/commands.md", &format!("{PREFACE}{pages}"));
+    let commands = Vec::from_iter(commands.filter(|command| *command != "help"));
+    let all = Vec::from_iter(commands.iter().flat_map(|command| rows(&help(&[command]))));
+    let mut shared = Vec::new();
+    for row in all.iter().filter(|row| flag_of(row).contains("--")) {
+        let is_rival = |other: &&String| flag_of(other) == flag_of(row);
+        if all.iter().filter(|other| *other == row).count() > 1 && !shared.iter().any(is_rival) {
+            shared.push(row);
+        }
+    }
+    let pages: String = commands.iter().map(|command| page(command, &shared)).collect();
+    let shared = table(&shared);
+    assert_generated(
+        "docs/commands.md",
+        &format!("{PREFACE}\n## Flags of several commands\n\n{}\n{pages}", shared.trim_end()),
+    );
 }

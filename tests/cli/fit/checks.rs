@@ -34,9 +34,10 @@ fn quota_for_two_of_three_claims_stops_all_and_names_a_size_that_fits() {
 fn a_webhooks_refusal_blocks_the_plan() {
     let ns = started("admission", db(1));
     let webhook = ns.validating_webhook("pvc", |review| {
-        match review.object["spec"]["resources"]["requests"]["storage"] == "3Gi" {
-            true => Admission::Deny("replicas cannot be scheduled".into()),
-            false => Admission::Allow,
+        if review.object["spec"]["resources"]["requests"]["storage"] == "3Gi" {
+            Admission::Deny("replicas cannot be scheduled".into())
+        } else {
+            Admission::Allow
         }
     });
     refused(&ns, "resize db 3Gi --yes").says("replicas cannot be scheduled");

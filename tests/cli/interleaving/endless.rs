@@ -53,9 +53,10 @@ fn a_new_claim_whose_first_binding_fails_is_bound_without_the_controllers_resync
     let _webhook = ns.validating_webhook("pvc", |review| {
         let [old, new] = [&review.old_object, &review.object].map(|claim| &claim["metadata"]["annotations"]);
         let completed = "pv.kubernetes.io/bind-completed";
-        match old[completed].is_null() && !new[completed].is_null() && new[WAKE].is_null() {
-            true => Admission::Deny("the object has been modified".into()),
-            false => Admission::Allow,
+        if old[completed].is_null() && !new[completed].is_null() && new[WAKE].is_null() {
+            Admission::Deny("the object has been modified".into())
+        } else {
+            Admission::Allow
         }
     });
 

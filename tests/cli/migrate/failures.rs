@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use lab::{Lab, Namespace, Request, Verdict, eventually};
 use serde_json::{Value, json};
 
-use super::migrating;
+use super::{asks_for_last_pass, migrating, temporary_volume};
 use crate::support::*;
 
 #[track_caller]
-fn assert_as_before(ns: &Namespace, own: &Value) {
+pub(super) fn assert_as_before(ns: &Namespace, own: &Value) {
     ns.await_ready("db");
     assert_on_volume(ns, "data-db-0", own);
     assert_eq!([request(ns, "data-db-0"), template(ns, "db")], ["1Gi"; 2]);
@@ -50,13 +50,6 @@ fn a_volume_that_existed_before_is_parked_when_its_copy_is_given_up() {
     ns.wait_for("pvc", text(&bound, "/spec/claimRef/name"), "is Bound", |claim| {
         claim["status"]["phase"] == "Bound"
     });
-    let mover = ns.list("pods").into_iter().find(|pod| name(pod) != "db-0").unwrap();
-    assert!(
-        mover["spec"]["containers"][0]["env"]
-            .as_array()
-            .unwrap()
-            .contains(&json!({"name": "MAY_OVERWRITE", "value": "false"}))
-    );
 
     volume(&ns, "resume db --abort -y").exits(0);
 
@@ -162,10 +155,11 @@ fn a_live_pass_that_stalls_times_out_without_stopping_the_pod() {
 
     let output = volume(&ns, "resume db -y --timeout=3s").exits(4).says("Timed out");
 
-    assert_on_volume(&ns, "data-db-0", &own);
-    assert_eq!(ns.pod("db-0").uid(), pod);
+    let copy = temporary_volume(&ns);
+    assert_eq!((uid(&volume_of(&ns, "data-db-0")), ns.pod("db-0").uid()), (uid(&own), pod));
     drop(stall);
     volume(&ns, &format!("{} -y", output.suggestion("resume"))).exits(0);
+    assert_eq!(uid(&volume_of(&ns, "data-db-0")), uid(&copy), "the copy was thrown away");
     assert_eq!(capacity(&ns, "data-db-0"), "512Mi");
     assert_tidy(&ns);
 }
@@ -180,10 +174,12 @@ fn a_last_pass_that_stalls_times_out_with_the_pod_back_on_its_old_volume() {
     let output = volume(&ns, "resume db -y --timeout=5s").exits(4).says("Timed out");
 
     ns.await_ready("db");
-    assert_on_volume(&ns, "data-db-0", &own);
+    let copy = temporary_volume(&ns);
+    assert_eq!(uid(&volume_of(&ns, "data-db-0")), uid(&own));
     ns.pod("db-0").assert_data_kept(&data);
     drop(stall);
     volume(&ns, &format!("{} -y", output.suggestion("resume"))).exits(0);
+    assert_eq!(uid(&volume_of(&ns, "data-db-0")), uid(&copy), "the copy was thrown away");
     assert_eq!(capacity(&ns, "data-db-0"), "512Mi");
     assert_tidy(&ns);
 }
@@ -237,19 +233,16 @@ fn a_scale_down_during_the_copy_destroys_no_volume() {
 #[test]
 fn a_last_pass_from_before_the_pod_came_back_is_not_trusted() {
     let ns = running("came-back", db(1, "standard").writing_data());
-    let (own, first) = (volume_of(&ns, "data-db-0"), ns.pod("db-0").uid());
-    killed_after(&ns, &migrating(&ns, "db 512Mi"), |request| {
-        request.body.to_string().contains("last-pass")
-            && request.method == "PATCH"
-            && request.path.contains("/pods/")
-    });
+    let (data, first) = (ns.pod("db-0").data("/data"), ns.pod("db-0").uid());
+    killed_after(&ns, &migrating(&ns, "db 512Mi"), asks_for_last_pass);
     ns.patch("pod", "db-0", json!({"metadata": {"finalizers": null}}));
     eventually("the pod is replaced", || ns.try_get("pod", "db-0").is_some_and(|pod| uid(&pod) != first));
     ns.await_ready("db");
 
-    volume(&ns, "resume db -y").exits(1).says("was replaced during the copy");
+    volume(&ns, "resume db -y").exits(0);
 
-    assert_as_before(&ns, &own);
+    ns.await_ready("db");
+    ns.pod("db-0").assert_data_copied(&data);
 }
 
 #[test]

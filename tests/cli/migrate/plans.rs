@@ -1,6 +1,6 @@
 //! What is refused before anything is written, and where the refusals of other commands lead.
 
-use lab::{Lab, Namespace, eventually};
+use lab::{Lab, Namespace, StatefulSet, eventually};
 use serde_json::{Value, json};
 
 use super::migrating;
@@ -24,7 +24,12 @@ fn what_is_missing_is_named_with_a_command_that_works() {
     let from_resize = refused(&ns, "resize db 512Mi -y", "cannot shrink").suggestion("migrate");
     volume(&ns, &format!("{from_resize} --dry-run")).exits(0);
 
-    let complete = refused(&ns, "migrate db 512Mi -y", "needs an image").suggestion("migrate");
+    let without_image =
+        command(&ns, "migrate db 512Mi --allow-restart -y").env_remove("KUBECTL_VOLUME_IMAGE").output();
+    Output::from(without_image.unwrap()).exits(3).says("set KUBECTL_VOLUME_IMAGE");
+
+    let complete = refused(&ns, "migrate db 512Mi -y", "needs --allow-restart").suggestion("migrate");
+    assert!(!complete.contains("--image"), "{complete}");
     volume(&ns, &format!("{complete} -y")).exits(0);
     assert_eq!([capacity(&ns, "data-db-0"), template(&ns, "db")], ["512Mi"; 2]);
     volume(&ns, &format!("{complete} -y")).exits(0).says("nothing to do");
@@ -67,7 +72,7 @@ fn a_template_that_apply_changed_is_caught_up_with() {
 }
 
 #[test]
-fn a_block_volume_a_small_quota_and_a_node_that_does_not_fit_are_refused() {
+fn a_smaller_block_volume_a_small_quota_and_a_node_that_does_not_fit_are_refused() {
     let ns = Lab::shared().namespace("unfit");
     let set = db(1, "standard").block_template("raw", "1Gi", "cloud");
     set.tweak(|set| {
@@ -141,13 +146,22 @@ fn a_volume_moves_to_a_static_volume_on_another_node() {
     let node = if ns.get("pod", "db-0")["spec"]["nodeName"] == "node-a" { "node-b" } else { "node-a" };
     let line = migrating(&ns, &format!("pvc/data-db-0 --class {} --to-node {node}", ns.name()));
     refused(&ns, &line, "has no available volume");
+    StatefulSet::new("twin").template("data", "1Gi", "standard").prefer_node("node-a").start(&ns);
 
     // The lab makes disks only for claims, so the static volume borrows the empty disk of another claim.
     let mut spare = claim("spare", "standard");
     spare["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": node});
     ns.create(spare);
     ns.wait_for("pvc", "spare", "is Bound", |claim| claim["status"]["phase"] == "Bound");
-    let disk = &volume_of(&ns, "spare")["spec"];
+    let spare = ns.patch(
+        "pv",
+        name(&volume_of(&ns, "spare")),
+        json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
+    );
+    ns.delete("pvc", "spare");
+    ns.delete("pv", name(&spare));
+    ns.wait_gone("pv", name(&spare));
+    let disk = &spare["spec"];
     let spec = json!({
         "storageClassName": ns.name(), "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
         "csi": disk["csi"], "nodeAffinity": disk["nodeAffinity"],
@@ -155,6 +169,7 @@ fn a_volume_moves_to_a_static_volume_on_another_node() {
     ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name()}, "spec": spec}));
     ns.wait_for("pv", ns.name(), "is Available", |volume| volume["status"]["phase"] == "Available");
 
+    refused(&ns, &format!("{line} pvc/data-twin-0"), "has no available volume");
     volume(&ns, &format!("{line} --timeout 60s")).exits(0);
 
     assert_eq!(name(&volume_of(&ns, "data-db-0")), ns.name());

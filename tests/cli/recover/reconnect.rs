@@ -125,3 +125,20 @@ fn a_replica_whose_deleted_claim_another_pod_mounts_never_starts_on_an_empty_vol
         |volume: &Value| volume["metadata"]["labels"]["kubectl-volume.io/parked-from"] == ns.name();
     assert!(!ns.list("persistentvolumes").iter().any(is_parked));
 }
+
+#[test]
+fn an_abort_says_whose_claim_is_in_the_way_and_that_it_has_finished_the_switch() {
+    let ns = running("abort-late", db(1, "standard"));
+    let lost = lose_volume(&ns);
+    killed_after(
+        &ns,
+        &format!("recover pvc/data-db-0 --volume {} --allow-restart -y", name(&lost)),
+        deletes_claim,
+    );
+
+    let output = volume(&ns, "resume db --abort -y").exits(0).says("so it was finished");
+
+    let words = output.to_string().to_lowercase();
+    assert!(!words.contains("something else") && !words.contains("aborted"), "{output}");
+    assert_on_volume(&ns, "data-db-0", &lost);
+}

@@ -35,9 +35,10 @@ fn the_resizer_is_woken_once_the_pod_is_down_and_a_refusal_of_that_only_costs_ti
             if evicts(request) {
                 std::thread::sleep(std::time::Duration::from_secs(3));
             }
-            match is_refused && wakes_resizer(request) {
-                true => Verdict::refuse(403, "a policy forbids that annotation"),
-                false => Verdict::Forward,
+            if is_refused && wakes_resizer(request) {
+                Verdict::refuse(403, "a policy forbids that annotation")
+            } else {
+                Verdict::Forward
             }
         });
 

@@ -403,3 +403,23 @@ fn a_max_unavailable_budget_is_not_touched_and_works_again_afterwards() {
     let path = format!("{}/eviction?dryRun=All", ns.path("pod", "db-0"));
     eventually("a pod may be evicted", || ns.request("POST", &path, Some(eviction.clone())).is_ok());
 }
+
+#[test]
+fn objects_of_every_kind_keep_their_owner() {
+    let ns = running("owned-kinds", db(1, "standard"));
+    let owners = json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": uid(&ns.get("statefulset", "db"))}]);
+    let kinds = [("v1", "Secret"), ("v1", "ServiceAccount"), ("rbac.authorization.k8s.io/v1", "Role")];
+    for (version, kind) in kinds {
+        ns.create(json!({"apiVersion": version, "kind": kind, "metadata": {"name": "owned", "ownerReferences": owners}}));
+    }
+
+    volume(&ns, "resize db 2Gi --warnings-as-errors -y").exits(0);
+
+    for (_, kind) in kinds {
+        assert_eq!(owner_uids(&ns.get(kind, "owned")), [uid(&ns.get("statefulset", "db"))], "{kind}");
+    }
+    let editor = ns.user(&[lab::Grant::ClusterRole("edit")]);
+    volume_via(&ns, editor.kubeconfig(), "resize db 3Gi --dry-run")
+        .says("whether the set owns")
+        .says("roles");
+}

@@ -72,3 +72,34 @@ fn a_volume_that_was_retained_before_is_pruned_only_by_name() {
 
     assert_parked(&ns, &original);
 }
+
+#[test]
+fn an_age_counts_as_naming_the_volumes_that_have_it() {
+    let ns = running("older-than", db(1, "standard"));
+    let (old, disk) = (volume_of(&ns, "data-db-0"), ns.disk("data-db-0"));
+    volume(&ns, &crate::migrate::migrating(&ns, "db 512Mi")).exits(0);
+    volume(&ns, "prune -y").exits(0).says("only if you name it");
+    volume(&ns, "prune --older-than 1h -y").exits(0);
+    assert_parked(&ns, &old);
+
+    lab::eventually("the volume is old enough", || {
+        volume(&ns, "prune --older-than 1s -y").exits(0);
+        !disk.exists()
+    });
+}
+
+#[test]
+fn a_volume_that_no_provisioner_can_erase_is_not_said_to_be_erased() {
+    let (ns, original, disk, _) = parked("static");
+    ns.patch(
+        "pv",
+        name(&original),
+        json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": null}}}),
+    );
+
+    let output = volume(&ns, &format!("prune {} -y", name(&original))).exits(0);
+
+    assert!(disk.exists() && ns.try_get("pv", name(&original)).is_none());
+    assert!(!output.to_string().contains("provisioner has deleted"), "{output}");
+    output.says("No disk was erased");
+}

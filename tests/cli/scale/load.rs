@@ -51,9 +51,10 @@ fn one_429_holds_back_the_other_requests_for_as_long_as_it_asks() {
     let (output, _) = disturbed(&ns, "resize db 2Gi --claims-only --yes", move |request, _| {
         let is_refused = request.is("POST", "/events") && first.is_now();
         log.lock().unwrap().extend((is_refused || patches_claim(request)).then(Instant::now));
-        match is_refused {
-            true => Verdict::Answer(429, json!({"kind": "Status", "details": {"retryAfterSeconds": 2}})),
-            false => Verdict::Forward,
+        if is_refused {
+            Verdict::Answer(429, json!({"kind": "Status", "details": {"retryAfterSeconds": 2}}))
+        } else {
+            Verdict::Forward
         }
     });
 

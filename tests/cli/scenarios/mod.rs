@@ -7,6 +7,7 @@ mod migrate;
 mod offline;
 mod recover;
 mod resize;
+mod restore;
 mod rollback;
 mod status;
 mod watch;

@@ -83,9 +83,10 @@ pub fn recorded(ns: &Namespace, line: &str) -> (Output, Vec<Request>) {
 pub fn killed_after(ns: &Namespace, line: &str, is_last: impl Fn(&Request) -> bool + Send + Sync + 'static) {
     let (output, _) = disturbed(ns, &format!("{line} --lease-seconds=1"), move |request, process| {
         let process = process.clone();
-        match request.is_write() && is_last(request) {
-            true => Verdict::forward_then(move || process.signal("KILL")),
-            false => Verdict::Forward,
+        if request.is_write() && is_last(request) {
+            Verdict::forward_then(move || process.signal("KILL"))
+        } else {
+            Verdict::Forward
         }
     });
     assert_eq!(output.code, None, "it never made that write:\n{output}");

@@ -98,9 +98,10 @@ fn the_api_server_restarts_while_the_set_is_absent() {
     terminal.expect("Proceed?");
     // Holds the run in the gap, without a proxy that would hide the broken connections.
     let closed = ns.validating_webhook("statefulsets", |review| {
-        match review.operation == "CREATE" && !review.dry_run {
-            true => lab::Admission::Deny("not yet".into()),
-            false => lab::Admission::Allow,
+        if review.operation == "CREATE" && !review.dry_run {
+            lab::Admission::Deny("not yet".into())
+        } else {
+            lab::Admission::Allow
         }
     });
     terminal.type_line("y");

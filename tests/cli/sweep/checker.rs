@@ -27,6 +27,8 @@ pub struct Before {
     claims: History,
     /// The volume and the disk that the claim has in between, which must outlive the operation too.
     second: Option<(Value, Disk)>,
+    /// The disk that a rename gives to the claim.
+    wanted: Option<Disk>,
 }
 
 impl Before {
@@ -42,11 +44,16 @@ impl Before {
             data: is_writing.then(|| ns.pod("db-0").data("/data")),
             claims: ns.history("pvc"),
             second: None,
+            wanted: None,
         }
     }
 
     pub fn note_second_volume(&mut self, ns: &Namespace) {
         self.second = Some((volume_of(ns, CLAIM), ns.disk(CLAIM)));
+    }
+
+    pub fn note_wanted_disk(&mut self, disk: Disk) {
+        self.wanted = Some(disk);
     }
 
     /// The claim may be on either volume. The other one is retained, and the replica has the data of its
@@ -83,10 +90,13 @@ impl Before {
         found
     }
 
-    /// The claim is on its old volume, or on a copy with every write while the old volume is parked.
-    fn violations_of_a_copy(&self, ns: &Namespace, is_finished: bool) -> Vec<String> {
+    /// The claim is on its old volume, or on the volume that it was meant to get while the old one is parked.
+    fn violations_of_a_new_volume(&self, ns: &Namespace, is_finished: bool) -> Vec<String> {
         // The garbage collector removes what a delayed create has left.
-        lab::eventually("no copy is left", || ns.list("pvc").len() == 1 && ns.list("pods").len() == 1);
+        lab::eventually("no copy is left", || {
+            ns.list("pvc").iter().all(|claim| [CLAIM, "files"].contains(&name(claim)))
+                && ns.list("pods").len() == 1
+        });
         let mut found = leftovers(ns);
         let mut require = |holds: bool, broken: &str| found.extend((!holds).then(|| broken.to_owned()));
         require(self.disk.exists(), "the old disk is lost");
@@ -115,24 +125,40 @@ impl Before {
                 == without_changes(&self.set, self.operation),
             "the set's spec has changed",
         );
-        require(
-            !is_finished || [capacity(ns, CLAIM), template(ns, "db")] == ["512Mi"; 2],
-            "the job is not done",
-        );
-        if let Some(data) = &self.data {
-            if is_moved {
-                ns.pod("db-0").assert_data_copied(data)
-            } else {
-                ns.pod("db-0").assert_data_kept(data)
+        require(is_moved || !is_finished, "the job is not done");
+        if let Some(wanted) = &self.wanted {
+            require(wanted.exists(), "the disk of the old name is lost");
+            require(
+                is_moved == ns.try_get("pvc", "files").is_none(),
+                "the old name is left, or has gone in vain",
+            );
+        }
+        let (disk, data) = (ns.disk(CLAIM), self.data.as_ref().unwrap());
+        match self.operation {
+            _ if !is_moved => ns.pod("db-0").assert_data_kept(data),
+            Operation::Migrate => {
+                require(
+                    !is_finished || [capacity(ns, CLAIM), template(ns, "db")] == ["512Mi"; 2],
+                    "the size is wrong",
+                );
+                ns.pod("db-0").assert_data_copied(data);
             }
+            Operation::Restore => require(
+                disk.restored_from().as_deref() == Some(self.disk.id()),
+                "the disk is not from the snapshot",
+            ),
+            _ => require(
+                self.wanted.as_ref().is_some_and(|it| it.id() == disk.id()),
+                "the claim has the wrong disk",
+            ),
         }
         found
     }
 
     /// Empty if every promise holds.
     pub fn violations(&self, ns: &Namespace, expectation: Expectation) -> Vec<String> {
-        if self.operation == Operation::Migrate {
-            return self.violations_of_a_copy(ns, expectation == Expectation::Finished);
+        if matches!(self.operation, Operation::Migrate | Operation::Restore | Operation::Rename) {
+            return self.violations_of_a_new_volume(ns, expectation == Expectation::Finished);
         }
         if let Some(second) = &self.second {
             return self.violations_with_two_volumes(ns, second, expectation == Expectation::Finished);
@@ -212,7 +238,12 @@ impl Before {
                         .iter()
                         .all(|it| it["metadata"]["labels"]["chart"] == "2")
             }
-            Operation::Migrate => unreachable!("a copy is judged on its own"),
+            Operation::Snapshot => {
+                ns.list("volumesnapshots").iter().any(|it| it["status"]["readyToUse"] == true)
+            }
+            Operation::Migrate | Operation::Restore | Operation::Rename => {
+                unreachable!("a new volume is judged on its own")
+            }
             Operation::Prune => !self.first_disk.exists(),
         };
         require(is_done || !is_finished, "the job is not done");
@@ -239,7 +270,7 @@ impl Before {
 }
 
 /// The spec without the parts that the operation is meant to change.
-fn without_changes(set: &Value, operation: Operation) -> Value {
+pub fn without_changes(set: &Value, operation: Operation) -> Value {
     let mut spec = set["spec"].clone();
     if operation == Operation::Apply {
         spec["volumeClaimTemplates"] = serde_json::json!([{}]);

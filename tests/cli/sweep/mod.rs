@@ -77,6 +77,21 @@ fn migrate() {
 }
 
 #[test]
+fn rename() {
+    sample(Operation::Rename);
+}
+
+#[test]
+fn snapshot() {
+    Case::run_sample(Case::all(Operation::Snapshot, Storage::Cloud), CLOUD_CASES);
+}
+
+#[test]
+fn restore() {
+    Case::run_sample(Case::all(Operation::Restore, Storage::Cloud), FAULTS);
+}
+
+#[test]
 fn rollback() {
     sample(Operation::Rollback);
 }
@@ -106,6 +121,7 @@ fn every_case() {
     let variants: Vec<_> = Storage::ALL
         .into_iter()
         .flat_map(|storage| Operation::ALL.map(|it| (it, storage)))
+        .filter(|(operation, storage)| operation.runs_on(*storage))
         .filter(|(operation, _)| named.iter().all(|name| format!("{operation:?}") == *name))
         .collect();
     let mut cases: Vec<_> =

@@ -23,6 +23,10 @@ pub enum Operation {
     Apply,
     /// The volume shrinks by a copy.
     Migrate,
+    Snapshot,
+    Restore,
+    /// The replica gets the volume of an unused claim, and its own is parked.
+    Rename,
 }
 
 /// Where a workload's disks come from.
@@ -39,7 +43,7 @@ impl Storage {
 }
 
 impl Operation {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Resize,
         Self::OfflineResize,
         Self::Lower,
@@ -50,6 +54,9 @@ impl Operation {
         Self::Reconnect,
         Self::Apply,
         Self::Migrate,
+        Self::Snapshot,
+        Self::Restore,
+        Self::Rename,
     ];
 
     /// The command, with the arguments that only the cluster knows.
@@ -74,9 +81,17 @@ impl Operation {
             Self::Prune => "prune -y",
             Self::Apply => "apply -f db.json --allow-restart -y",
             Self::Migrate => "migrate db 512Mi --allow-restart -y",
+            Self::Snapshot => "snapshot db -y",
+            Self::Restore => "restore db --allow-restart -y",
+            Self::Rename => "rename pvc/files pvc/data-db-0 --allow-restart -y",
             Self::Undelete => "recover db --allow-restart -y",
             Self::Reconnect => "recover pvc/data-db-0 --allow-restart -y",
         }
+    }
+
+    /// Only cloud disks have snapshots.
+    pub fn runs_on(self, storage: Storage) -> bool {
+        storage == Storage::Cloud || !matches!(self, Self::Snapshot | Self::Restore)
     }
 
     fn is_half_provisioned(self) -> bool {
@@ -92,6 +107,9 @@ impl Operation {
         // Within one zone, a cloud disk pins no pod.
         let needs_zones = storage == Storage::Cloud && self.is_half_provisioned();
         let lab = if needs_zones { Lab::two_zones() } else { Lab::shared() };
+        if !self.runs_on(Storage::Pinned) {
+            lab.install_snapshots();
+        }
         let ns = lab.namespace(&format!("sweep-{self:?}"));
         let is_offline = self == Self::OfflineResize;
         let (class, scarce) = match storage {
@@ -130,6 +148,8 @@ impl Operation {
                     ),
                 );
             }
+            Self::Restore => drop(volume(&ns, Self::Snapshot.line()).exits(0)),
+            Self::Rename => before.note_wanted_disk(leave_files(&ns, &class)),
             Self::Undelete => ns.delete("pvc", "data-db-0"),
             Self::Reconnect => {
                 let lost = lose_volume(&ns);
@@ -140,6 +160,16 @@ impl Operation {
         }
         (ns, before)
     }
+}
+
+/// Leaves a claim `files` that a pod has written to and no pod uses, and returns its disk.
+pub fn leave_files(ns: &Namespace, class: &str) -> lab::Disk {
+    ns.create(claim("files", class));
+    ns.create(bare_pod("debug-0", mounting(&["files"])));
+    ns.pod("debug-0").await_running();
+    ns.delete("pod", "debug-0");
+    ns.wait_gone("pod", "debug-0");
+    ns.disk("files")
 }
 
 /// Keeps the lab's load level over thousands of cases.

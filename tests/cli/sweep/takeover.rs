@@ -73,16 +73,17 @@ impl Takeover {
                 }
             };
             let had_lease = holds_lease(&first.writes());
-            let second = self.other.take_over(&ns, operation, &story, 2);
+            let second = self.other.take_over(&ns, operation, &story);
             drop(in_flight.map(|write| write.land()));
             let sent = first.writes().len();
             first.signal("CONT");
             let first = Trace { output: first.finish(), writes: first.writes() };
 
             story += &format!("\n=== first\n{}\n=== second\n{}", first.output, second.output);
-            let broken = match had_lease {
-                true => broken_when_taken_over(&first, sent, &second),
-                false => broken_without_lease(&first),
+            let broken = if had_lease {
+                broken_when_taken_over(&first, sent, &second)
+            } else {
+                broken_without_lease(&first)
             };
             assert_eq!(broken, [""; 0], "{story}");
         } else {
@@ -102,7 +103,7 @@ impl Takeover {
 }
 
 impl Other {
-    fn take_over(self, ns: &Namespace, operation: Operation, story: &str, tries: u32) -> Trace {
+    fn take_over(self, ns: &Namespace, operation: Operation, story: &str) -> Trace {
         let line = match self {
             Self::Aborts => "resume db --abort -y",
             _ if has_journal(ns) => RESUME,
@@ -118,10 +119,6 @@ impl Other {
             run.signal("KILL");
         }
         let output = run.finish();
-        // A renewal that was on its way at the suspension makes the first process look alive once.
-        if output.code == Some(3) && output.stdout.contains("is working on") && tries > 1 {
-            return self.take_over(ns, operation, story, tries - 1);
-        }
         assert_eq!(output.code, (!is_killed).then_some(0), "{story}\n=== second\n{output}");
         if is_killed && self == Self::DiesAndLosesItsLease {
             ns.delete("lease", "kubectl-volume-statefulset-db");
@@ -175,4 +172,22 @@ fn is_about_lease(write: &Request) -> bool {
 
 fn changes_workload(write: &Request) -> bool {
     ![" leases", " configmaps", " events"].iter().any(|kind| kind_of_write(write).ends_with(kind))
+}
+
+#[test]
+fn a_renewal_that_outlives_its_process_does_not_keep_the_next_process_out() {
+    let ns = running("late-renewal", db(1, "standard"));
+    killed_after(&ns, "resize db 2Gi -y", deletes_set);
+    let (place, first) = (ns.clone(), FirstTime::default());
+
+    let (output, _) = disturbed(&ns, RESUME, move |request, _| {
+        if request.path.ends_with("/leases") && request.method == "GET" && first.is_now() {
+            let renewal = serde_json::json!({"spec": {"renewTime": "2030-01-01T00:00:00.000000Z"}});
+            place.patch("lease", "kubectl-volume-statefulset-db", renewal);
+        }
+        lab::Verdict::Forward
+    });
+
+    output.exits(0);
+    assert_resized(&ns, "db", "2Gi");
 }

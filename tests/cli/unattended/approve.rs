@@ -83,3 +83,16 @@ fn rollback_migrate_and_prune_run_as_reviewed() {
     run_as_reviewed(&ns, &migrating(&ns, "db --template data --class cloud"));
     assert_eq!(ns.get("pvc", "data-db-0")["spec"]["storageClassName"], "cloud");
 }
+
+#[test]
+fn a_pipeline_that_is_retried_after_its_plan_was_carried_out_succeeds() {
+    let ns = running("approve-again", db(1, "standard"));
+    let plan = volume(&ns, "resize db 2Gi --dry-run -o json").exits(0).json();
+    let line = format!("resize db 2Gi --approve {}", text(&plan, "/planId"));
+    volume(&ns, &line).exits(0);
+
+    let (again, writes) = recorded(&ns, &line);
+
+    again.exits(0);
+    assert!(writes.is_empty(), "{writes:?}");
+}

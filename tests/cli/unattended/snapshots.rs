@@ -69,11 +69,11 @@ fn every_snapshot_is_ready_before_a_claim_is_touched_and_is_kept() {
     let output = output
         .exits(0)
         .says("volumesnapshot/data-db-1-before-")
-        .says("dataSource")
+        .says("kubectl volume restore statefulset/db --from=")
         .says("To delete the snapshots");
     assert_resized(&ns, "db", "2Gi");
-    let delete = output.stderr.lines().find_map(|line| line.strip_prefix("    kubectl ")).unwrap();
-    ns.kubectl(&Vec::from_iter(delete.split(' ')));
+    let delete = output.stderr.lines().find(|line| line.starts_with("    kubectl delete")).unwrap();
+    paste(&ns, delete.trim_start());
     assert!(ns.list("volumesnapshots").is_empty());
 }
 
@@ -85,9 +85,10 @@ fn apply_recover_and_migrate_take_their_snapshots_first_too() {
         let (output, _) = disturbed(&ns, &format!("{line} --snapshot"), move |request, _| {
             let is_ready =
                 || place.list("volumesnapshots").iter().any(|it| it["status"]["readyToUse"] == true);
-            match (patches_claim(request) || deletes_claim(request) || evicts(request)) && !is_ready() {
-                true => Verdict::refuse(403, "too early"),
-                false => Verdict::Forward,
+            if (patches_claim(request) || deletes_claim(request) || evicts(request)) && !is_ready() {
+                Verdict::refuse(403, "too early")
+            } else {
+                Verdict::Forward
             }
         });
         output.exits(0).says("No pod is stopped before that").says("volumesnapshot/data-db-0-before-");
@@ -117,7 +118,7 @@ fn a_snapshot_that_cannot_be_taken_leaves_the_claim_unchanged() {
     let ns = with_snapshots("snapshot-fails", 1);
     volume(&ns, "resize db 2Gi --snapshot=nope -y").exits(3).says("no VolumeSnapshotClass nope");
     volume(&ns, "resize db 2Gi --snapshot daily -y").exits(1).says("write --snapshot=daily");
-    let slow = ns.snapshot_class(Driver::Cloud, &[("readySeconds", "600")]);
+    let slow = ns.snapshot_class(Driver::Cloud, &[("failedCalls", "1000")]);
     let line = format!("resize db 2Gi --snapshot={slow} --timeout 5s -y");
     let slow = volume(&ns, &line).exits(4);
     assert!(!slow.says("Not ready, so not usable yet").stdout.contains("Taken"));
@@ -132,6 +133,21 @@ fn a_snapshot_that_cannot_be_taken_leaves_the_claim_unchanged() {
     volume(&running("no-class", db(1, "standard")), "resize db 2Gi --snapshot -y")
         .exits(3)
         .says("no VolumeSnapshotClass");
+}
+
+#[test]
+fn a_snapshot_whose_first_call_fails_and_whose_upload_outlasts_the_timeout_is_waited_for() {
+    let ns = with_snapshots("snapshot-patient", 1);
+    let class = ns.snapshot_class(Driver::Cloud, &[("failedCalls", "1"), ("readySeconds", "25")]);
+    let history = ns.history("volumesnapshots");
+
+    volume(&ns, &format!("resize db 2Gi --snapshot={class} --timeout 20s -y")).exits(0);
+
+    let keeps_its_error =
+        |it: &Value| it["status"]["creationTime"].is_string() && it["status"]["error"].is_object();
+    assert!(history.versions().iter().any(keeps_its_error));
+    assert_resized(&ns, "db", "2Gi");
+    volume(&ns, "resize db 2Gi --snapshot -y").exits(0).says("kubectl volume snapshot");
 }
 
 #[test]

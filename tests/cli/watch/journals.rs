@@ -15,12 +15,13 @@ pub fn signalled(
 ) -> (Watcher, Proxy) {
     let (process, first) = (Arc::new(OnceLock::<Process>::new()), FirstTime::default());
     let target = Arc::clone(&process);
-    let proxy = ns.proxy(move |request| match request.is_write() && is_it(request) && first.is_now() {
-        true => {
+    let proxy = ns.proxy(move |request| {
+        if request.is_write() && is_it(request) && first.is_now() {
             let target = Arc::clone(&target);
             Verdict::forward_then(move || target.wait().signal(signal))
+        } else {
+            Verdict::Forward
         }
-        false => Verdict::Forward,
     });
     let watcher = installation.start_via(proxy.kubeconfig());
     process.get_or_init(|| watcher.process());

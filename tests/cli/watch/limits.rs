@@ -96,9 +96,10 @@ fn a_pod_that_a_crash_left_down_comes_back_without_a_turn_and_no_other_is_stoppe
     let is_full = Arc::new(OnceLock::new());
     let seen = is_full.clone();
     let proxy = ns.proxy(move |request| {
-        match request.is("GET", "/leases/kubectl-volume-statefulset-db") && seen.get().is_none() {
-            true => lab::Verdict::refuse(503, "not now"),
-            false => lab::Verdict::Forward,
+        if request.is("GET", "/leases/kubectl-volume-statefulset-db") && seen.get().is_none() {
+            lab::Verdict::refuse(503, "not now")
+        } else {
+            lab::Verdict::Forward
         }
     });
     let second = installation.start_via(proxy.kubeconfig());

@@ -27,9 +27,12 @@ impl Served {
     fn start(hint: &str) -> Self {
         let ns = running(hint, db(2, "standard"));
         let installation = Installation::new(&ns, "--admission");
-        let proxy = ns.proxy(|request| match request.is("GET", "/statefulsets/slow") {
-            true => Verdict::refuse(503, "not now"),
-            false => Verdict::Forward,
+        let proxy = ns.proxy(|request| {
+            if request.is("GET", "/statefulsets/slow") {
+                Verdict::refuse(503, "not now")
+            } else {
+                Verdict::Forward
+            }
         });
         let watcher = installation.start_via(proxy.kubeconfig());
         let mut roots = RootCertStore::empty();

@@ -205,9 +205,8 @@ fn a_slow_workload_and_a_broken_one_hold_up_no_other() {
 #[test]
 fn attempts_are_capped_across_restarts() {
     let ns = running("capped", db(1, "standard"));
-    let webhook = ns.validating_webhook("pvc", |review| match review.dry_run {
-        true => lab::Admission::Allow,
-        false => lab::Admission::Deny("not today".into()),
+    let webhook = ns.validating_webhook("pvc", |review| {
+        if review.dry_run { lab::Admission::Allow } else { lab::Admission::Deny("not today".into()) }
     });
     annotate(&ns, SIZE, "2Gi");
     let installation = Installation::new(&ns, "");

@@ -41,6 +41,8 @@ impl Cast {
             Act::Debug(ordinal) => self.debug(ordinal),
             Act::DebugBriefly(ordinal) => self.debug(ordinal) & self.end_debugging(),
             Act::EndDebugging => self.end_debugging(),
+            Act::RunJob(ordinal) => self.run_job(ordinal) & self.end_debugging(),
+            Act::SlowKubelet(ordinal) => self.slow_down(ordinal),
         }
     }
 
@@ -65,11 +67,28 @@ impl Cast {
     }
 
     fn debug(&mut self, ordinal: u32) -> bool {
+        self.visit(mounting(&[&format!("data-db-{ordinal}")]), "Running")
+    }
+
+    fn run_job(&mut self, ordinal: u32) -> bool {
+        let mut template = mounting(&[&format!("data-db-{ordinal}")]);
+        template["spec"]["containers"][0]["command"] = json!(["true"]);
+        template["spec"]["restartPolicy"] = json!("Never");
+        self.visit(template, "Succeeded")
+    }
+
+    fn visit(&mut self, template: Value, phase: &str) -> bool {
         self.debug_pods_ever += 1;
         let pod = format!("debug-{}", self.debug_pods_ever);
-        self.ns.create(bare_pod(&pod, mounting(&[&format!("data-db-{ordinal}")])));
+        self.ns.create(bare_pod(&pod, template));
         self.debug_pods.push(pod.clone());
-        self.soon("pod", &pod, |pod| pod.is_some_and(|pod| pod["status"]["phase"] == "Running"))
+        self.soon("pod", &pod, |pod| pod.is_some_and(|pod| pod["status"]["phase"] == phase))
+    }
+
+    fn slow_down(&self, ordinal: u32) -> bool {
+        let claim = self.ns.try_get("pvc", &format!("data-db-{ordinal}")).unwrap_or_default();
+        let disk = self.ns.lab().disk(text(&claim, "/spec/volumeName"));
+        disk.try_set_parameter("stopSeconds", "2")
     }
 
     fn end_debugging(&mut self) -> bool {

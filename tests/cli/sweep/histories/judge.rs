@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use super::scene::{Scene, Start};
 use crate::support::*;
+use crate::sweep::checker::without_changes;
+use crate::sweep::operation::Operation;
 
 /// How long the controllers and the watches may take to catch up. A real violation does not pass.
 const LAG: Duration = Duration::from_secs(10);
@@ -78,7 +80,7 @@ impl Judge {
             return vec!["the set is gone".into()];
         };
         let mut found = Vec::new();
-        if own_spec(&set) != own_spec(&self.set) {
+        if own_spec(&set, self.start) != own_spec(&self.set, self.start) {
             found.push(format!("the set's spec has changed to {}", set["spec"]));
         }
         if !replicas.iter().any(|count| set["spec"]["replicas"] == *count) {
@@ -95,7 +97,8 @@ impl Judge {
             if marks.contains(if is_bound { "kubectl-volume" } else { "\"kubectl-volume.io/operation\"" }) {
                 found.push(format!("pv/{} is still marked: {marks}", name(&volume)));
             }
-            if is_bound && policy(&volume) != "Delete" {
+            let was_retained = self.start == Start::Reconnect && name(&volume) == self.first_disk.id();
+            if is_bound && policy(&volume) != if was_retained { "Retain" } else { "Delete" } {
                 found.push(format!("pv/{} is bound, and its reclaim policy is not back", name(&volume)));
             }
         }
@@ -123,7 +126,7 @@ impl Judge {
         let mut judged = BTreeSet::new();
         let own = mounts.iter().filter(|mount| mount.pod.starts_with("db-") && judged.insert(&mount.claim));
         for Mount { claim, volume, .. } in own {
-            let volume = self.latest_copy(&claims, claim, volume);
+            let volume = self.successor(&claims, claim, volume);
             if went_with_its_replica(&claims, volume) {
                 continue;
             }
@@ -134,15 +137,30 @@ impl Judge {
         found.into_iter().collect()
     }
 
-    /// After a migration, a replica's own volume is the next one that its claim had, if that has every write.
-    fn latest_copy<'a>(&self, claims: &'a [Value], claim: &str, volume: &'a str) -> &'a str {
+    /// Follows a claim through the volumes that the operation may give it. A copy must have every write that its
+    /// source has ever had.
+    fn successor<'a>(&self, claims: &'a [Value], claim: &str, volume: &'a str) -> &'a str {
         let named = claims.iter().filter(|it| name(it) == claim).map(volume_name);
-        let later =
-            named.skip_while(|it| *it != volume).filter(|it| !it.is_empty() && self.start == Start::Migrate);
-        later.fold(volume, |own, next| {
+        let files = claims.iter().rfind(|it| name(it) == "files").map(volume_name);
+        let (mut own, mut had) = (volume, vec![volume]);
+        for next in named.skip_while(|it| *it != volume).filter(|it| !it.is_empty()) {
             let [old, new] = [own, next].map(|volume| self.ns.lab().disk(volume));
-            if !new.exists() || new.writes().starts_with(&old.writes()) { next } else { own }
-        })
+            let is_meant = match self.start {
+                Start::Migrate => !new.exists() || new.writes().starts_with(&old.writes()),
+                Start::Restore => {
+                    !new.exists() || new.restored_from().is_some_and(|from| had.contains(&from.as_str()))
+                }
+                Start::Rename => Some(next) == files,
+                // The scene has put the claim on its second volume.
+                Start::Reconnect => claim == "data-db-0" && (next == volume || had.len() == 1),
+                _ => false,
+            };
+            if is_meant && next != own {
+                own = next;
+                had.push(next);
+            }
+        }
+        own
     }
 
     /// The volume is neither gone nor about to go.
@@ -198,10 +216,10 @@ fn went_with_its_replica(claims: &[Value], volume: &str) -> bool {
 }
 
 /// Leaves out what the operations and the actors mean to change.
-fn own_spec(set: &Value) -> Value {
-    let mut spec = set["spec"].clone();
+fn own_spec(set: &Value, start: Start) -> Value {
+    let mut spec =
+        without_changes(set, if start == Start::Apply { Operation::Apply } else { Operation::Resize });
     spec["replicas"].take();
-    spec["volumeClaimTemplates"][0]["spec"]["resources"].take();
     spec
 }
 

@@ -1,9 +1,11 @@
 //! The cluster that a history starts from, and the command that it is about.
 
-use lab::{Lab, Namespace, Retention};
+use lab::{Lab, Namespace, Retention, StatefulSet};
+use serde_json::json;
 
+use crate::apply::{applying, with_template};
 use crate::support::*;
-use crate::sweep::operation::Operation;
+use crate::sweep::operation::{Operation, leave_files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Start {
@@ -18,6 +20,13 @@ pub enum Start {
     Rollback,
     RollbackAndDelete,
     Migrate,
+    /// A label and a second template.
+    Apply,
+    Reconnect,
+    ResizeWithSnapshot,
+    Snapshot,
+    Restore,
+    Rename,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +37,7 @@ pub struct Scene {
 }
 
 impl Start {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 15] = [
         Self::Resize,
         Self::OfflineResize,
         Self::Lower,
@@ -38,6 +47,12 @@ impl Start {
         Self::Rollback,
         Self::RollbackAndDelete,
         Self::Migrate,
+        Self::Apply,
+        Self::Reconnect,
+        Self::ResizeWithSnapshot,
+        Self::Snapshot,
+        Self::Restore,
+        Self::Rename,
     ];
 
     pub fn line(self, ns: &Namespace) -> String {
@@ -48,6 +63,12 @@ impl Start {
             Self::Rebind => Operation::Rebind,
             Self::Rollback => Operation::Rollback,
             Self::Migrate => Operation::Migrate,
+            Self::Apply => Operation::Apply,
+            Self::Reconnect => Operation::Reconnect,
+            Self::Snapshot => Operation::Snapshot,
+            Self::Restore => Operation::Restore,
+            Self::Rename => Operation::Rename,
+            Self::ResizeWithSnapshot => return "resize db 2Gi --snapshot -y".into(),
             Self::IdleRebind | Self::OutgrownRebind => return "recover db --to current -y".into(),
             Self::RollbackAndDelete => return "rollback db --delete-unused -y".into(),
         };
@@ -60,7 +81,11 @@ impl Start {
             Self::Lower => 12,
             Self::Resize | Self::IdleRebind | Self::OutgrownRebind => 18,
             Self::Rebind | Self::Rollback | Self::RollbackAndDelete => 21,
-            Self::OfflineResize => 26,
+            Self::Snapshot => 7,
+            Self::OfflineResize | Self::Apply | Self::Reconnect | Self::ResizeWithSnapshot | Self::Rename => {
+                26
+            }
+            Self::Restore => 32,
             Self::Migrate => 40,
         }
     }
@@ -69,17 +94,29 @@ impl Start {
         matches!(self, Self::IdleRebind | Self::OutgrownRebind)
     }
 
+    fn class(self) -> &'static str {
+        match self {
+            Self::OfflineResize => "offline",
+            Self::ResizeWithSnapshot | Self::Snapshot | Self::Restore => "cloud",
+            _ => "standard",
+        }
+    }
+
     pub fn is_rollback(self) -> bool {
         matches!(self, Self::Rollback | Self::RollbackAndDelete)
     }
 }
 
 impl Scene {
+    fn set(self) -> StatefulSet {
+        db(self.replicas, self.start.class()).retention(Retention::Delete, self.when_scaled)
+    }
+
     /// A namespace in which the set has started, or for a rollback is stuck.
     pub fn create(self) -> Namespace {
         let ns = Lab::shared().namespace("history");
-        let class = if self.start == Start::OfflineResize { "offline" } else { "standard" };
-        let set = db(self.replicas, class).retention(Retention::Delete, self.when_scaled);
+        Lab::shared().install_snapshots();
+        let (class, set) = (self.start.class(), self.set());
         if self.start.is_rollback() {
             set.template("wal", "1Gi", "scarce").prefer_node("node-a").create(&ns);
             await_stuck(&ns, "data-db-0", "wal-db-0");
@@ -100,6 +137,19 @@ impl Scene {
         }
         if self.start.is_idle() || matches!(self.start, Start::Lower | Start::Rebind) {
             fail_expansion(ns, "data-db-0", "1000Gi");
+        }
+        match self.start {
+            Start::Apply => {
+                let manifest = self.set().template("wal", "1Gi", "standard").manifest();
+                applying(ns, &with_template(manifest, json!({"metadata": {"labels": {"chart": "2"}}})));
+            }
+            Start::Reconnect => {
+                let lost = json!({"volume": name(&lose_volume(ns))});
+                ns.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "lost"}, "data": lost}));
+            }
+            Start::Restore => drop(volume(ns, Operation::Snapshot.line()).exits(0)),
+            Start::Rename => drop(leave_files(ns, "standard")),
+            _ => {}
         }
     }
 }

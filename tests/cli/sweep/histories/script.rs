@@ -66,6 +66,10 @@ pub enum Act {
     /// The same, and it is deleted at once.
     DebugBriefly(u32),
     EndDebugging,
+    /// A Job's pod writes to the replica's claim, completes, and is deleted.
+    RunJob(u32),
+    /// From now on, the pods on the replica's disk take seconds to stop, and write until they do.
+    SlowKubelet(u32),
 }
 
 impl Script {
@@ -147,11 +151,13 @@ impl Act {
     fn draw(rng: &mut Rng) -> Self {
         // Every operation is about the first replica, and the second may not exist.
         let ordinal = u32::from(rng.u8(..5) == 0);
-        match rng.u8(..11) {
+        match rng.u8(..15) {
             0..5 => Self::Scale(rng.u32(..=2)),
             5..7 => Self::DeletePod(ordinal),
             7 => Self::Debug(ordinal),
             8..10 => Self::DebugBriefly(ordinal),
+            10..12 => Self::RunJob(ordinal),
+            12..14 => Self::SlowKubelet(ordinal),
             _ => Self::EndDebugging,
         }
     }

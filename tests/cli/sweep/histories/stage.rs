@@ -60,7 +60,7 @@ impl Stage {
     /// Keeps the lab's load level. Deleting the namespace would cost several times as much.
     pub fn clear(self) -> Tally {
         let delete_all = |kind| self.ns.request("DELETE", self.ns.path(kind, "").trim_end_matches('/'), None);
-        for kind in ["statefulsets", "pods", "pvc", "events"] {
+        for kind in ["statefulsets", "pods", "pvc", "events", "volumesnapshots"] {
             delete_all(kind).unwrap();
         }
         for volume in self.judge.volumes() {

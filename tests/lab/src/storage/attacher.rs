@@ -54,9 +54,10 @@ impl Controller for Attacher {
 
     async fn reconcile(&self, attachment: Value, (): &mut ()) -> Result<Next> {
         let path = format!("{ATTACHMENTS}/{}", attachment.name());
-        let (field, outcome) = match attachment.is_terminating() {
-            true => ("detachError", self.detach(&path, &attachment).await),
-            false => ("attachError", self.attach(&path, &attachment).await),
+        let (field, outcome) = if attachment.is_terminating() {
+            ("detachError", self.detach(&path, &attachment).await)
+        } else {
+            ("attachError", self.attach(&path, &attachment).await)
         };
         if let Err(error) = &outcome {
             let status = json!({"status": {field: {"message": error.to_string(), "time": now()}}});

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -134,7 +134,8 @@ impl Backend {
     }
 
     pub fn delete(&self, id: &str) {
-        self.disks().remove(id);
+        // A directory goes with everything inside it.
+        self.disks().retain(|other, _| !Path::new(other).starts_with(id));
         self.delete_image(id);
     }
 

@@ -155,8 +155,10 @@ pub(crate) fn volume_size(volume: &Value) -> Quantity {
     Quantity::read(&volume["spec"]["capacity"]["storage"]).unwrap_or_default()
 }
 
+/// The ID of the volume's disk. Volumes with different handles can have one directory.
 pub(crate) fn volume_handle(volume: &Value) -> &str {
-    volume["spec"]["csi"]["volumeHandle"].text()
+    let source = &volume["spec"]["csi"];
+    source["volumeAttributes"]["subdir"].as_str().unwrap_or(source["volumeHandle"].text())
 }
 
 /// The name of the claim behind one of a pod's volumes.

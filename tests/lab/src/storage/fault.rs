@@ -87,6 +87,7 @@ pub(crate) struct Parameters {
     pub failures: Failures,
     pub detach_time: Duration,
     pub expand_time: Duration,
+    pub stop_time: Duration,
     pub node_step: bool,
     pub node_code: Option<Code>,
     pub pool: String,
@@ -113,6 +114,7 @@ impl Parameters {
             },
             detach_time: Duration::ZERO,
             expand_time: Duration::ZERO,
+            stop_time: Duration::ZERO,
             node_step: true,
             node_code: None,
             pool: class.to_owned(),
@@ -139,6 +141,9 @@ impl Parameters {
                 "failureMessage" => self.failures.fault.message = value.to_owned(),
                 "detachSeconds" => self.detach_time = seconds(value)?,
                 "expandSeconds" => self.expand_time = seconds(value)?,
+                "stopSeconds" => self.stop_time = seconds(value)?,
+                // The provisioner reads this one.
+                "subDir" => {}
                 "nodeStep" => self.node_step = value.parse().ok()?,
                 "nodeCode" => self.node_code = Some(code(value)?).filter(|code| *code != Code::Ok),
                 "pool" => self.pool = value.to_owned(),

@@ -124,6 +124,8 @@ impl Provisioner {
         for (key, value) in class["parameters"].as_object().into_iter().flatten() {
             parameters.set(key, value.text())?;
         }
+        let directory = directory(class, claim);
+        let name = directory.as_deref().unwrap_or(name);
         let (source, iops) = (source_handle(&self.api, claim, class).await?, self.iops(driver, claim).await?);
         let disk =
             self.backend.create(name, driver, segment, Claim(claim.clone()).request().bytes, parameters)?;
@@ -162,6 +164,16 @@ impl Provisioner {
     }
 }
 
+/// With `subDir`, a driver gives out directories as csi-driver-nfs does, whether or not they exist already.
+fn directory(class: &Value, claim: &Value) -> Option<String> {
+    let pattern = class["parameters"]["subDir"].as_str()?;
+    Some(
+        pattern
+            .replace("${pvc.metadata.namespace}", claim.namespace())
+            .replace("${pvc.metadata.name}", claim.name()),
+    )
+}
+
 fn attributes_class(claim: &Value) -> Option<&str> {
     claim["spec"]["volumeAttributesClassName"].as_str().filter(|name| !name.is_empty())
 }
@@ -174,6 +186,11 @@ fn first_allowed_segment(class: &Value) -> Option<&str> {
 fn volume(name: &str, disk: &Disk, claim: &Value, class: &Value) -> Value {
     let driver = disk.driver.name();
     let here = json!({"key": disk.driver.topology_key(), "operator": "In", "values": [disk.segment]});
+    let mut attributes = json!({"storage.kubernetes.io/csiProvisionerIdentity": format!("0-0-{driver}")});
+    if let Some(directory) = directory(class, claim) {
+        (attributes["server"], attributes["share"]) = ("nas.lab.test".into(), "/export".into());
+        attributes["subdir"] = directory.into();
+    }
     json!({
         "metadata": {
             "name": name,
@@ -190,7 +207,7 @@ fn volume(name: &str, disk: &Disk, claim: &Value, class: &Value) -> Value {
                 "driver": driver,
                 "volumeHandle": name,
                 "fsType": (claim["spec"]["volumeMode"] != "Block").then_some("xfs"),
-                "volumeAttributes": {"storage.kubernetes.io/csiProvisionerIdentity": format!("0-0-{driver}")},
+                "volumeAttributes": attributes,
             },
             "accessModes": claim["spec"]["accessModes"],
             "claimRef": reference(claim),

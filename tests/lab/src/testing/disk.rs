@@ -134,6 +134,11 @@ impl Disk {
         outcome.flatten().or_fail("set the parameter");
     }
 
+    /// The same for a disk that may be gone. Returns whether the disk was there.
+    pub fn try_set_parameter(&self, key: &str, value: &str) -> bool {
+        self.backend().with_disk(&self.id, |disk| disk.parameters.set(key, value)).flatten().is_ok()
+    }
+
     /// Keeps an expansion in flight. As on a real cluster, the resizer's call times out after 10 s.
     /// On stand-in nodes, it also holds a mover's next pass over this disk.
     #[track_caller]

@@ -55,10 +55,15 @@ pub(super) async fn run(kubelet: Arc<Kubelet>, input: watch::Receiver<Input>) {
         () = volumes.mounted() => true,
     };
     let end = match started {
-        true if mover::is_mover(&worker.pod) => worker.move_data(&volumes).await,
+        true if mover::is_mover(&worker.pod) => {
+            let end = worker.move_data(&volumes).await;
+            worker.linger(&volumes).await;
+            end
+        }
         true => {
             worker.write(&volumes, "started");
             let code = worker.keep_running(&volumes).await;
+            worker.linger(&volumes).await;
             worker.write(&volumes, "stopped");
             Stage::Exited(code)
         }
@@ -86,6 +91,15 @@ impl Worker {
     async fn deleted(&mut self) {
         // An error means that the object is gone already.
         let _ = self.input.wait_for(|input| input.object.is_terminating()).await;
+    }
+
+    /// A pod that was deleted keeps running for the `stopSeconds` of a disk that it can write to.
+    async fn linger(&self, volumes: &Volumes) {
+        let disks = volumes.writable_disks().filter_map(|id| self.kubelet.backend.disk(id).ok());
+        let time = disks.map(|disk| disk.parameters.stop_time).max().unwrap_or_default();
+        if self.input.borrow().object.is_terminating() {
+            sleep(time).await;
+        }
     }
 
     /// Leaves a mark on the pod's disks, by which a test can tell whether a copy has the last write.

@@ -37,18 +37,33 @@ fn is_unwanted(content: &Value) -> bool {
     content.is_terminating() && content.annotation(BEING_DELETED).is_some()
 }
 
-/// How long a snapshot of that class is not ready to use.
-fn ready_time(class: &Value) -> Result<Duration, Fault> {
-    let mut parameters = class["parameters"].as_object().into_iter().flatten();
-    parameters.try_fold(Duration::ZERO, |_, (key, value)| {
-        seconds(value.text())
-            .filter(|_| key == "readySeconds")
-            .ok_or_else(|| Fault::invalid_parameter(key, value.text()))
-    })
+/// What a VolumeSnapshotClass's parameters ask for.
+#[derive(Default)]
+struct Faults {
+    /// How long a snapshot is not ready to use.
+    ready_time: Duration,
+    /// How many calls fail before the snapshot is taken.
+    failed_calls: u64,
+}
+
+impl Faults {
+    fn of(class: &Value) -> Result<Self, Fault> {
+        let mut faults = Self::default();
+        for (key, value) in class["parameters"].as_object().into_iter().flatten() {
+            let invalid = || Fault::invalid_parameter(key, value.text());
+            match key.as_str() {
+                "readySeconds" => faults.ready_time = seconds(value.text()).ok_or_else(invalid)?,
+                "failedCalls" => faults.failed_calls = value.text().parse().map_err(|_| invalid())?,
+                _ => return Err(invalid()),
+            }
+        }
+        Ok(faults)
+    }
 }
 
 impl Controller for Snapshotter {
-    type Memory = ();
+    /// How often the driver was called.
+    type Memory = u64;
     const ROOT: &str = ROOT;
     const RESOURCE: &str = "volumesnapshotcontents";
 
@@ -57,7 +72,7 @@ impl Controller for Snapshotter {
             && (before.is_none() || is_unwanted(after))
     }
 
-    async fn reconcile(&self, content: Value, (): &mut ()) -> Result<Next> {
+    async fn reconcile(&self, content: Value, calls: &mut u64) -> Result<Next> {
         let path = format!("{CONTENTS}/{}", content.name());
         let handle = format!("snapshot-{}", content["spec"]["volumeSnapshotRef"]["uid"].text());
         if is_unwanted(&content) {
@@ -70,22 +85,27 @@ impl Controller for Snapshotter {
             self.api.set_finalizer(&path, CONTENT_FINALIZER, false).await?;
             return Ok(Next::Idle);
         }
-        let status = match self.take(&handle, &content["spec"]).await {
+        *calls += 1;
+        let mut status = match self.take(&handle, &content["spec"], *calls).await {
             Ok((snapshot, is_ready)) => json!({
                 "snapshotHandle": handle,
                 "creationTime": snapshot.taken.duration_since(UNIX_EPOCH)?.as_nanos() as u64,
                 "restoreSize": snapshot.size,
                 "readyToUse": is_ready,
-                "error": null,
             }),
             Err(error) => {
-                let attempt = match content["status"].is_null() {
-                    true => "create snapshot",
-                    false => "check and update snapshot content",
+                let attempt = if content["status"].is_null() {
+                    "create snapshot"
+                } else {
+                    "check and update snapshot content"
                 };
                 json!({"readyToUse": false, "error": {"message": format!("Failed to {attempt}: {error}"), "time": now()}})
             }
         };
+        // The sidecar clears an earlier error only when the snapshot becomes ready.
+        if status["readyToUse"] == true {
+            status["error"] = Value::Null;
+        }
         self.api.patch(&format!("{path}/status"), &json!({"status": status})).await?;
         // It asks again with the backoff of a failure, so readiness shows late.
         ensure!(status["readyToUse"] == true, "the snapshot is not ready");
@@ -95,11 +115,17 @@ impl Controller for Snapshotter {
 
 impl Snapshotter {
     /// Also returns whether it is ready to use.
-    async fn take(&self, handle: &str, spec: &Value) -> Result<(Snapshot, bool)> {
+    async fn take(&self, handle: &str, spec: &Value, call: u64) -> Result<(Snapshot, bool)> {
         let class = self.api.get(&format!("{CLASSES}/{}", spec["volumeSnapshotClassName"].text())).await?;
         let driver = Driver::named(spec["driver"].text()).context("the driver is not the lab's")?;
-        let (id, ready_time) = (spec["source"]["volumeHandle"].text(), ready_time(&class)?);
-        match self.backend.take_snapshot(handle, driver, id).await {
+        let (id, Faults { ready_time, failed_calls }) =
+            (spec["source"]["volumeHandle"].text(), Faults::of(&class)?);
+        let taken = if call <= failed_calls {
+            Err(Fault::new(tonic::Code::Internal, "try again"))
+        } else {
+            self.backend.take_snapshot(handle, driver, id).await
+        };
+        match taken {
             Ok(snapshot) => {
                 let is_ready = snapshot.taken.elapsed().unwrap_or_default() >= ready_time;
                 Ok((snapshot, is_ready))

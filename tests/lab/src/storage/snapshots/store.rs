@@ -21,6 +21,7 @@ pub(super) struct Snapshot {
     pub taken: SystemTime,
     is_formatted: bool,
     filled: u64,
+    writes: Vec<String>,
 }
 
 #[derive(Default)]
@@ -50,6 +51,7 @@ impl Backend {
             taken: SystemTime::now(),
             is_formatted: disk.filesystem.is_some(),
             filled: disk.filled,
+            writes: disk.writes,
         };
         self.snapshots().insert(handle.to_owned(), snapshot.clone());
         Ok(snapshot)
@@ -69,7 +71,7 @@ impl Backend {
         self.size_image(id, self.disk(id)?.size)?;
         self.with_disk(id, |disk| {
             disk.filesystem = snapshot.is_formatted.then_some(disk.size);
-            disk.filled = snapshot.filled;
+            (disk.filled, disk.writes) = (snapshot.filled, snapshot.writes);
             disk.restored_from = Some(snapshot.disk);
         })
     }
