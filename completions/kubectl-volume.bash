@@ -31,14 +31,23 @@ _kubectl-volume() {
             kubectl-volume,recover)
                 cmd="kubectl-volume__subcmd__recover"
                 ;;
+            kubectl-volume,rename)
+                cmd="kubectl-volume__subcmd__rename"
+                ;;
             kubectl-volume,resize)
                 cmd="kubectl-volume__subcmd__resize"
+                ;;
+            kubectl-volume,restore)
+                cmd="kubectl-volume__subcmd__restore"
                 ;;
             kubectl-volume,resume)
                 cmd="kubectl-volume__subcmd__resume"
                 ;;
             kubectl-volume,rollback)
                 cmd="kubectl-volume__subcmd__rollback"
+                ;;
+            kubectl-volume,snapshot)
+                cmd="kubectl-volume__subcmd__snapshot"
                 ;;
             kubectl-volume,status)
                 cmd="kubectl-volume__subcmd__status"
@@ -56,7 +65,7 @@ _kubectl-volume() {
 
     case "${cmd}" in
         kubectl-volume)
-            opts="-n -v -h --kubeconfig --context --namespace --as --request-timeout --v --help status resize recover rollback apply migrate resume prune watch completion version"
+            opts="-n -v -h --kubeconfig --context --namespace --as --request-timeout --v --help status resize recover rollback apply migrate snapshot restore rename resume prune watch completion version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -102,7 +111,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__apply)
-            opts="-f -k -y -o -n -v -h --filename --kustomize --allow-restart --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-f -k -y -o -n -v -h --filename --kustomize --allow-restart --parallel --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -121,6 +130,10 @@ _kubectl-volume() {
                     return 0
                     ;;
                 -k)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --parallel)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -242,7 +255,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__migrate)
-            opts="-l -A -y -o -n -v -h --class --template --to-node --from-node --image --selector --all-namespaces --allow-restart --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-l -A -y -o -n -v -h --class --template --to-node --to-zone --from-node --from-zone --from-class --access-mode --image --max-downtime --selector --all-namespaces --allow-restart --parallel --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -260,11 +273,31 @@ _kubectl-volume() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --to-zone)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --from-node)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --from-zone)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --from-class)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --access-mode)
+                    COMPREPLY=($(compgen -W "ReadWriteOnce ReadWriteOncePod ReadWriteMany" -- "${cur}"))
+                    return 0
+                    ;;
                 --image)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-downtime)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -273,6 +306,10 @@ _kubectl-volume() {
                     return 0
                     ;;
                 -l)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --parallel)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -348,12 +385,16 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__prune)
-            opts="-A -y -o -n -v -h --all-namespaces --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-A -y -o -n -v -h --all-namespaces --older-than --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --older-than)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --approve)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -418,7 +459,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__recover)
-            opts="-l -A -y -o -n -v -h --to --volume --allow-restart --allow-large --ignore-manager --snapshot --selector --all-namespaces --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-l -A -y -o -n -v -h --to --volume --allow-restart --parallel --allow-large --ignore-manager --snapshot --selector --all-namespaces --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -429,6 +470,10 @@ _kubectl-volume() {
                     return 0
                     ;;
                 --volume)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --parallel)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -511,8 +556,90 @@ _kubectl-volume() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kubectl-volume__subcmd__rename)
+            opts="-y -o -n -v -h --allow-restart --parallel --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --parallel)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ignore-manager)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --snapshot)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --approve)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dry-run)
+                    COMPREPLY=($(compgen -W "none server client" -- "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "json yaml" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "json yaml" -- "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --lease-seconds)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kubeconfig)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --namespace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -n)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --as)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --request-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --v)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -v)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kubectl-volume__subcmd__resize)
-            opts="-f -k -l -A -y -o -n -v -h --filename --kustomize --selector --all-namespaces --claims-only --if-used --max --prometheus --allow-restart --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-f -k -l -A -y -o -n -v -h --filename --kustomize --selector --all-namespaces --claims-only --if-used --max --prometheus --prometheus-label --prometheus-token-file --prometheus-header --prometheus-ca-file --allow-restart --parallel --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -551,6 +678,116 @@ _kubectl-volume() {
                     return 0
                     ;;
                 --prometheus)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-label)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-header)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --parallel)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ignore-manager)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --snapshot)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --approve)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dry-run)
+                    COMPREPLY=($(compgen -W "none server client" -- "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "json yaml" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "json yaml" -- "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --lease-seconds)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kubeconfig)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --namespace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -n)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --as)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --request-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --v)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -v)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kubectl-volume__subcmd__restore)
+            opts="-y -o -n -v -h --before --from --allow-restart --parallel --allow-large --ignore-manager --snapshot --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --before)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --parallel)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -626,7 +863,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__resume)
-            opts="-l -A -y -o -n -v -h --selector --all-namespaces --abort --allow-restart --allow-large --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-l -A -y -o -n -v -h --selector --all-namespaces --abort --allow-restart --parallel --image --max-downtime --allow-large --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -637,6 +874,18 @@ _kubectl-volume() {
                     return 0
                     ;;
                 -l)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --parallel)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --image)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-downtime)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -704,7 +953,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__rollback)
-            opts="-l -A -y -o -n -v -h --to-node --abandon --delete-unused --snapshot --selector --all-namespaces --yes --approve --dry-run --output --timeout --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-l -A -y -o -n -v -h --to-node --abandon --delete-unused --snapshot --selector --all-namespaces --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -793,8 +1042,90 @@ _kubectl-volume() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kubectl-volume__subcmd__snapshot)
+            opts="-l -A -y -o -n -v -h --class --selector --all-namespaces --yes --approve --dry-run --output --timeout --keep-going --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --class)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --selector)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -l)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --approve)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dry-run)
+                    COMPREPLY=($(compgen -W "none server client" -- "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "json yaml" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "json yaml" -- "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --lease-seconds)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kubeconfig)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --namespace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -n)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --as)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --request-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --v)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -v)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kubectl-volume__subcmd__status)
-            opts="-l -A -o -n -v -h --selector --all-namespaces --problems --usage --prometheus --class --node --sort-by --output --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-l -A -o -n -v -h --selector --all-namespaces --problems --usage --prometheus --prometheus-label --prometheus-token-file --prometheus-header --prometheus-ca-file --class --node --sort-by --output --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -809,6 +1140,22 @@ _kubectl-volume() {
                     return 0
                     ;;
                 --prometheus)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-label)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-header)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-ca-file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -918,7 +1265,7 @@ _kubectl-volume() {
             return 0
             ;;
         kubectl-volume__subcmd__watch)
-            opts="-A -n -v -h --all-namespaces --allow --admission --dry-run --print-manifests --image --home --grace --settle --usage-interval --prometheus --address --port --admission-port --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
+            opts="-A -n -v -h --all-namespaces --allow --admission --dry-run --print-manifests --image --home --grace --settle --usage-interval --prometheus --prometheus-label --prometheus-token-file --prometheus-header --prometheus-ca-file --address --port --admission-port --lease-seconds --kubeconfig --context --namespace --as --request-timeout --v --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -949,6 +1296,22 @@ _kubectl-volume() {
                     return 0
                     ;;
                 --prometheus)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-label)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-header)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prometheus-ca-file)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -36,14 +36,21 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "resiz
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "recover" -d 'Get a claim out of a failed expansion, or back on a volume that it has lost'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "rollback" -d 'Move a pod that cannot start because only some of its volumes were provisioned'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "apply" -d 'Make the volumes match your manifests, so that the deploy that follows passes'
-complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "migrate" -d 'Copy claims to new volumes: smaller, of another class, or on another node'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "migrate" -d 'Copy claims to new volumes: smaller, of another class, or in another place'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "snapshot" -d 'Take a VolumeSnapshot of each claim of a workload'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "restore" -d 'Put a workload\'s claims back to VolumeSnapshots'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "rename" -d 'Give volumes to other claim names, without copying'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "resume" -d 'Finish an operation that was interrupted, from any machine'
-complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "prune" -d 'Delete the old volumes that rollback, recover or migrate has kept'
+complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "prune" -d 'Delete the old volumes that other commands have kept'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "watch" -d 'Do the same jobs unattended, for workloads that ask by annotation'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "completion" -d 'Print a script for tab completion'
 complete -c kubectl-volume -n "__fish_kubectl-volume_needs_command" -f -a "version" -d 'Print the version'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l prometheus -d 'Read used space from this Prometheus instead of the kubelets, which needs no `get nodes/proxy`' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l prometheus-label -d 'Use only the series with this label, such as cluster=prod; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l prometheus-token-file -d 'Send Prometheus the bearer token in this file' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l prometheus-header -d 'Send Prometheus the header \'NAME: VALUE\', or each line of @FILE; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l prometheus-ca-file -d 'Trust only the certificate authority in this PEM file for Prometheus' -r -F
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l class -d 'Show only the claims of this StorageClass' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l node -d 'Show only the claims that a pod on this node uses' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand status" -l sort-by -d 'Order the claims; `used` and `size` put the highest first' -r -f -a "used\t''
@@ -69,6 +76,11 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l if-used -d 'Resize only workloads with a volume that is at least this full, in bytes or inodes' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l max -d 'Grow no volume beyond this size' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l prometheus -d 'Read used space from this Prometheus instead of the kubelets, which needs no `get nodes/proxy`' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l prometheus-label -d 'Use only the series with this label, such as cluster=prod; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l prometheus-token-file -d 'Send Prometheus the bearer token in this file' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l prometheus-header -d 'Send Prometheus the header \'NAME: VALUE\', or each line of @FILE; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l prometheus-ca-file -d 'Trust only the certificate authority in this PEM file for Prometheus' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l ignore-manager -d 'Go ahead although the named GitOps tool or operator manages the workload; can be repeated' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
@@ -87,12 +99,14 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s A -l all-namespaces -d 'Look in every namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l claims-only -d 'Grow the claims, and do not change the StatefulSet'
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l allow-restart -d 'Stop pods if that is needed, one at a time'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l allow-restart -d 'Stop pods if that is needed'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l allow-large -d 'Allow growth of more than tenfold'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resize" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l to -d 'The size to end at, or `current` for the present capacity' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l volume -d 'Bind the claim, which need not exist, to this Released volume. The volume that the claim has now is kept' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l ignore-manager -d 'Go ahead although the named GitOps tool or operator manages the workload; can be repeated' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
@@ -110,10 +124,11 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l as -d 'Act as this user or service account' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l allow-restart -d 'Stop pods if that is needed, one at a time'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l allow-restart -d 'Stop pods if that is needed'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l allow-large -d 'Allow growth of more than tenfold'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s A -l all-namespaces -d 'Look in every namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand recover" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l to-node -d 'Move the pod to this node' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l abandon -d 'Give this claim a new, empty volume although the old one may hold data. The old volume is kept. Can be repeated' -r
@@ -136,9 +151,11 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l delete-unused -d 'Once the pod has a node, delete the old volumes that no pod has used'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s A -l all-namespaces -d 'Look in every namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rollback" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -s f -l filename -d 'Read the StatefulSets and claims in this file or directory, or - for stdin; can be repeated' -r -F
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -s k -l kustomize -d 'Read the StatefulSets and claims that `kubectl kustomize DIR` prints' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l ignore-manager -d 'Go ahead although the named GitOps tool or operator manages the workload; can be repeated' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
@@ -155,16 +172,25 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -s 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l as -d 'Act as this user or service account' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l allow-restart -d 'Stop pods if that is needed, one at a time'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l allow-restart -d 'Stop pods if that is needed'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l allow-large -d 'Allow growth of more than tenfold'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l class -d 'The StorageClass of the new volumes' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l template -d 'Move only the claims of this template; can be repeated' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l to-node -d 'Put the new volumes on this node' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l to-zone -d 'Put the new volumes in this zone' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l from-node -d 'Move the volumes that only this node can reach' -r
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l image -d 'An image with rsync 3.2 and busybox, for the pods that copy [default: $KUBECTL_VOLUME_IMAGE]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l from-zone -d 'Move the volumes that only this zone can reach' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l from-class -d 'Move the claims and templates of this StorageClass to --class' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l access-mode -d 'The access mode of the new volumes' -r -f -a "ReadWriteOnce\t''
+ReadWriteOncePod\t''
+ReadWriteMany\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l image -d 'This plugin\'s own image, for the pods that copy [default: $KUBECTL_VOLUME_IMAGE]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l max-downtime -d 'Stop no pod if its last pass is expected to take longer than this; 0 accepts any downtime' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l ignore-manager -d 'Go ahead although the named GitOps tool or operator manages the workload; can be repeated' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
@@ -182,11 +208,81 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -s A -l all-namespaces -d 'Look in every namespace'
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l allow-restart -d 'Stop pods if that is needed, one at a time'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l allow-restart -d 'Stop pods if that is needed'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l allow-large -d 'Allow growth of more than tenfold'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand migrate" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l class -d 'The VolumeSnapshotClass [default: the driver\'s default class]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l lease-seconds -d 'How long the workload stays locked after this process is killed' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s A -l all-namespaces -d 'Look in every namespace'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand snapshot" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l before -d 'Take the newest snapshots from before this time, such as 2026-01-02T15:00:00Z' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l from -d 'Take these snapshots, one for each claim; or, to undo a restore, the parked volumes as pv/NAME' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l ignore-manager -d 'Go ahead although the named GitOps tool or operator manages the workload; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l lease-seconds -d 'How long the workload stays locked after this process is killed' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l allow-restart -d 'Stop pods if that is needed'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l allow-large -d 'Allow growth of more than tenfold'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand restore" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l ignore-manager -d 'Go ahead although the named GitOps tool or operator manages the workload; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l snapshot -d 'First take a VolumeSnapshot of each claim that changes, with this class or the driver\'s default' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
+server\t''
+client\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -s o -l output -d 'Print one document on stdout instead of text' -r -f -a "json\t''
+yaml\t''"
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l timeout -d 'Stop waiting after this long, at the next safe point; 0 waits for ever' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l lease-seconds -d 'How long the workload stays locked after this process is killed' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l kubeconfig -d 'Use this kubeconfig file only' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l context -d 'Use this kubeconfig context' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -s n -l namespace -d 'Work in this namespace' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l as -d 'Act as this user or service account' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l request-timeout -d 'Give up on one request after this long; 0 never does [default: 30s]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l allow-restart -d 'Stop pods if that is needed'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l allow-large -d 'Allow growth of more than tenfold'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand rename" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s l -l selector -d 'Choose StatefulSets and claims by label' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l parallel -d 'How many workloads may have a pod stopped at one time [default: 1]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l image -d 'This plugin\'s own image, for the pods that copy [default: $KUBECTL_VOLUME_IMAGE]' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l max-downtime -d 'Stop no pod if its last pass is expected to take longer than this; 0 accepts any downtime' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
 server\t''
@@ -203,10 +299,12 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s A -l all-namespaces -d 'Look in every namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l abort -d 'Give up, and only get the pods running. Grown volumes stay grown, and an unfinished copy is deleted'
-complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l allow-restart -d 'Stop pods if that is needed, one at a time, although the first command did not allow it'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l allow-restart -d 'Stop pods if that is needed, although the first command did not allow it'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l allow-large -d 'Allow growth of more than tenfold'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand resume" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l older-than -d 'Take only the volumes that were parked at least this long ago, which counts as naming them' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l approve -d 'Run without asking if the plan has this ID, which --dry-run prints; otherwise exit 3' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l dry-run -d 'Stop after the plan; `server` includes the API server\'s verdict, `client` only reads' -r -f -a "none\t''
 server\t''
@@ -223,6 +321,7 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s v -l v -d 'Log requests, and from 7 their headers. The other flags in `kubectl options` work too' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s A -l all-namespaces -d 'Take the volumes that were parked from any namespace'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s y -l yes -d 'Run the plan without asking'
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -l keep-going -d 'With several workloads, leave out those that are blocked or fail, and go on with the others'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand prune" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l allow -d 'What workloads may ask for, with the annotations kubectl-volume.io/allow and autogrow' -r -f -a "recover\t''
 rollback\t''
@@ -235,6 +334,10 @@ complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l 
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l settle -d 'How long a set must be Ready after a deploy before its template is changed' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l usage-interval -d 'The time within which --allow autogrow notices a full volume' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l prometheus -d 'Read used space from this Prometheus instead of the kubelets, which needs no `get nodes/proxy`' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l prometheus-label -d 'Use only the series with this label, such as cluster=prod; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l prometheus-token-file -d 'Send Prometheus the bearer token in this file' -r -F
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l prometheus-header -d 'Send Prometheus the header \'NAME: VALUE\', or each line of @FILE; can be repeated' -r
+complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l prometheus-ca-file -d 'Trust only the certificate authority in this PEM file for Prometheus' -r -F
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l address -d 'The address to listen on' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l port -d 'The port of /healthz, /readyz and /metrics; 0 takes a free one' -r
 complete -c kubectl-volume -n "__fish_kubectl-volume_using_subcommand watch" -l admission-port -d 'The port of the webhook' -r
