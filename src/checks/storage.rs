@@ -22,6 +22,13 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         };
         let note = match obstacle {
             Obstacle::NoResizer(what) => {
+                let mut growing = input.growing();
+                if let Some(cure) = growing
+                    .find_map(|it| expandability::rebind_if_enlarged(it.volume, input.cluster, it.claim))
+                {
+                    plan.block(Reason::NoResizer, cure);
+                    continue;
+                }
                 let why = format!(
                     "nothing in Kubernetes expands {what}, whatever the class allows. The size of a shared \
                      directory is usually not enforced, so make room on the disk or server behind it"

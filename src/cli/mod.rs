@@ -6,6 +6,7 @@ mod empty_values;
 mod flag_hints;
 mod resume;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
@@ -39,7 +40,8 @@ async fn run() -> Exit {
     {
         return completion::answer(rest).await;
     }
-    let Cli { command, connect } = parse().unwrap_or_else(|error| flag_hints::improve(error, &words).exit());
+    let Cli { command, connect } =
+        parse(std::env::args_os()).unwrap_or_else(|error| flag_hints::improve(error, &words).exit());
     // The word may also be the name of a StatefulSet, so the hint comes before any plan.
     if let Some(hint) = flag_hints::detached_class(&words) {
         Stream::Stderr.print(&format!("tip: {hint}\n"));
@@ -88,9 +90,11 @@ async fn run() -> Exit {
     }
 }
 
-fn parse() -> Result<Cli, clap::Error> {
+pub(crate) fn parse(
+    words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> Result<Cli, clap::Error> {
     let mut cli = Cli::command();
-    let matches = cli.try_get_matches_from_mut(std::env::args_os())?;
+    let matches = cli.try_get_matches_from_mut(words)?;
     empty_values::refuse(&mut cli, &matches)?;
     Cli::from_arg_matches(&matches)
 }

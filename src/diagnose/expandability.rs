@@ -1,8 +1,11 @@
 //! Decides whether a claim can grow in place, so that `status` and `resize` give one diagnosis.
 
 use crate::k8s::claim::Claim;
+use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::size::Size;
 use crate::k8s::storage::{Class, Volume, without_resizer};
+use crate::k8s::target::Target;
+use crate::text::note::{Command, Note};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {
@@ -41,4 +44,27 @@ pub(crate) fn enlarged_size(claim: &Claim, volume: Option<&Volume>) -> Option<Si
     without_resizer(volume, None)?;
     let size = volume?.size;
     (claim.bound && size > claim.capacity).then_some(size)
+}
+
+/// Returns the cure for a claim whose static volume was enlarged by hand.
+pub(crate) fn rebind_if_enlarged(
+    volume: Option<&Volume>,
+    cluster: &ClusterState,
+    claim: &Claim,
+) -> Option<Note> {
+    let size = enlarged_size(claim, volume)?;
+    let target = Target::claim(claim.name());
+    let note = Note::new(format!(
+        "The volume of {target} was enlarged by hand to {size}, but a claim takes its volume's size only when it is bound"
+    ));
+    let rebind = Command::plugin("recover").arg(target).arg(format!("--to={size}")).arg("--allow-restart");
+    let note = note.suggest("To bind the claim again at that size, with a restart", rebind);
+    let Some(set) = cluster.set_of(claim) else { return Some(note) };
+    let (template, _) = set.slot_of(claim.name())?;
+    let resize =
+        Command::plugin("resize").arg(Target::set(set.name())).arg(format!("{}={size}", template.name));
+    if template.size >= size {
+        return Some(note);
+    }
+    Some(note.suggest("Once every replica has that size, to change the template", resize))
 }

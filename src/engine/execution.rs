@@ -110,8 +110,8 @@ async fn run_under_lease(
             "Timed out before the work on this workload began. Run the same command again",
         )));
     }
-    if let Work::Prune { volume, mark, disposal } = &plan.work {
-        return Ok(prune::prune(context, workload, volume, mark, *disposal).await);
+    if let Work::Prune { volume, mark, disposal, is_under_way } = &plan.work {
+        return Ok(prune::prune(context, workload, volume, mark, *disposal, *is_under_way).await);
     }
     let api = context.api.within(&workload.namespace);
     let holder = format!("{} ({})", context.actor, short_id());

@@ -23,10 +23,11 @@ pub(crate) async fn prune(
     planned: &ObjectVersion,
     mark: &Parked,
     disposal: Disposal,
+    was_under_way: bool,
 ) -> Outcome {
     let again = Command::plugin("prune").arg(&planned.name);
     let ending = tokio::select! {
-        ending = dispose(context, workload, planned, mark, disposal) => {
+        ending = dispose(context, workload, planned, mark, disposal, was_under_way) => {
             ending.unwrap_or_else(|error| Ending::Failed(Note::new(error.sentence())))
         }
         () = context.interrupt.cancelled() => Ending::Unfinished(Note::new("Interrupted").suggest("To go on", again)),
@@ -51,11 +52,12 @@ async fn dispose(
     planned: &ObjectVersion,
     mark: &Parked,
     disposal: Disposal,
+    was_under_way: bool,
 ) -> Result<Ending, ApiError> {
     let (api, name) = (&context.api, &planned.name);
     let mirror = Mirror::of_one(api, KIND, name).await?;
     let (mut view, mut backoff) = (mirror.subscribe(), Backoff::default());
-    let (mut writes, mut is_handed_over) = (0, false);
+    let (mut writes, mut is_handed_over) = (0, was_under_way);
     loop {
         let volume = view
             .borrow_and_update()

@@ -28,6 +28,7 @@ pub(crate) enum Kind {
     CSINode,
     CSIStorageCapacity,
     SelfSubjectAccessReview,
+    SelfSubjectRulesReview,
     Secret,
     NetworkPolicy,
     MutatingWebhookConfiguration,
@@ -59,6 +60,7 @@ impl Kind {
             Self::CSINode => "CSINode",
             Self::CSIStorageCapacity => "CSIStorageCapacity",
             Self::SelfSubjectAccessReview => "SelfSubjectAccessReview",
+            Self::SelfSubjectRulesReview => "SelfSubjectRulesReview",
             Self::Secret => "Secret",
             Self::NetworkPolicy => "NetworkPolicy",
             Self::MutatingWebhookConfiguration => "MutatingWebhookConfiguration",
@@ -90,6 +92,7 @@ impl Kind {
             Self::CSIDriver => ("storage.k8s.io/v1", "csidrivers"),
             Self::CSIStorageCapacity => ("storage.k8s.io/v1", "csistoragecapacities"),
             Self::SelfSubjectAccessReview => ("authorization.k8s.io/v1", "selfsubjectaccessreviews"),
+            Self::SelfSubjectRulesReview => ("authorization.k8s.io/v1", "selfsubjectrulesreviews"),
             Self::Secret => ("v1", "secrets"),
             Self::NetworkPolicy => ("networking.k8s.io/v1", "networkpolicies"),
             Self::MutatingWebhookConfiguration => {
@@ -118,6 +121,7 @@ impl Kind {
                 | Self::CSIDriver
                 | Self::CSINode
                 | Self::SelfSubjectAccessReview
+                | Self::SelfSubjectRulesReview
                 | Self::MutatingWebhookConfiguration
         )
     }

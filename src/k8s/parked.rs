@@ -10,7 +10,7 @@ use super::kind::Kind;
 use super::marks;
 use super::storage::{ReclaimPolicy, Volume};
 use super::target::Target;
-use crate::text::note::{Command, Suggestion};
+use crate::text::note::{Command, Cure};
 
 pub(crate) const FORMAT_VERSION: u64 = 1;
 /// A plan takes one of this tool's own events as evidence only if the event has these words.
@@ -87,9 +87,9 @@ pub(crate) enum ParkedBy {
 
 impl ParkedBy {
     /// Returns the way to use a parked volume again.
-    pub(crate) fn way_back(self, volume: &str, claim: &str) -> Suggestion {
+    pub(crate) fn way_back(self, volume: &str, claim: &str) -> Cure {
         if self != Self::Rollback {
-            return Suggestion {
+            return Cure {
                 purpose: format!(
                     "To put pvc/{claim} back on this volume, which has the data as it was when it was parked"
                 ),
@@ -102,7 +102,7 @@ impl ParkedBy {
         // The pod could not run with this volume, so another claim must take it.
         let claim = format!("{claim}-parked");
         let patch = json!({"spec": {"claimRef": {"name": claim, "uid": null, "resourceVersion": null}}});
-        Suggestion {
+        Cure {
             purpose: format!(
                 "Only to look at the old volume: run this, and create a claim {claim} whose volumeName is \
                  that volume"

@@ -60,7 +60,13 @@ pub(crate) enum Work {
     Start(Box<Goal>),
     Resume(Box<Journal>),
     Abort(Box<Journal>),
-    Prune { volume: ObjectVersion, mark: Box<Parked>, disposal: Disposal },
+    Prune {
+        volume: ObjectVersion,
+        mark: Box<Parked>,
+        disposal: Disposal,
+        /// An earlier run has handed the volume to its provisioner already.
+        is_under_way: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize)]

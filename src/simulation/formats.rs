@@ -75,11 +75,15 @@ fn every_recorded_journal_and_parking_mark_is_read_whole() {
 
 fn has_leftovers(store: &Store) -> bool {
     let marks = [marks::OPERATION, marks::HOLD, marks::WAKE, marks::POLICY, "kubectl-volume-"];
-    store.kinds_and_objects().filter(|(kind, _)| *kind != Kind::Event).any(|(_, object)| {
-        let meta =
-            ["annotations", "finalizers", "name"].map(|field| object["metadata"][field].to_string()).concat();
-        marks.iter().any(|mark| meta.contains(&format!("\"{mark}")))
-    })
+    // The StatefulSet controller copies a set's annotations to each revision that it creates.
+    store.kinds_and_objects().filter(|(kind, _)| ![Kind::Event, Kind::ControllerRevision].contains(kind)).any(
+        |(_, object)| {
+            let meta = ["annotations", "finalizers", "name"]
+                .map(|field| object["metadata"][field].to_string())
+                .concat();
+            marks.iter().any(|mark| meta.contains(&format!("\"{mark}")))
+        },
+    )
 }
 
 /// The same as [`faults`], for the jobs that format 2 has added. `had` is the volume that holds the data at the start.

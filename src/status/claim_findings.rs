@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::growth::rebind_if_enlarged;
 use super::report::{ClaimHealth, Concern, Finding, StatusRow};
 use crate::diagnose::deleted_claim;
 use crate::diagnose::drivers::Meaning;
+use crate::diagnose::expandability::rebind_if_enlarged;
 use crate::diagnose::expansion::LEFTOVER_STAGE;
 use crate::diagnose::expansion::state::Expansion;
 use crate::diagnose::modification;
@@ -24,7 +24,7 @@ use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::{migration, waits};
-use crate::text::note::{Command, Note, Suggestion, listing};
+use crate::text::note::{Command, Cure, Note, listing};
 
 pub(crate) fn binding_finding(
     cluster: &ClusterState,
@@ -164,7 +164,7 @@ fn failure_advice(
     expansion: &Expansion,
 ) -> Option<Note> {
     let target = Target::claim(claim.name());
-    if let Some(cure) = rebind_if_enlarged(near, near, claim) {
+    if let Some(cure) = rebind_if_enlarged(near.volume_of(claim), near, claim) {
         let story = format!("{target} has {} and asks for {}", claim.capacity, claim.request);
         return Some(Note { message: format!("{story}. {}", cure.message), ..cure });
     }
@@ -185,20 +185,20 @@ fn failure_advice(
     if let Some(Meaning::Unsupported(_)) = expansion.meaning {
         let purpose = "To copy the data to a new volume of that size instead".to_owned();
         note.suggestions
-            .insert(0, Suggestion { purpose, command: migration::command(&target, Some(claim.request)) });
+            .insert(0, Cure { purpose, command: migration::command(&target, Some(claim.request)) });
     }
     Some(note)
 }
 
 /// An error that may pass is bad news if the size is a typo, because a volume that has grown never shrinks.
-fn way_back_from_typo(near: &ClusterState, claim: &Claim) -> Option<Suggestion> {
+fn way_back_from_typo(near: &ClusterState, claim: &Claim) -> Option<Cure> {
     if claim.request < claim.capacity.times(10) {
         return None;
     }
     let size = (claim.capacity + Size::from_bytes(1)).round_up(Size::GI);
     let route = FailedClaim::of(near, claim, None)?.route(size).ok()?;
     let command = Command::plugin("recover").arg(Target::claim(claim.name())).arg(format!("--to={size}"));
-    Some(Suggestion {
+    Some(Cure {
         purpose: format!(
             "If {} was a typo, to ask for {size} or another size before the disk grows",
             claim.request

@@ -2,7 +2,7 @@
 
 use super::input::StatusInput;
 use super::report::{Concern, StatusRow};
-use crate::diagnose::expandability::{Obstacle, enlarged_size, obstacle};
+use crate::diagnose::expandability::{Obstacle, obstacle, rebind_if_enlarged};
 use crate::diagnose::expansion::state::ExpansionState;
 use crate::diagnose::restart::why_shared;
 use crate::k8s::claim::Claim;
@@ -83,7 +83,7 @@ impl WaysToGrow {
     ) -> Note {
         let (in_place, resize) = (&self.resize.0, Command::plugin("resize").args(&self.resize.1));
         for claim in claims {
-            if let Some(cure) = rebind_if_enlarged(&input.cluster_wide, cluster, claim) {
+            if let Some(cure) = rebind_if_enlarged(input.cluster_wide.volume_of(claim), cluster, claim) {
                 return Note { message: format!("{message}. {}", cure.message), ..cure };
             }
         }
@@ -123,29 +123,6 @@ impl WaysToGrow {
             copy.arg("--class=CLASS"),
         )
     }
-}
-
-/// Returns the cure for a claim whose static volume was enlarged by hand. `volumes` has that volume.
-pub(super) fn rebind_if_enlarged(
-    volumes: &ClusterState,
-    cluster: &ClusterState,
-    claim: &Claim,
-) -> Option<Note> {
-    let size = enlarged_size(claim, volumes.volume_of(claim))?;
-    let target = Target::claim(claim.name());
-    let note = Note::new(format!(
-        "The volume of {target} was enlarged by hand to {size}, but a claim takes its volume's size only when it is bound"
-    ));
-    let rebind = Command::plugin("recover").arg(target).arg(format!("--to={size}")).arg("--allow-restart");
-    let note = note.suggest("To bind the claim again at that size, with a restart", rebind);
-    let Some(set) = cluster.set_of(claim) else { return Some(note) };
-    let (template, _) = set.slot_of(claim.name())?;
-    let resize =
-        Command::plugin("resize").arg(Target::set(set.name())).arg(format!("{}={size}", template.name));
-    if template.size >= size {
-        return Some(note);
-    }
-    Some(note.suggest("Once every replica has that size, to change the template", resize))
 }
 
 /// A claim that names no provisioner has a static volume, which may be of a kind that nothing expands.

@@ -7,11 +7,12 @@ use k8s_openapi::jiff::Timestamp;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Note {
     pub message: String,
-    pub suggestions: Vec<Suggestion>,
+    pub suggestions: Vec<Cure>,
 }
 
+/// What to type, and what for. Every cure is printed by `render`, and is never built as text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Suggestion {
+pub(crate) struct Cure {
     pub purpose: String,
     pub command: Command,
 }
@@ -31,7 +32,9 @@ impl Note {
     }
 
     pub(crate) fn suggest(mut self, purpose: impl Into<String>, command: Command) -> Self {
-        self.suggestions.push(Suggestion { purpose: purpose.into(), command });
+        #[cfg(test)]
+        tests::assert_parses(&command);
+        self.suggestions.push(Cure { purpose: purpose.into(), command });
         self
     }
 }
@@ -102,4 +105,27 @@ pub(crate) fn time_in_words(time: Duration) -> String {
 /// Formats a point in time, as in `2026-01-02 03:04:05 UTC`.
 pub(crate) fn utc(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::sync::Mutex;
+
+    use super::*;
+
+    /// Every cure that any unit test brings about passes through here.
+    pub(super) fn assert_parses(command: &Command) {
+        static PARSED: Mutex<BTreeSet<Vec<String>>> = Mutex::new(BTreeSet::new());
+        if command.words[0] == "volume" && PARSED.lock().unwrap().insert(command.words.clone()) {
+            let parsed = crate::cli::parse(&command.words);
+            assert!(parsed.is_ok(), "{:?}: {}", command.words, parsed.err().unwrap());
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "--no-such-flag")]
+    fn a_cure_that_the_command_line_rejects_fails_its_test() {
+        Note::new("").suggest("", Command::plugin("resume").arg("--no-such-flag"));
+    }
 }

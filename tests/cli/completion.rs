@@ -30,7 +30,7 @@ fn kubectl_completes_commands_flags_and_names_from_the_cluster() {
     other.create(claim("elsewhere", "standard"));
 
     for (line, expected) in [
-        ("res", "resize resume :4"),
+        ("res", "resize restore resume :4"),
         ("resize --allow-r", "--allow-restart :4"),
         ("status -o ", "wide json yaml name :4"),
         ("resize --dry-run=c", "client :4"),

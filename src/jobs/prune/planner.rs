@@ -84,7 +84,12 @@ pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, choice: Choice, now:
         Disposal::Erase => "delete this volume and its disk for ever".into(),
         Disposal::Forget => "remove the PV object; no provisioner can act, so no disk is erased".into(),
     };
-    plan.work = Work::Prune { volume: volume.meta.object_version(), mark: Box::new(parked), disposal };
+    plan.work = Work::Prune {
+        volume: volume.meta.object_version(),
+        mark: Box::new(parked),
+        disposal,
+        is_under_way: disposal.is_under_way(volume),
+    };
     plan
 }
 

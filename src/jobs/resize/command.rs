@@ -19,7 +19,7 @@ use crate::plan::{Plan, UsageError};
 use crate::sizing::manifests;
 use crate::sizing::request::ResizeWorkloads;
 use crate::sizing::sizes::ResizeRequest;
-use crate::text::note::{Command, Note, Suggestion};
+use crate::text::note::{Command, Cure, Note};
 
 /// Grow a StatefulSet's claims and its template, or single claims
 ///
@@ -177,7 +177,7 @@ async fn selected(
 /// Returns the work left after `--claims-only`, if that flag avoids the plan's only blocker.
 fn left_after_claims_only(plan: &Plan) -> Option<Note> {
     let [blocker] = &plan.blockers[..] else { return None };
-    let (Suggestion { command, .. }, rest) = blocker.note.suggestions.split_first()?;
+    let (Cure { command, .. }, rest) = blocker.note.suggestions.split_first()?;
     let is_way_round =
         blocker.reason == Reason::GitOps && command.words.iter().any(|word| word == "--claims-only");
     let message = format!("The template is still to be changed. {}", blocker.note.message);

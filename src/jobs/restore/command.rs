@@ -30,7 +30,7 @@ use crate::text::name::is_valid_name;
 #[command(after_help = "\
 Examples:
   # See which snapshots would be used
-  kubectl volume restore sts/db --dry-run
+  kubectl volume restore sts/db --allow-restart --dry-run
 
   # Go back to the last snapshots before an accident
   kubectl volume restore sts/db --before 2026-01-02T15:00:00Z --allow-restart

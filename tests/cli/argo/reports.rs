@@ -1,8 +1,9 @@
 //! With watch mode, a commit is enough. Where it is not, `status` and an event say why, with the cure.
 
 use super::*;
+use crate::unattended::prometheus::{Figure, Prometheus};
 use crate::watch::admission::{admitting, await_settled};
-use crate::watch::{Installation, SIZE, events};
+use crate::watch::{AUTOGROW, Installation, events};
 
 pub const COMPARE_OPTIONS: &str = "argocd.argoproj.io/compare-options";
 
@@ -63,8 +64,11 @@ fn a_server_side_diff_that_hides_a_size_is_reported_until_it_is_cured() {
 #[ignore = "needs root"]
 fn a_declared_claim_that_watch_mode_has_grown_is_reported_until_it_is_cured() {
     let app = deployed("grown", &declared("1Gi", "standard"));
-    let _watcher = Installation::new(&app.ns, "--grace=1s").start();
-    app.ns.patch("pvc", "files", json!({"metadata": {"annotations": {SIZE: "2Gi"}}}));
+    let prometheus = Prometheus::start(&app.ns);
+    prometheus.report(&[Figure::new("files", 1024, 90)]);
+    let flags = format!("--grace=1s --allow=autogrow --usage-interval=1s --prometheus={}", prometheus.url);
+    let _watcher = Installation::new(&app.ns, &flags).start();
+    app.ns.patch("pvc", "files", json!({"metadata": {"annotations": {AUTOGROW: "by=1Gi,max=9Gi"}}}));
 
     paste_all(&app.ns, &await_reports(&app, "Commit 2Gi"));
 

@@ -53,3 +53,22 @@ fn each_workload_has_its_own_outcome_and_a_failure_outranks_a_wait() {
     assert_eq!(results, ["done", "failed", "unfinished"]);
     volume(&ns, "resize a c 2Gi --yes").exits(4);
 }
+
+#[test]
+fn a_workload_that_cannot_grow_is_skipped_on_request_and_the_run_ends_with_one_table() {
+    let ns = super::started("keep-going", super::db(1));
+    lab::StatefulSet::new("fixed").template("data", "1Gi", "fixed").start(&ns);
+    super::refused(&ns, "resize db fixed 2Gi -y").says("add --keep-going");
+
+    let output = crate::support::volume(&ns, "resize db fixed 2Gi --keep-going -y").exits(1);
+
+    let table = output.stdout.split_once("RESULT").unwrap().1;
+    let rows = Vec::from_iter(
+        table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace().skip(1).take(2))),
+    );
+    assert_eq!(rows[..2], [["statefulset/db", "done"], ["statefulset/fixed", "skipped"]], "{output}");
+    assert_eq!(
+        ["data-db-0", "data-fixed-0"].map(|claim| crate::support::capacity(&ns, claim)),
+        ["2Gi", "1Gi"]
+    );
+}

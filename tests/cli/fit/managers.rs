@@ -4,10 +4,7 @@ use lab::{Lab, Namespace, eventually};
 use serde_json::{Value, json};
 
 use super::{db, named, on_terminal, paste, refused, started};
-use crate::support::{
-    assert_resized, assert_tidy, capacity, deletes_claim, deletes_set, disturbed, fail_expansion,
-    killed_after, patches_claim, scale, template, volume, volume_via, with_answers_lost,
-};
+use crate::support::*;
 
 /// Creates a custom resource, and its definition unless another test has.
 pub fn custom(ns: &Namespace, [group, plural, kind]: [&str; 3], name: &str, spec: Value) -> Value {
@@ -242,4 +239,44 @@ fn after_a_crash_in_the_swap_argo_cd_could_prune_nothing() {
     volume(&ns, "resume db --yes").exits(0);
     assert_eq!(options(), [(); 4].map(|()| Value::Null));
     assert_resized(&ns, "db", "2Gi");
+}
+
+#[test]
+fn no_job_replaces_a_claim_that_argo_cd_deploys_with_force() {
+    let forced = |claim_name: &str, class: &str, ns: &Namespace| {
+        let mut manifest = claim(claim_name, class);
+        manifest["metadata"]["annotations"] = json!({
+            "argocd.argoproj.io/tracking-id": format!("shop:/PersistentVolumeClaim:{}/{claim_name}", ns.name()),
+            "argocd.argoproj.io/sync-options": "Force=true",
+        });
+        manifest
+    };
+    Lab::shared().install_snapshots();
+    let ns = started("forced", db(1));
+    ns.create(forced("files", "cloud", &ns));
+    ns.create(deployment(mounting(&["files"])));
+    ns.kubectl(&["rollout", "status", "deployment/web"]);
+    volume(&ns, "snapshot pvc/files -y").exits(0);
+    let mut larger = forced("files", "cloud", &ns);
+    larger["spec"]["resources"]["requests"]["storage"] = json!("2Gi");
+    let lines = [
+        crate::apply::applying(&ns, &larger),
+        "migrate pvc/files 512Mi --allow-restart -y".into(),
+        "restore pvc/files --allow-restart -y".into(),
+    ];
+    for line in lines {
+        refused(&ns, &line).says("with force");
+    }
+    fail_expansion(&ns, "files", "1000Gi");
+    refused(&ns, "recover pvc/files --to current --allow-restart -y").says("with force");
+    ns.delete("deployment", "web");
+    eventually("only the set's pod is left", || ns.list("pods").len() == 1);
+    refused(&ns, "rename pvc/files pvc/documents -y").says("create it again");
+
+    let stuck = Lab::shared().namespace("forced-stuck");
+    stuck.create(forced("data", "standard", &stuck));
+    stuck.create(claim("wal", "scarce"));
+    stuck.create(bare_pod("app", crate::rollback::preferring_a(&["data", "wal"])));
+    await_stuck(&stuck, "data", "wal");
+    refused(&stuck, "rollback pod/app -y").says("with force");
 }

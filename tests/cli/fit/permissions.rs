@@ -67,12 +67,16 @@ fn the_edit_role_resizes_and_is_told_what_was_not_checked() {
 }
 
 #[test]
-fn the_documented_cluster_role_leaves_nothing_unchecked() {
+fn the_documented_cluster_role_leaves_only_the_kinds_unchecked_that_edit_may_not_list() {
     let ns = started("sighted", db(1));
     ns.create(documented("kubectl-volume-checks"));
     let user = ns.user(&[Grant::ClusterRole("edit"), Grant::ClusterWide("kubectl-volume-checks")]);
     let output = volume_via(&ns, user.kubeconfig(), "resize db 2Gi --dry-run -o json").exits(0);
-    assert_eq!(output.json()["workloads"][0]["plan"]["notChecked"], json!([]));
+    let document = output.json();
+    let [unchecked] = &document["workloads"][0]["plan"]["notChecked"].as_array().unwrap()[..] else {
+        panic!("{output}")
+    };
+    assert!(unchecked.as_str().unwrap().starts_with("whether the set owns podtemplates, "), "{output}");
 }
 
 #[test]

@@ -107,7 +107,8 @@ fn the_claims_manifest_still_applies_and_the_driver_sees_its_labels_and_annotati
     let snapshot = name(&ns.list("volumesnapshots")[0]).to_owned();
     manifest["spec"]["dataSource"] =
         json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": snapshot});
-    ns.create(manifest.clone());
+    manifest["spec"]["selector"] = json!({"matchLabels": {"rack": "1"}});
+    ns.create(manifest);
     ns.create(deployment(mounting(&["copy"])));
     let before = ns.wait_for("pvc", "copy", "is Bound", |claim| claim["status"]["phase"] == "Bound");
     ns.kubectl(&["rollout", "status", "deployment/web"]);
@@ -116,14 +117,14 @@ fn the_claims_manifest_still_applies_and_the_driver_sees_its_labels_and_annotati
     volume(&ns, &migrating(&ns, "pvc/copy --class standard")).exits(0);
 
     let after = ns.get("pvc", "copy");
-    for field in ["dataSource", "dataSourceRef"] {
+    for field in ["dataSource", "dataSourceRef", "selector"] {
         assert_eq!(after["spec"][field], before["spec"][field]);
     }
     let versions = history.versions();
     let temporary = versions.iter().find(|it| !["copy", "data-db-0"].contains(&name(it))).unwrap();
     assert_eq!(temporary["metadata"]["labels"]["tier"], "gold");
     assert_eq!(temporary["metadata"]["annotations"]["disk.lab.test/key"], "k1");
-    assert!(temporary["spec"]["dataSource"].is_null());
+    assert!(temporary["spec"]["dataSource"].is_null() && temporary["spec"]["selector"].is_null());
 }
 
 fn with_snapshot(hint: &str) -> Namespace {

@@ -91,3 +91,36 @@ fn a_copy_waits_for_a_lower_replica_that_is_unready_as_its_live_pass_ends() {
     let temporary = versions.iter().filter(|claim| !["data-db-0", "data-db-1"].contains(&name(claim)));
     assert_eq!(BTreeSet::from_iter(temporary.map(uid)).len(), 1);
 }
+
+#[test]
+fn a_slow_clean_up_does_not_hide_why_the_copy_has_failed() {
+    let ns = running("slow-clean-up", db(1, "standard"));
+    let (disk, place) = (ns.disk("data-db-0"), ns.clone());
+
+    let (output, _) = disturbed(&ns, &migrating(&ns, "db 512Mi"), move |request, _| {
+        if evicts(request) {
+            disk.set_unreadable(true);
+            let claim = super::temporary_claim(&place);
+            let finalizers = ["kubernetes.io/pvc-protection", "lab.test/slow"];
+            place.patch("pvc", name(&claim), serde_json::json!({"metadata": {"finalizers": finalizers}}));
+        }
+        Verdict::Forward
+    });
+
+    let output = output.exits(1).says("Input/output error");
+    assert!(!output.stderr.contains("Timed out"), "{output}");
+    ns.await_ready("db");
+}
+
+#[test]
+fn a_user_who_may_not_read_logs_is_told_so_in_the_plan() {
+    let ns = running("no-logs", db(1, "standard"));
+    let rules = serde_json::json!([
+        {"apiGroups": [""], "resources": ["pods", "pods/eviction", "persistentvolumeclaims", "persistentvolumes", "configmaps", "nodes"], "verbs": ["*"]},
+        {"apiGroups": ["apps", "storage.k8s.io", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+    ]);
+    ns.create(serde_json::json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": ns.name()}, "rules": rules}));
+    let user = ns.user(&[lab::Grant::ClusterWide(ns.name())]);
+
+    volume_via(&ns, user.kubeconfig(), &migrating(&ns, "db 512Mi --dry-run")).exits(0).says("pods/log");
+}

@@ -73,3 +73,40 @@ fn a_claim_gets_another_access_mode_and_its_manifest_is_mentioned() {
     ns.kubectl(&["apply", "-f", file.to_str().unwrap()]);
     assert_eq!(volume_of(&ns, "files")["spec"]["accessModes"], json!(["ReadWriteMany"]));
 }
+
+#[test]
+fn an_unfinished_operation_on_another_nodes_workload_does_not_block_a_node_from_being_emptied() {
+    let pinned = |node: &'static str| {
+        move |set: &mut serde_json::Value| {
+            set["spec"]["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": node});
+        }
+    };
+    let ns = running("unrelated", db(1, "standard").tweak(pinned("node-b")));
+    let mut files = claim("files", "standard");
+    files["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "node-a"});
+    ns.create(files);
+    let old = ns.disk("files");
+    killed_after(&ns, "resize db 2Gi -y", patches_set);
+
+    volume(&ns, &migrating(&ns, "--from-node node-a")).exits(0);
+
+    assert_ne!(ns.disk("files").id(), old.id());
+    assert!(has_journal(&ns));
+}
+
+#[test]
+fn a_replica_that_is_added_during_a_migration_is_named_with_the_command_that_moves_it() {
+    let ns = running("latecomer", db(1, "standard"));
+    let (place, first) = (ns.clone(), FirstTime::default());
+
+    let (output, _) = disturbed(&ns, &migrating(&ns, "db 512Mi"), move |request, _| {
+        if request.is_write() && request.is("POST", "/pods") && first.is_now() {
+            scale(&place, "db", 2);
+        }
+        lab::Verdict::Forward
+    });
+
+    let rest = output.exits(0).says("made pvc/data-db-1 from the old template").suggestion("migrate");
+    volume(&ns, &format!("{rest} -y")).exits(0);
+    assert_eq!(capacity(&ns, "data-db-1"), "512Mi");
+}

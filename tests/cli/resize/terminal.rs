@@ -43,7 +43,7 @@ fn a_plan_that_lacks_only_consent_to_a_restart_asks_for_it() {
     let ns = running("asks-restart", db(1, "standard"));
     let before = identities(&ns);
     let line = format!("migrate db 512Mi --image {}", ns.lab().mover_image());
-    let question = "This plan stops running pods, one at a time. Allow that, and proceed? [y/N]";
+    let question = "This plan stops running pods, as it says above. Allow that, and proceed? [y/N]";
 
     let mut terminal = Terminal::open(&ns, &line);
     assert!(!terminal.expect(question).contains("Blocked"));

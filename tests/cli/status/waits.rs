@@ -236,6 +236,7 @@ fn on_enlarged_volume() -> Namespace {
 fn a_static_volume_that_was_enlarged_by_hand() {
     for is_request_raised in [true, false] {
         let ns = on_enlarged_volume();
+        volume(&ns, "resize db 3Gi -y").exits(3).says("recover pvc/data-db-0 --to=3Gi");
         if is_request_raised {
             set_request(&ns, "data-db-0", "3Gi");
         } else {

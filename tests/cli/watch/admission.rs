@@ -123,9 +123,10 @@ fn going_back_calls_off_a_pending_wish_but_a_restart_does_not() {
         let ns = Lab::shared().namespace("back");
         let deploy = |size| apply(&ns, &manifest("standard", size), flags).exits(0);
         deploy("1Gi");
-        let _running = admitting(&ns, "--settle=1h");
+        let (watcher, _installation) = admitting(&ns, "--settle=1h");
         deploy("2Gi");
         await_status(&ns, "waiting", "once the deploy has settled");
+        apply(&ns, &manifest("standard", "1Gi"), &[flags, &["--dry-run=server"]].concat()).exits(0);
 
         ns.kubectl(&["rollout", "restart", "sts/db"]);
         assert_eq!(ns.get("statefulset", "db")["metadata"]["annotations"][WISH], "data=2Gi");
@@ -134,6 +135,12 @@ fn going_back_calls_off_a_pending_wish_but_a_restart_does_not() {
 
         await_settled(&ns, "1Gi");
         assert_eq!(capacities(&ns), ["2Gi"; 2]);
+        let log = watcher.log();
+        assert_eq!(
+            log.iter().filter(|line| line.to_string().contains("is cancelled")).count(),
+            1,
+            "{log:#?}"
+        );
     }
 }
 

@@ -53,8 +53,8 @@ fn each_flag_adds_just_its_own_rights() {
     let plain = rights("-n shop");
     let added = |flag| Vec::from_iter(rights(&format!("-n shop {flag}")).difference(&plain).cloned());
     assert_eq!(added("--allow=large"), [""; 0]);
-    assert_eq!(added("--allow=autogrow"), ["cluster: get nodes/proxy"]);
-    assert_eq!(added("--allow=autogrow --prometheus=http://prometheus:9090"), [""; 0]);
+    assert_eq!(added("--allow=autogrow"), ["cluster: get nodes/proxy", "shop: get pods/log"]);
+    assert_eq!(added("--allow=autogrow --prometheus=http://prometheus:9090"), ["shop: get pods/log"]);
     assert_eq!(added("--allow=recover"), ["default: create events", "shop: watch resourcequotas"]);
     assert_eq!(
         added("--allow=restart"),
