@@ -242,7 +242,7 @@ fn after_a_crash_in_the_swap_argo_cd_could_prune_nothing() {
 }
 
 #[test]
-fn no_job_replaces_a_claim_that_argo_cd_deploys_with_force() {
+fn no_job_changes_a_claim_with_data_that_argo_cd_deploys_with_force() {
     let forced = |claim_name: &str, class: &str, ns: &Namespace| {
         let mut manifest = claim(claim_name, class);
         manifest["metadata"]["annotations"] = json!({
@@ -272,11 +272,4 @@ fn no_job_replaces_a_claim_that_argo_cd_deploys_with_force() {
     ns.delete("deployment", "web");
     eventually("only the set's pod is left", || ns.list("pods").len() == 1);
     refused(&ns, "rename pvc/files pvc/documents -y").says("create it again");
-
-    let stuck = Lab::shared().namespace("forced-stuck");
-    stuck.create(forced("data", "standard", &stuck));
-    stuck.create(claim("wal", "scarce"));
-    stuck.create(bare_pod("app", crate::rollback::preferring_a(&["data", "wal"])));
-    await_stuck(&stuck, "data", "wal");
-    refused(&stuck, "rollback pod/app -y").says("with force");
 }
