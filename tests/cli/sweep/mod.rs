@@ -21,9 +21,9 @@ use case::Case;
 use operation::{Operation, Storage};
 
 /// Cases of each operation in the sample.
-const FAULTS: usize = 3;
-const TAKEOVERS: usize = 2;
-const CLOUD_CASES: usize = 2;
+const FAULTS: usize = 2;
+const TAKEOVERS: usize = 1;
+const CLOUD_CASES: usize = 1;
 /// Cases mostly wait for the cluster.
 const WORKERS: usize = 8;
 

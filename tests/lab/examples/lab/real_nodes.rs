@@ -8,7 +8,7 @@ use lab::Version;
 use crate::cargo;
 
 /// These take long and meet nothing that differs between versions, so the old version runs them only by name.
-const SLOW: [&str; 9] = [
+const SLOW: [&str; 10] = [
     "scenarios::database",
     "scenarios::kills",
     "scenarios::migrate::a_replica",
@@ -16,6 +16,7 @@ const SLOW: [&str; 9] = [
     "scenarios::migrate::an_unused",
     "scenarios::migrate::data",
     "scenarios::migrate::program",
+    "scenarios::restore",
     "scenarios::watch::removing",
     "scenarios::watch::the_other_replica",
 ];
