@@ -118,7 +118,9 @@ mod tests {
     pub(super) fn assert_parses(command: &Command) {
         static PARSED: Mutex<BTreeSet<Vec<String>>> = Mutex::new(BTreeSet::new());
         if command.words[0] == "volume" && PARSED.lock().unwrap().insert(command.words.clone()) {
-            let parsed = crate::cli::parse(&command.words);
+            // Unoptimised, the parser needs more stack than a simulated run has left.
+            let words = command.words.clone();
+            let parsed = std::thread::spawn(|| crate::cli::parse(words).map(drop)).join().unwrap();
             assert!(parsed.is_ok(), "{:?}: {}", command.words, parsed.err().unwrap());
         }
     }
