@@ -59,7 +59,10 @@ pub(crate) fn store_of(objects: impl IntoIterator<Item = Value>) -> Store {
             json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
         store.put(Kind::Node, json!({"metadata": {"name": name, "labels": labels}, "status": status}));
     }
-    for name in ["standard", "offline", "scarce"] {
+    let used = Vec::from_iter(
+        store.all(Kind::PersistentVolumeClaim).filter_map(|it| it.text("/spec/storageClassName")),
+    );
+    for name in ["standard", "offline", "scarce"].map(String::from).into_iter().chain(used) {
         store.put(Kind::StorageClass, json!({"metadata": {"name": name}, "allowVolumeExpansion": true}));
     }
     store
