@@ -8,17 +8,18 @@ use lab::Version;
 use crate::cargo;
 
 /// These take long and meet nothing that differs between versions, so the old version runs them only by name.
-const SLOW: [&str; 10] = [
+const SLOW: [&str; 11] = [
+    "cloud::",
+    "scenarios::apply",
     "scenarios::database",
     "scenarios::kills",
-    "scenarios::migrate::a_replica",
-    "scenarios::migrate::a_set_shrinks",
-    "scenarios::migrate::an_unused",
-    "scenarios::migrate::data",
-    "scenarios::migrate::program",
+    "scenarios::migrate",
     "scenarios::restore",
+    "scenarios::status::a_disk_that_has_crashed",
+    "scenarios::watch::pods::the_image",
     "scenarios::watch::removing",
     "scenarios::watch::the_other_replica",
+    "snapshots::",
 ];
 
 #[derive(clap::Args)]
