@@ -4,7 +4,7 @@ use lab::{Driver, Lab, Namespace, Verdict, eventually};
 use serde_json::json;
 
 use super::failures::assert_as_before;
-use super::{asks_for_last_pass, migrating, temporary_claim};
+use super::{asks_for_last_pass, migrating};
 use crate::support::*;
 
 #[test]
@@ -177,16 +177,20 @@ fn an_available_volume_is_retained_for_as_long_as_a_copy_that_is_given_up_could_
     let (place, first) = (ns.clone(), FirstTime::default());
 
     let (output, _) = disturbed(&ns, "resume db --abort -y", move |request, _| {
-        if deletes_claim(request) && first.is_now() {
-            let claim = place.get("pvc", request.path.rsplit('/').next().unwrap());
+        if !deletes_claim(request) || !first.is_now() {
+            return Verdict::Forward;
+        }
+        // The PV controller has chosen the volume, and its write lands just after the claim's deletion.
+        let (place, claim) = (place.clone(), place.get("pvc", request.path.rsplit('/').next().unwrap()));
+        Verdict::forward_then(move || {
+            place.wait_gone("pvc", name(&claim));
             let reference = json!({"namespace": place.name(), "name": name(&claim), "uid": uid(&claim)});
             place.patch("pv", place.name(), json!({"spec": {"claimRef": reference}}));
-            temporary_claim(&place);
-        }
-        Verdict::Forward
+        })
     });
 
     output.exits(0);
+    assert_eq!(ns.get("pv", ns.name())["spec"]["persistentVolumeReclaimPolicy"], "Retain");
     let taken = ns.wait_for("pv", ns.name(), "is Released", |volume| volume["status"]["phase"] == "Released");
     assert_parked(&ns, &taken);
 }

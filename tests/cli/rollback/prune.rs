@@ -103,3 +103,20 @@ fn a_volume_that_no_provisioner_can_erase_is_not_said_to_be_erased() {
     assert!(!output.to_string().contains("provisioner has deleted"), "{output}");
     output.says("No disk was erased");
 }
+
+#[test]
+fn a_volume_whose_object_someone_else_removes_is_not_said_to_be_erased() {
+    let (ns, original, disk, _) = parked("removed");
+    let (place, first) = (ns.clone(), FirstTime::default());
+
+    let (output, _) = disturbed(&ns, "prune -y", move |request, _| {
+        if request.is_write() && first.is_now() {
+            place.delete("pv", name(&original));
+            place.wait_gone("pv", name(&original));
+        }
+        Verdict::Forward
+    });
+
+    output.exits(1).says("its disk was not erased");
+    assert!(disk.exists());
+}

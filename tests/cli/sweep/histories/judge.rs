@@ -143,12 +143,13 @@ impl Judge {
         let named = claims.iter().filter(|it| name(it) == claim).map(volume_name);
         let files = claims.iter().rfind(|it| name(it) == "files").map(volume_name);
         let (mut own, mut had) = (volume, vec![volume]);
-        for next in named.skip_while(|it| *it != volume).filter(|it| !it.is_empty()) {
+        for next in named.clone().skip_while(|it| *it != volume).filter(|it| !it.is_empty()) {
             let [old, new] = [own, next].map(|volume| self.ns.lab().disk(volume));
             let is_meant = match self.start {
                 Start::Migrate => !new.exists() || new.writes().starts_with(&old.writes()),
                 Start::Restore => {
-                    !new.exists() || new.restored_from().is_some_and(|from| had.contains(&from.as_str()))
+                    !new.exists()
+                        || new.restored_from().is_some_and(|from| named.clone().any(|had| had == from))
                 }
                 Start::Rename => Some(next) == files,
                 // The scene has put the claim on its second volume.
