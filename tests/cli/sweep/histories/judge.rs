@@ -146,7 +146,8 @@ impl Judge {
         for next in named.clone().skip_while(|it| *it != volume).filter(|it| !it.is_empty()) {
             let [old, new] = [own, next].map(|volume| self.ns.lab().disk(volume));
             let is_meant = match self.start {
-                Start::Migrate => !new.exists() || new.writes().starts_with(&old.writes()),
+                // A disk that is gone must have gone with its replica, which the caller checks.
+                Start::Migrate => old.exists() && (!new.exists() || new.writes().starts_with(&old.writes())),
                 Start::Restore => {
                     !new.exists()
                         || new.restored_from().is_some_and(|from| named.clone().any(|had| had == from))
