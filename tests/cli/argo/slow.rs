@@ -130,18 +130,30 @@ fn recover_a_set_from_a_failed_expansion() {
     });
 }
 
+fn roll_back(style: Style, hint: &str, declare: fn(Value) -> Value) {
+    let mut pod = mounting(&["data", "wal"]);
+    pod["spec"]["affinity"] = lopsided_db().manifest()["spec"]["template"]["spec"]["affinity"].take();
+    let app = style.create(
+        hint,
+        &[declare(claim("data", "standard")), declare(claim("wal", "scarce")), deployment(pod)],
+    );
+    let old = await_stuck(&app.ns, "data", "wal");
+    run(&app, "rollback --yes");
+    assert_parked(&app.ns, &old);
+}
+
 #[test]
 #[ignore = "slow, and needs root"]
 fn rollback_declared_claims() {
-    in_every_style(|style| {
-        let mut pod = mounting(&["data", "wal"]);
-        pod["spec"]["affinity"] = lopsided_db().manifest()["spec"]["template"]["spec"]["affinity"].take();
-        let app =
-            style.create("rollback", &[claim("data", "standard"), claim("wal", "scarce"), deployment(pod)]);
-        let old = await_stuck(&app.ns, "data", "wal");
-        run(&app, "rollback --yes");
-        assert_parked(&app.ns, &old);
-    });
+    in_every_style(|style| roll_back(style, "rollback", |claim| claim));
+}
+
+#[test]
+#[ignore = "slow, and needs root"]
+fn rollback_forced_claims() {
+    for tracking in [Tracking::Annotation, Tracking::Label] {
+        roll_back(Style { tracking, is_server_side: false }, "forced-rollback", forced);
+    }
 }
 
 #[test]
