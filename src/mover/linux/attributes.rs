@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use rustix::fs::{self, AtFlags, CWD, Gid, IFlags, Mode, OFlags, Timestamps, Uid, XattrFlags};
+use rustix::fs::{self, AtFlags, CWD, Gid, IFlags, Mode, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -81,7 +81,7 @@ impl Attributes {
         if found.modified != wanted.modified {
             let times =
                 Timestamps { last_access: wanted.accessed.into(), last_modification: wanted.modified.into() };
-            fs::utimensat(CWD, node.proc_path(), &times, AtFlags::empty()).keeping(Property::Time, path)?;
+            set_times(node, &times).keeping(Property::Time, path)?;
         }
         let found = node.stat_again().writing(path)?;
         kept((found.user, found.group) == (wanted.user, wanted.group)).keeping(Property::Owner, path)?;
@@ -115,6 +115,13 @@ impl Attributes {
 /// Some filesystems report success for a change that they ignore.
 fn kept(is_kept: bool) -> io::Result<()> {
     if is_kept { Ok(()) } else { Err(io::Error::other("the filesystem stored another value")) }
+}
+
+fn set_times(node: &Node, times: &Timestamps) -> io::Result<()> {
+    if node.has_content() {
+        return Ok(fs::futimens(node.content()?, times)?);
+    }
+    Ok(fs::utimensat(CWD, node.proc_path(), times, AtFlags::empty())?)
 }
 
 pub(super) fn set_owner(node: &Node, wanted: &Stat) -> io::Result<()> {
@@ -165,10 +172,10 @@ fn allow_owner(node: &Node) -> io::Result<()> {
 }
 
 fn flags_of(node: &Node) -> io::Result<IFlags> {
-    if !matches!(node.stat.kind, Kind::File | Kind::Directory) {
+    if !node.has_content() {
         return Ok(IFlags::empty());
     }
-    match fs::ioctl_getflags(node.open(OFlags::RDONLY)?) {
+    match fs::ioctl_getflags(node.content()?) {
         Err(Errno::NOTTY | Errno::NOTSUP | Errno::NOSYS | Errno::INVAL) => Ok(IFlags::empty()),
         flags => Ok(flags?),
     }
@@ -180,8 +187,8 @@ fn set_flags(node: &Node, mask: IFlags, wanted: IFlags) -> io::Result<()> {
     if found & mask == wanted & mask {
         return Ok(());
     }
-    kept(matches!(node.stat.kind, Kind::File | Kind::Directory))?;
-    fs::ioctl_setflags(node.open(OFlags::RDONLY)?, (found - mask) | (wanted & mask))?;
+    kept(node.has_content())?;
+    fs::ioctl_setflags(node.content()?, (found - mask) | (wanted & mask))?;
     kept(flags_of(node)? & mask == wanted & mask)
 }
 
@@ -189,7 +196,9 @@ fn xattrs_of(node: &Node) -> io::Result<Xattrs> {
     /// Linux allows no longer list of names, and no longer value.
     const LIMIT: usize = 64 << 10;
     let (path, mut xattrs) = (node.proc_path(), Xattrs::new());
-    if matches!(fs::listxattr_query(&path), Ok(0) | Err(Errno::NOTSUP)) {
+    let length =
+        if node.has_content() { fs::flistxattr_query(node.content()?) } else { fs::listxattr_query(&path) };
+    if matches!(length, Ok(0) | Err(Errno::NOTSUP)) {
         return Ok(xattrs);
     }
     let mut names = Vec::with_capacity(LIMIT);

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 
 use rustix::fs::{self, Advice, OFlags, SeekFrom};
@@ -44,7 +45,7 @@ pub(super) fn block_size(volume_bytes: u64) -> u64 {
 }
 
 /// Returns the parts of the first `size` bytes that are not holes.
-pub(super) fn data_extents(file: &File, size: u64) -> io::Result<Vec<Extent>> {
+pub(super) fn data_extents(file: BorrowedFd, size: u64) -> io::Result<Vec<Extent>> {
     let (mut extents, mut offset) = (Vec::new(), 0);
     while offset < size {
         let next = fs::seek(file, SeekFrom::Data(offset))

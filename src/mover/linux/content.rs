@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
-use rustix::fs::{FallocateFlags, OFlags, fallocate};
+use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
 use super::blocks::{self, Block, Extent, SPAN};
@@ -63,9 +64,12 @@ impl Transfer<'_> {
         node: &Node,
         hashes: &mut Hashes,
     ) -> Result<bool> {
-        let file = node.open(OFlags::WRONLY).writing(path)?;
-        let present = blocks::data_extents(&file, node.stat.size.min(stat.size)).writing(path)?;
-        if !self.target.is_device() && node.stat.size != stat.size {
+        let file = node.open_to_write().writing(path)?;
+        let present = blocks::data_extents(file.as_fd(), node.stat.size.min(stat.size)).writing(path)?;
+        // Writing a small new file gives it its size.
+        let grows_by_itself =
+            node.stat.size == 0 && stat.size <= SPAN && extents.last().is_some_and(|it| it.end == stat.size);
+        if !self.target.is_device() && node.stat.size != stat.size && !grows_by_itself {
             file.set_len(stat.size).writing(path)?;
             if stat.size < node.stat.size {
                 hashes.split_off(&(stat.size / SPAN));

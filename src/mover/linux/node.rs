@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -14,15 +15,24 @@ use super::stat::{Kind, Stat};
 /// It stays with its inode whatever happens to the name. Opening it has no effect on a pipe or a device.
 pub(super) struct Node {
     fd: OwnedFd,
+    /// The content, once it has been opened for reading.
+    content: OnceLock<File>,
+    /// This node has created the file, so `fd` itself can be read and written.
+    is_new_file: bool,
     /// As of the moment when the node was opened.
     pub stat: Stat,
 }
 
 impl Node {
+    fn of(fd: OwnedFd, parent_device: Option<u64>) -> io::Result<Self> {
+        let stat = Stat::at(fd.as_fd(), b"", parent_device)?;
+        Ok(Self { fd, content: OnceLock::new(), is_new_file: false, stat })
+    }
+
     /// Opens the top directory of a volume, or its block device.
     pub(super) fn top(path: &Path) -> io::Result<Self> {
         let fd = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let mut node = Self { stat: Stat::at(fd.as_fd(), b"", None)?, fd };
+        let mut node = Self::of(fd, None)?;
         if let Kind::BlockDevice(_) = node.stat.kind {
             node.stat.size = node.open(OFlags::RDONLY)?.seek(SeekFrom::End(0))?;
         }
@@ -37,7 +47,7 @@ impl Node {
     pub(super) fn child(&self, name: &Name) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let fd = fs::openat(&self.fd, name.bytes(), flags, Mode::empty())?;
-        Ok(Self { stat: Stat::at(fd.as_fd(), b"", Some(self.stat.id.device))?, fd })
+        Self::of(fd, Some(self.stat.id.device))
     }
 
     pub(super) fn stat_of(&self, name: &Name) -> io::Result<Stat> {
@@ -62,6 +72,27 @@ impl Node {
         }
     }
 
+    /// Returns the content, open for reading. A call on that is much faster than one through [`Self::proc_path`].
+    pub(super) fn content(&self) -> io::Result<BorrowedFd<'_>> {
+        if self.is_new_file {
+            return Ok(self.fd.as_fd());
+        }
+        if let Some(file) = self.content.get() {
+            return Ok(file.as_fd());
+        }
+        let file = self.open(OFlags::RDONLY)?;
+        Ok(self.content.get_or_init(|| file).as_fd())
+    }
+
+    /// Whether opening the file has no effect, as it would on a pipe or a device.
+    pub(super) fn has_content(&self) -> bool {
+        matches!(self.stat.kind, Kind::File | Kind::Directory)
+    }
+
+    pub(super) fn open_to_write(&self) -> io::Result<File> {
+        if self.is_new_file { Ok(self.fd.try_clone()?.into()) } else { self.open(OFlags::WRONLY) }
+    }
+
     /// Returns the names in this directory, sorted.
     pub(super) fn names(&self) -> io::Result<Vec<Name>> {
         let mut names = Vec::new();
@@ -73,11 +104,17 @@ impl Node {
         Ok(names)
     }
 
-    /// Makes an empty file of that kind in this directory, which only its owner can use.
-    pub(super) fn create(&self, name: &Name, kind: &Kind) -> io::Result<Self> {
-        let (fd, bytes, mode) = (&self.fd, name.bytes(), Mode::RUSR | Mode::WUSR);
+    /// Makes an empty file of that kind in this directory. Its owner can write to it, whatever `mode` is.
+    pub(super) fn create(&self, name: &Name, kind: &Kind, mode: u32) -> io::Result<Self> {
+        let (fd, bytes, mode) = (&self.fd, name.bytes(), Mode::from_raw_mode(mode & 0o777 | 0o600));
         match kind {
-            Kind::File => drop(fs::openat(fd, bytes, OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, mode)?),
+            Kind::File => {
+                let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
+                return Ok(Self {
+                    is_new_file: true,
+                    ..Self::of(fs::openat(fd, bytes, flags, mode)?, None)?
+                });
+            }
             Kind::Directory => fs::mkdirat(fd, bytes, Mode::RWXU)?,
             Kind::Symlink(text) => fs::symlinkat(text.as_slice(), fd, bytes)?,
             Kind::BlockDevice(number) => fs::mknodat(fd, bytes, FileType::BlockDevice, mode, *number)?,

@@ -114,9 +114,7 @@ impl Source for LocalSource {
             let mut details = Details { attributes: Attributes::of(&node)?, ..Details::default() };
             match node.stat.kind {
                 Kind::Directory => details.names = names_in(&node, path)?,
-                Kind::File => {
-                    details.extents = blocks::data_extents(&node.open(OFlags::RDONLY)?, node.stat.size)?
-                }
+                Kind::File => details.extents = blocks::data_extents(node.content()?, node.stat.size)?,
                 _ => {}
             }
             Ok(details)

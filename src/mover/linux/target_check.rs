@@ -125,10 +125,11 @@ impl Target {
         if directory.stat_of(&self.mark).if_present().writing(path)?.is_some() {
             return Ok(false);
         }
-        let mut created = directory.create(&self.mark, &Kind::File);
+        let mut created = directory.create(&self.mark, &Kind::File, 0);
         // An earlier mover's copy may be read-only or immutable.
         if created.is_err() && (self.may_overwrite || !path.is_top()) {
-            created = attributes::unlock(directory).and_then(|()| directory.create(&self.mark, &Kind::File));
+            created =
+                attributes::unlock(directory).and_then(|()| directory.create(&self.mark, &Kind::File, 0));
         }
         created.writing(path)?;
         Ok(true)

@@ -309,7 +309,7 @@ impl Directory {
         if found.is_some() {
             attributes::remove(&self.node, name).writing(&path)?;
         }
-        let created = self.node.create(name, &original.kind);
+        let created = self.node.create(name, &original.kind, original.mode);
         let mut node = match original.kind {
             Kind::File | Kind::Directory => created.writing(&path)?,
             _ => created.keeping(Property::Type, &path)?,

@@ -35,8 +35,8 @@ pub fn measure(rig: &Rig, tenth: &Run) -> Result<[Row; 3]> {
         let (times, memory) = (kubectl.time_over(ours), ours.memory_over(&kubectl));
         Row {
             result: format!("{times:.1}× faster, {:.0}% of the memory", memory * 100.0),
-            goal: "3× faster, 25%".into(),
-            is_met: Some(times >= 3.0 && memory <= 0.25),
+            goal: "8× faster, 10%".into(),
+            is_met: Some(times >= 8.0 && memory <= 0.1),
             ..Row::of(work, ours, &kubectl)
         }
     };
@@ -49,7 +49,7 @@ pub fn measure(rig: &Rig, tenth: &Run) -> Result<[Row; 3]> {
     };
     Ok([
         beside_kubectl("`status -A`, 10,000 claims", &healthy),
-        beside_kubectl("The same with a pending pod, so that every PV is read", &pending),
+        beside_kubectl("The same with a pending pod", &pending),
         growth,
     ])
 }

@@ -10,6 +10,7 @@ use crate::bench::{
 };
 
 const MOST_MEBIBYTES: f64 = 256.0;
+const RUNS: usize = 3;
 
 pub fn measure(rig: &Rig) -> Result<[Row; 4]> {
     let (home, scale) = (rig.ns.home(), rig.scale);
@@ -28,7 +29,8 @@ pub fn measure(rig: &Rig) -> Result<[Row; 4]> {
 
     let large = beside_rsync(rig, "large", "a 2 GiB file")?;
     let small = beside_rsync(rig, "small", "50,000 files of 4 KiB")?;
-    let (tenth, million) = (copy(rig, "tenth")?, copy(rig, "million")?);
+    let tenth = Run::median(scale.pick(RUNS, 1), || copy(rig, "tenth"))?;
+    let million = copy(rig, "million")?;
     shell(home, "umount source target; rm source.disk target.disk")?;
 
     let times = million.time_over(&tenth);
@@ -51,11 +53,14 @@ pub fn measure(rig: &Rig) -> Result<[Row; 4]> {
 }
 
 fn beside_rsync(rig: &Rig, directory: &str, what: &str) -> Result<Row> {
-    let (home, ours) = (rig.ns.home(), copy(rig, directory)?);
+    let (home, runs) = (rig.ns.home(), rig.scale.pick(RUNS, 1));
+    let ours = Run::median(runs, || copy(rig, directory))?;
     shell(home, &format!(r#"[ -z "$(rsync -naHAXci --delete source/{directory}/ target/)" ]"#))?;
-    mount_empty(home, "target")?;
     let script = r#"cd "$1"; rsync -aHAXS "source/$2/" target/; sync -f target"#;
-    let rsync = rig.runbook(script, &[&home.to_string_lossy(), directory])?;
+    let rsync = Run::median(runs, || {
+        prepare(home)?;
+        rig.runbook(script, &[&home.to_string_lossy(), directory])
+    })?;
     Ok(Row {
         plugin: time(ours.usage.wall),
         baseline: time(rsync.usage.wall),
@@ -65,13 +70,20 @@ fn beside_rsync(rig: &Rig, directory: &str, what: &str) -> Result<Row> {
 
 /// The last pass is asked for from the start, so the mover makes one pass, with all its checks.
 fn copy(rig: &Rig, directory: &str) -> Result<Run> {
-    mount_empty(rig.ns.home(), "target")?;
+    prepare(rig.ns.home())?;
     fs::write(rig.ns.home().join("request"), "true")?;
     let home = rig.ns.home().display();
     rig.plugin(&format!(
         "mover v1 copy --source={home}/source/{directory} --target={home}/target --mark=mark \
          --request={home}/request --signs={home} --report={home}/report"
     ))
+}
+
+/// The page cache cannot hold every source, so each run starts with none of its source there.
+fn prepare(home: &Path) -> Result<()> {
+    shell(home, "umount source; sync source.disk; dd if=source.disk iflag=nocache count=0 status=none")?;
+    shell(home, "mount -o loop source.disk source")?;
+    mount_empty(home, "target")
 }
 
 /// It also syncs, so that the next copy does not pay for earlier writes.

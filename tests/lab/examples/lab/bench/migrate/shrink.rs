@@ -1,6 +1,6 @@
 //! The downtime of the one pod of the StatefulSet `db`.
 
-use std::time::Duration;
+use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use lab::eventually;
@@ -21,6 +21,8 @@ pub fn downtime(rig: &Rig, work: impl FnOnce() -> Result<Run>) -> Result<Duratio
 }
 
 pub fn restart(rig: &Rig) -> Result<Duration> {
+    // A pod that has only just started is slower to stop, which would flatter the copy.
+    thread::sleep(Duration::from_secs(5));
     downtime(rig, || rig.kubectl(&format!("delete pod {POD} --wait=false")))
 }
 
