@@ -5,42 +5,12 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
-use std::{env, thread};
+use std::thread;
 
 use serde_json::Value;
 
 use super::succeed;
 use crate::support::{Output, text};
-
-const VERSION: &str = "0.5.0";
-
-/// The krew on `PATH`, or else conda-forge's, which is installed under `target/` on first use.
-static PROGRAM: LazyLock<PathBuf> =
-    LazyLock::new(|| on_path("kubectl-krew").unwrap_or_else(from_conda_forge));
-
-fn on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
-fn from_conda_forge() -> PathBuf {
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let prefix = cache.join(format!("krew-{VERSION}"));
-    fs::create_dir_all(cache).unwrap();
-    let lock = File::create(cache.join("krew.lock")).unwrap();
-    lock.lock().unwrap();
-    let mark = prefix.join("complete");
-    if !mark.exists() {
-        // A killed installation may have left files.
-        let _ = fs::remove_dir_all(&prefix);
-        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
-        let mut create = Command::new(installer.expect("this test needs kubectl-krew or micromamba on PATH"));
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
-        succeed(create.arg("--prefix").arg(&prefix).arg(format!("kubectl-krew=={VERSION}")));
-        File::create(mark).unwrap();
-    }
-    prefix.join("bin/kubectl-krew")
-}
 
 /// A new user's krew, whose default index is empty.
 pub struct Krew {
@@ -67,7 +37,7 @@ impl Krew {
     }
 
     pub fn run(&self, args: &[&str]) -> Output {
-        let mut krew = isolated(&PROGRAM, self.home.path());
+        let mut krew = isolated("kubectl-krew", self.home.path());
         krew.env("KREW_NO_UPGRADE_CHECK", "1").envs(self.variables.clone());
         krew.args(args).output().unwrap().into()
     }
@@ -111,14 +81,14 @@ impl Index {
     }
 
     fn git(&self, args: &[&str]) {
-        succeed(isolated(Path::new("git"), &self.0).current_dir(&self.0).args(args));
+        succeed(isolated("git", &self.0).current_dir(&self.0).args(args));
     }
 }
 
 /// It sees none of the developer's settings, proxies or plugins.
-fn isolated(program: &Path, home: &Path) -> Command {
+fn isolated(program: &str, home: &Path) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("HOME", home).env("PATH", env::var_os("PATH").unwrap());
+    command.env_clear().env("HOME", home).env("PATH", lab::Package::Krew.path());
     command
 }
 

@@ -27,6 +27,7 @@ const CASES: [(&str, &str, Option<&str>); 13] = [
 ];
 
 #[test]
+#[ignore = "needs promtool, which conda-forge lacks: run it with `cargo alerts`"]
 fn each_alert_fires_for_its_trouble_and_for_no_other() {
     let test = |(series, values, alert): (&str, &str, Option<&str>)| {
         let mut input = vec![json!({"series": format!("kubectl_volume_{series}"), "values": values})];

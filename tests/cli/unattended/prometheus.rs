@@ -4,10 +4,11 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use lab::{Namespace, eventually};
+use lab::{Namespace, Package, eventually};
 use serde_json::{Value, json};
 
 use crate::support::volume;
@@ -18,6 +19,7 @@ pub struct Prometheus {
     pub url: String,
     namespace: String,
     page: Arc<Mutex<String>>,
+    scrapes: Arc<AtomicUsize>,
 }
 
 /// What one kubelet says about one claim.
@@ -52,7 +54,8 @@ impl Prometheus {
         let (page, listener) =
             (Arc::new(Mutex::new(String::new())), TcpListener::bind("127.0.0.1:0").unwrap());
         let target = json!({"job_name": "kubelet", "static_configs": [{"targets": [listener.local_addr().unwrap().to_string()]}]});
-        let served = Arc::clone(&page);
+        let scrapes = Arc::new(AtomicUsize::new(0));
+        let (served, counted) = (Arc::clone(&page), Arc::clone(&scrapes));
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 BufReader::new(&stream)
@@ -60,6 +63,7 @@ impl Prometheus {
                     .map_while(Result::ok)
                     .take_while(|line| !line.is_empty())
                     .for_each(drop);
+                counted.fetch_add(1, Ordering::SeqCst);
                 let body = served.lock().unwrap().clone();
                 let _ = write!(
                     stream,
@@ -75,25 +79,27 @@ impl Prometheus {
             json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [target]}).to_string(),
         )
         .unwrap();
-        let mut command = Command::new("prometheus");
-        command.current_dir(ns.home()).arg("--config.file").arg(config).args([
-            "--storage.tsdb.path=data",
-            "--web.listen-address=127.0.0.1:0",
-            "--query.lookback-delta=1h",
-        ]);
-        let child =
-            command.stderr(fs::File::create(&log).unwrap()).spawn().expect("prometheus is not on PATH");
-        let mut it = Self { child, url: String::new(), namespace: ns.name().to_owned(), page };
-        eventually("Prometheus is ready", || {
-            let log = fs::read_to_string(&log).unwrap();
-            let address = log
-                .lines()
-                .filter(|line| line.contains("Listening on"))
-                .find_map(|line| line.split_once("address=")?.1.split(' ').next());
-            it.url = format!("http://{}", address.unwrap_or_default());
-            address.is_some() && log.contains("Server is ready")
-        });
-        it
+        // Prometheus does not say which port it has chosen, and another test may take a free one first.
+        for _ in 0..5 {
+            let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+            let mut command = Command::new(Package::Prometheus.directory().join("prometheus"));
+            command.current_dir(ns.home()).arg("--config.file").arg(&config);
+            command.args(["--storage.tsdb.path=data", "--query.lookback-delta=1h"]);
+            command.arg(format!("--web.listen-address={address}")).stderr(fs::File::create(&log).unwrap());
+            let mut it = Self {
+                child: command.spawn().unwrap(),
+                url: format!("http://{address}"),
+                namespace: ns.name().to_owned(),
+                page: Arc::clone(&page),
+                scrapes: Arc::clone(&scrapes),
+            };
+            let is_ready = || fs::read_to_string(&log).unwrap().contains("Server is ready");
+            eventually("Prometheus is ready", || is_ready() || it.child.try_wait().unwrap().is_some());
+            if is_ready() {
+                return it;
+            }
+        }
+        panic!("Prometheus does not start: {}", fs::read_to_string(&log).unwrap())
     }
 
     pub fn start_watch_mode(&self, ns: &Namespace) -> Watcher {
@@ -127,6 +133,19 @@ impl Prometheus {
             }
         }
         *self.page.lock().unwrap() = page;
+    }
+
+    /// Prometheus begins a scrape only once it has stored the one before.
+    pub fn await_scrape(&self) {
+        let before = self.scrapes.load(Ordering::SeqCst);
+        eventually("it has scraped", || self.scrapes.load(Ordering::SeqCst) >= before + 2);
+    }
+
+    /// Adds the series in which kube-state-metrics names a claim's volume.
+    pub fn report_volume(&self, claim: &str, volume: &str) {
+        let labels =
+            format!("namespace={:?},persistentvolumeclaim={claim:?},volumename={volume:?}", self.namespace);
+        *self.page.lock().unwrap() += &format!("kube_persistentvolumeclaim_info{{{labels}}} 1\n");
     }
 }
 

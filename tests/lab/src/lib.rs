@@ -6,7 +6,7 @@
 //! nodes/     stand-in kubelets, or real ones
 //! storage/   the disks and their faults, and the stand-ins for the CSI sidecars
 //! argo/      the real Argo CD, and Applications with a git repository each
-//! binaries/  finding and caching etcd, Kubernetes, Helm and Argo CD
+//! binaries/  finding and caching Kubernetes, and the other programs that tests run
 //! api/       the small JSON client that all of these share
 //! ```
 //!
@@ -24,6 +24,7 @@ mod version;
 
 pub use api::ApiError;
 pub use argo::{Application, ArgoCd, Tracking};
+pub use binaries::Package;
 pub use cluster::{Audit, Call, EtcdCloner, Lab};
 pub use nodes::real::sandbox::on_real_nodes;
 pub use size::{GI, MI, bytes};

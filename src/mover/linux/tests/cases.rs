@@ -18,7 +18,9 @@ fn every_kind_of_file_and_attribute_is_kept() {
         ln -s /etc/passwd absolute; ln -s ../nowhere a/dangling; ln -P absolute absolute-too
         echo two >$'\xff\n name'; chmod 4751 a/file; chmod 3775 a/b
         setfattr -n user.rsync.%stat -v '100644 0,0 5:5' a/file; setfattr -n user.empty a
-        setfacl -m u:1234:rw empty; setfacl -d -m g:99:rx a
+        # Linux stores the ACL u::rw,u:1234:rw,g::r,m::rw,o::r as a version and five entries.
+        acl=0x0200000001000600ffffffff02000600d204000004000400ffffffff10000600ffffffff20000400ffffffff
+        setfattr -n system.posix_acl_access -v $acl empty; setfattr -n system.posix_acl_default -v $acl a
         echo three >read-only/file; setfattr -n user.a -v b read-only/file; chmod 444 read-only/file
         chmod 555 read-only; touch -h -d '1969-01-01 00:00:00.123456789' empty absolute a
         chattr +dA empty || true"#,
@@ -28,7 +30,7 @@ fn every_kind_of_file_and_attribute_is_kept() {
     rig.copy(&rig.source(), &rig.target()).unwrap();
 
     assert_eq!(rig.differences(), "");
-    let unseen_by_rsync = "getfattr -d a/file; lsattr empty | cut -c 1-10; find . -printf '%p %T@\\n' | sort";
+    let unseen_by_rsync = "getfattr -d -m '^(user|system)' a/file a empty; lsattr empty | cut -c 1-10; find . -printf '%p %T@\\n' | sort";
     assert_eq!(rig.sh(&format!("cd ../target; {unseen_by_rsync}")), rig.sh(unseen_by_rsync));
 }
 

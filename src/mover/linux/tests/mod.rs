@@ -50,8 +50,9 @@ impl Rig {
 
     #[track_caller]
     fn sh(&self, script: &str) -> String {
-        let output =
-            Command::new("bash").args(["-ec", script]).current_dir(self.path("source")).output().unwrap();
+        let mut bash = Command::new("bash");
+        bash.env("PATH", lab::Package::FileTools.path()).current_dir(self.path("source"));
+        let output = bash.args(["-ec", script]).output().unwrap();
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
@@ -73,11 +74,15 @@ impl Rig {
         self.start(source, target)?.last_pass()
     }
 
-    /// Returns what rsync would change. It overlooks hard links that only the target has, and `find` does not.
+    /// Returns what rsync would change. It overlooks hard links that only the target has, and conda-forge's build
+    /// knows no ACLs, so those two are listed and compared.
     fn differences(&self) -> String {
         self.sh(r#"
-            rsync -naHAXXc --delete --itemize-changes --modify-window=-1 ./ ../target/
-            list() { find . ! -type d -printf '%p %n\n' | sort; }
+            rsync -naHXXc --delete --itemize-changes --modify-window=-1 ./ ../target/
+            list() {
+                find . ! -type d -printf '%p %n\n' | sort
+                getfattr -RPh -d -e hex -m '^system.posix_acl' . | sed -z 's/\nsystem/ system/g' | sort
+            }
             diff -a <(list) <(cd ../target && list) || true"#)
     }
 }

@@ -1,28 +1,31 @@
 //! Finds the programs that a lab runs, installing them into a cache on first use.
 
-mod release;
+mod micromamba;
 #[cfg(test)]
 mod tests;
 
 use std::{
     env,
+    ffi::OsString,
     fs::{self, File},
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use release::Releases;
 
 use crate::{Version, cluster::Keeper};
 
 const ETCD: &str = "3.4.16";
 const ARGO_CD: &str = "3.4.3";
 const REDIS: &str = "8.8.0";
+const PROMETHEUS: &str = "2.34.0";
+const KREW: &str = "0.5.0";
+const RSYNC: &str = "3.4.4";
 
 /// Which Helm to run.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Helm {
+pub enum Helm {
     V3,
     V4,
 }
@@ -38,21 +41,44 @@ impl Helm {
 
 /// Programs that are installed together.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Package {
+pub enum Package {
     Etcd,
     Kubernetes(Version),
     Helm(Helm),
     /// Argo CD's one program for all its components, and Redis.
     ArgoCd,
+    Prometheus,
+    /// krew, and the git that it needs.
+    Krew,
+    /// The programs that make and judge the mover's test files.
+    FileTools,
 }
 
 impl Package {
+    /// Returns the directory that holds the package's programs.
+    #[track_caller]
+    pub fn directory(self) -> PathBuf {
+        locate(self).unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    /// Returns a value for `PATH` that finds the package's programs first.
+    #[track_caller]
+    pub fn path(self) -> OsString {
+        let mut path = self.directory().into_os_string();
+        path.push(":");
+        path.push(env::var_os("PATH").unwrap_or_default());
+        path
+    }
+
     fn name(self) -> String {
         match self {
             Self::Etcd => format!("etcd-{ETCD}"),
             Self::Kubernetes(version) => format!("kubernetes-{version}"),
             Self::Helm(helm) => format!("helm-{}", helm.version()),
             Self::ArgoCd => format!("argo-cd-{ARGO_CD}"),
+            Self::Prometheus => format!("prometheus-{PROMETHEUS}"),
+            Self::Krew => format!("krew-{KREW}"),
+            Self::FileTools => format!("rsync-{RSYNC}"),
         }
     }
 
@@ -64,6 +90,9 @@ impl Package {
             }
             Self::Helm(_) => &["helm"],
             Self::ArgoCd => &["argocd", "redis-server"],
+            Self::Prometheus => &["prometheus"],
+            Self::Krew => &["kubectl-krew", "git"],
+            Self::FileTools => &["rsync", "setfattr", "getfattr", "chattr", "lsattr"],
         }
     }
 
@@ -75,13 +104,18 @@ impl Package {
             }
             Self::Helm(helm) => vec![format!("kubernetes-helm=={}", helm.version())],
             Self::ArgoCd => vec![format!("argocd-cli=={ARGO_CD}"), format!("redis-server=={REDIS}")],
+            Self::Prometheus => vec![format!("prometheus=={PROMETHEUS}")],
+            Self::Krew => vec![format!("kubectl-krew=={KREW}"), "git".into()],
+            Self::FileTools => vec![format!("rsync=={RSYNC}"), "attr".into(), "e2fsprogs".into()],
         }
     }
 
     /// Where to look under `LAB_BINARIES`. A bare `helm` could be either major version, so it is not used.
     fn places(self, root: &Path) -> Vec<PathBuf> {
         match self {
-            Self::Etcd | Self::ArgoCd => vec![root.to_owned()],
+            Self::Etcd | Self::ArgoCd | Self::Prometheus | Self::Krew | Self::FileTools => {
+                vec![root.to_owned()]
+            }
             Self::Kubernetes(version) => vec![root.join(version.to_string()), root.to_owned()],
             Self::Helm(Helm::V3) => vec![root.join("helm3")],
             Self::Helm(Helm::V4) => vec![root.join("helm4")],
@@ -116,8 +150,8 @@ pub(crate) fn go_arch() -> &'static str {
 struct Sources {
     given: Option<PathBuf>,
     cache: PathBuf,
-    installers: Vec<PathBuf>,
-    releases: Releases,
+    installer: Option<PathBuf>,
+    micromamba_url: String,
 }
 
 impl Sources {
@@ -129,8 +163,8 @@ impl Sources {
             cache: path("LAB_CACHE")
                 .or_else(|| Some(caches()?.join("kubectl-volume-lab")))
                 .context("nowhere to cache programs: set LAB_CACHE or HOME")?,
-            installers: ["micromamba", "mamba", "conda"].into_iter().filter_map(on_path).collect(),
-            releases: Releases::official(),
+            installer: ["micromamba", "mamba", "conda"].into_iter().find_map(on_path),
+            micromamba_url: micromamba::official_url(),
         })
     }
 
@@ -151,7 +185,11 @@ impl Sources {
             let lock = File::create(self.cache.join("lock"))?;
             lock.lock()?;
             if !cached() {
-                self.install(package, &prefix)?;
+                if let Err(error) = self.install(package, &prefix) {
+                    let place = &package.places(Path::new("$LAB_BINARIES"))[0];
+                    let (name, programs) = (package.name(), package.programs().join(", "));
+                    bail!("cannot get {name}: {error:#}\nInstead, put {programs} in {}", place.display());
+                }
                 File::create(&mark)?;
             }
         }
@@ -161,34 +199,15 @@ impl Sources {
     fn install(&self, package: Package, prefix: &Path) -> Result<()> {
         eprintln!("lab: installing {} into {}", package.name(), self.cache.display());
         let keeper = Keeper::start()?;
-        let mut failures = String::new();
-        let mut attempt = |route: &str, install: &dyn Fn() -> Result<()>| {
-            // Clears away what a killed or failed attempt left.
-            let _ = fs::remove_dir_all(prefix);
-            match install() {
-                Ok(()) if package.is_in(&prefix.join("bin")) => return true,
-                Ok(()) => failures += &format!("\n- {route}: it did not install {:?}", package.programs()),
-                Err(error) => failures += &format!("\n- {route}: {error:#}"),
-            }
-            false
-        };
-        let conda = |installer: &Path| {
-            let mut command = Command::new(installer);
-            command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
-            keeper.run("the installer", command.arg("--prefix").arg(prefix).args(package.conda_specs()))
-        };
-        if self.installers.iter().any(|installer| attempt(&installer.to_string_lossy(), &|| conda(installer)))
-            || attempt("the official release", &|| {
-                self.releases.install(package, &keeper, &prefix.join("bin"))
-            })
-        {
-            return Ok(());
-        }
-        bail!(
-            "cannot get {}. Put {} in {}, or put micromamba on PATH. Tried:{failures}",
-            package.name(),
-            package.programs().join(", "),
-            package.places(Path::new("$LAB_BINARIES"))[0].display(),
-        )
+        let mut installer = Command::new(match &self.installer {
+            Some(installer) => installer.clone(),
+            None => micromamba::get(&self.micromamba_url, &self.cache, &keeper)?,
+        });
+        // Clears away what a killed or failed attempt left.
+        let _ = fs::remove_dir_all(prefix);
+        installer.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+        keeper.run("the installer", installer.arg("--prefix").arg(prefix).args(package.conda_specs()))?;
+        ensure!(package.is_in(&prefix.join("bin")), "the installer did not install {:?}", package.programs());
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    /// Serves the files under `site/` as the three projects' release hosts.
+    /// Serves the files under `site/` as micromamba's release.
     fn new() -> Self {
         let dir = TempDir::new().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -36,9 +36,9 @@ impl Fixture {
                 stream.write_all(&body).unwrap();
             }
         });
-        let [kubernetes, etcd, helm] = ["k8s", "etcd", "helm"].map(|project| format!("{url}/{project}"));
-        let releases = Releases { kubernetes, etcd, helm, os: "linux", arch: "amd64" };
-        let sources = Sources { given: None, cache: dir.path().join("cache"), installers: vec![], releases };
+        let micromamba_url = format!("{url}/micromamba");
+        let sources =
+            Sources { given: None, cache: dir.path().join("cache"), installer: None, micromamba_url };
         Self { dir, sources }
     }
 
@@ -48,27 +48,19 @@ impl Fixture {
         fs::write(path, content).unwrap();
     }
 
-    fn publish_kubernetes(&self) {
-        for program in KUBERNETES.programs().iter().chain(&["kubelet"]) {
-            let path = format!("site/k8s/v1.34.3/bin/linux/amd64/{program}");
-            self.write(&path, program);
-            self.write(&format!("{path}.sha256"), sha256(program.as_bytes()));
-        }
-    }
-
-    /// Publishes an archive of one file, and returns its checksum.
-    fn publish_archive(&self, path: &str, member: &str) -> String {
-        self.write(member, member);
-        let tar = Command::new("tar").args(["-czf", "-", member]).current_dir(&self.dir).output().unwrap();
-        self.write(path, &tar.stdout);
-        sha256(&tar.stdout)
+    /// Publishes a program that runs the installer called `working`.
+    fn publish_micromamba(&mut self) {
+        self.add_installer("working");
+        let script = format!("#!/bin/sh\nexec {:?} \"$@\"\n", self.sources.installer.take().unwrap());
+        self.write("site/micromamba.sha256", sha256(script.as_bytes()));
+        self.write("site/micromamba", script);
     }
 
     /// Adds an installer that notes its arguments in `calls`, then does as its name says.
     fn add_installer(&mut self, name: &str) {
         let link = self.dir.path().join(name);
         symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/installer"), &link).unwrap();
-        self.sources.installers.push(link);
+        self.sources.installer = Some(link);
     }
 
     fn calls(&self) -> Vec<String> {
@@ -118,42 +110,26 @@ fn what_a_killed_installation_left_is_not_used() {
 }
 
 #[test]
-fn official_releases_follow_a_failed_installer_and_are_cached() {
+fn a_machine_without_an_installer_downloads_one_and_checks_it() {
     let mut fixture = Fixture::new();
-    fixture.add_installer("broken");
-    fixture.publish_kubernetes();
-    let etcd = "etcd-v3.4.16-linux-amd64";
-    let sum = fixture.publish_archive(&format!("site/etcd/v3.4.16/{etcd}.tar.gz"), &format!("{etcd}/etcd"));
-    fixture.write("site/etcd/v3.4.16/SHA256SUMS", format!("0000  other.zip\n{sum}  {etcd}.tar.gz\n"));
-    let helm = "helm-v4.2.0-linux-amd64.tar.gz";
-    let sum = fixture.publish_archive(&format!("site/helm/{helm}"), "linux-amd64/helm");
-    fixture.write(&format!("site/helm/{helm}.sha256sum"), format!("{sum}  {helm}\n"));
-
-    assert_eq!(fixture.content(KUBERNETES, "kubelet"), "kubelet");
-    assert_eq!(fixture.content(Package::Etcd, "etcd"), format!("{etcd}/etcd"));
-    assert_eq!(fixture.content(Package::Helm(Helm::V4), "helm"), "linux-amd64/helm");
-    fs::remove_dir_all(fixture.dir.path().join("site")).unwrap();
-    assert_eq!(fixture.content(KUBERNETES, "kubectl"), "kubectl");
-    assert_eq!(fixture.calls().len(), 3);
-}
-
-#[test]
-fn a_download_with_the_wrong_checksum_is_refused_every_time() {
-    let fixture = Fixture::new();
-    fixture.publish_kubernetes();
-    fixture.write("site/k8s/v1.34.3/bin/linux/amd64/kubelet", "damaged");
+    fixture.publish_micromamba();
+    fixture.write("site/micromamba", "damaged");
     for _ in 0..2 {
-        let error = fixture.sources.locate(KUBERNETES).unwrap_err().to_string();
-        assert!(error.contains("kubelet has the checksum"), "{error}");
+        let error = fixture.sources.locate(Package::Etcd).unwrap_err().to_string();
+        assert!(error.contains("micromamba has the checksum"), "{error}");
     }
+
+    fs::remove_file(fixture.dir.path().join("working")).unwrap();
+    fixture.publish_micromamba();
+    assert_eq!(fixture.content(Package::Etcd, "etcd"), "whole\n");
 }
 
 #[test]
-fn when_no_route_works_the_error_names_each_and_the_way_out() {
+fn when_the_installer_fails_the_error_names_the_cause_and_the_way_out() {
     let mut fixture = Fixture::new();
     fixture.add_installer("broken");
     let error = fixture.sources.locate(Package::Helm(Helm::V3)).unwrap_err().to_string();
-    for part in ["cannot get helm-3.19.0", "$LAB_BINARIES/helm3", "no such package", "404"] {
+    for part in ["cannot get helm-3.19.0", "$LAB_BINARIES/helm3", "no such package"] {
         assert!(error.contains(part), "{part:?} is missing from: {error}");
     }
 }

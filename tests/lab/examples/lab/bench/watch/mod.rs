@@ -35,9 +35,6 @@ const FILLING: [usize; 3] = [15, 25, 35];
 const GROWN: &str = "2Gi";
 
 pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
-    if let Err(why) = Prometheus::check_installed() {
-        return Ok(vec![Row::skipped("Watch mode", &why)]);
-    }
     let sets = sets(rig.scale);
     let claims = sets.iter().flat_map(|set| (0..REPLICAS).map(|ordinal| claim(*set, ordinal)));
     let exporter = Exporter::start(claims.collect())?;

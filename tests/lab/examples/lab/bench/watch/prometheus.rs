@@ -23,10 +23,6 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    pub fn check_installed() -> Result<()> {
-        Command::new("prometheus").arg("--version").output().map(drop).context("prometheus is not on PATH")
-    }
-
     /// It scrapes the target every second, and keeps its files in `home`.
     pub fn start(home: &Path, target: SocketAddr) -> Result<Self> {
         let [config, log, queries] =
@@ -37,7 +33,7 @@ impl Prometheus {
         });
         fs::write(&config, settings.to_string())?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let mut command = Command::new("prometheus");
+        let mut command = Command::new(lab::Package::Prometheus.directory().join("prometheus"));
         command.current_dir(home).arg("--config.file").arg(config).stderr(File::create(&log)?);
         command.args(["--storage.tsdb.path=data", &format!("--web.listen-address={address}")]);
         let prometheus = Self { child: command.spawn()?, url: format!("http://{address}"), queries };
