@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::next_step::next_step;
 use crate::jobs;
 use crate::journal::Journal;
 use crate::journal::goal::Goal;
@@ -12,6 +11,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::target::{Target, Workload};
+use crate::ops::next_step::next_step;
 use crate::plan::Plan;
 use crate::plan::inventory::Inventory;
 use crate::plan::next::{Direction, Halt, Next};

@@ -24,6 +24,7 @@ mod plan;
 mod render;
 mod sizing;
 mod status;
+mod steps;
 mod text;
 mod usage;
 mod watch;

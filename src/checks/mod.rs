@@ -4,6 +4,7 @@
 //! which reads the results and calls again, so nothing is read that no check uses.
 
 mod capacity;
+mod deleted_claims;
 mod drivers;
 mod growth;
 mod input;
@@ -19,6 +20,7 @@ mod restarts;
 pub(crate) mod rights;
 pub(crate) mod snapshots;
 mod storage;
+pub(crate) mod stored;
 mod together;
 
 #[cfg(test)]

@@ -5,16 +5,34 @@ use std::collections::BTreeSet;
 use super::input::CheckInput;
 use super::lookups::{Lookup, LookupResults, Lookups};
 use super::{
-    capacity, drivers, growth, limits, managers, new_classes, permissions, quota, reconnect, restarts,
-    snapshots, storage, together,
+    capacity, deleted_claims, drivers, growth, limits, managers, new_classes, permissions, quota, reconnect,
+    restarts, snapshots, storage, together,
 };
 use crate::journal::goal::Goal;
 use crate::k8s::cluster_state::ClusterState;
+use crate::ops::snapshot_goal;
 use crate::plan::consents::Consents;
+use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Work};
 use crate::text::note::Note;
+
+/// Writes into a new plan's goal what the user has allowed, or asked for, whatever the job is.
+pub(crate) fn add_consents(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, consents: &Consents) {
+    if let Work::Start(goal) = &mut plan.work {
+        goal.ignored_managers.clone_from(&consents.ignored_managers);
+        goal.allow_large = consents.allow_large;
+    }
+    snapshot_goal::add(jobs, plan, inventory, consents.snapshot_class.as_ref());
+}
+
+/// Warns of dangers that no plan causes. This comes last, because it depends on whether the plans can run.
+pub(crate) fn warn_of_surroundings(plans: &mut [Plan], clusters: &[&ClusterState]) {
+    for cluster in clusters {
+        deleted_claims::warn(plans, cluster);
+    }
+}
 
 /// Returns the plans with their findings, or the lookups that must be read first. All plans of a command
 /// are checked together, because the plans share quotas and nodes.

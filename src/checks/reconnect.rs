@@ -16,7 +16,14 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         let Effect::ReconnectClaim { claim, volume } = effect else { continue };
         // A volume that the claim names already is no new constraint.
         let is_new = cluster.claims.get(claim).is_none_or(|claim| claim.volume.as_ref() != Some(volume));
-        if !is_new {
+        // A pod that keeps its volume under a new name can run where it does now.
+        let is_in_use = input.cluster.volumes.get(volume).is_some_and(|volume| {
+            cluster
+                .claims
+                .values()
+                .any(|it| volume.is_bound_to(it) && cluster.users(it.name()).next().is_some())
+        });
+        if !is_new || (is_in_use && input.goal.set_edit.is_some()) {
             continue;
         }
         let Some(pod) = cluster.users(claim).find(|pod| !pod.ended) else {

@@ -174,8 +174,8 @@ impl Api {
                 .await
                 .ok()?
                 .into_parts();
-            let log = body.collect_bytes().await.ok().filter(|_| head.status.is_success())?;
-            Some(String::from_utf8_lossy(&log).into_owned())
+            let log = body.collect_bytes().await.ok()?;
+            head.status.is_success().then(|| String::from_utf8_lossy(&log).into_owned())
         };
         tokio::time::timeout(LIMIT, read).await.ok()?
     }
@@ -390,11 +390,11 @@ impl Api {
         for part in version.splitn(2, '/').chain([plural]) {
             segment(part, action)?;
         }
-        Ok(match self.namespace.as_deref().filter(|_| kind.is_namespaced()) {
-            Some(namespace) => {
+        Ok(match &self.namespace {
+            Some(namespace) if kind.is_namespaced() => {
                 format!("/{root}/{version}/namespaces/{}/{plural}", segment(namespace, action)?)
             }
-            None => format!("/{root}/{version}/{plural}"),
+            _ => format!("/{root}/{version}/{plural}"),
         })
     }
 

@@ -26,7 +26,7 @@ use crate::k8s::set::Set;
 use crate::k8s::set_edit::SetChange;
 use crate::k8s::size::Size;
 use crate::k8s::{json, patches};
-use crate::ops::replace::existing;
+use crate::ops::replace::{existing, renaming};
 use crate::plan::dry_run_results::{
     DryRunAnswer, DryRunResults, PodStopDryRun, RebindDryRun, SwapDryRun, TemplateDryRun,
 };
@@ -81,6 +81,8 @@ pub(crate) async fn effects(
                 let rebinds = old.and_then(|old| Some(Rebind::new(old, cluster.volume_of(old)?, false)));
                 stops.push(PodStop { pods, ..PodStop::of(None, Vec::from_iter(rebinds)) });
                 creations.extend(temporary_claim_of(cluster, goal, claim));
+                let early = set.and_then(|set| renaming::early_claim(cluster, set, goal, claim, OPERATION));
+                creations.extend(early.map(|body| (Kind::PersistentVolumeClaim, body)));
             }
             Effect::RestoreClaim { .. } | Effect::TakeVolumeOf { .. } => {}
             Effect::ReconnectClaim { claim, .. } => {

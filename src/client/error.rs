@@ -8,7 +8,7 @@ use kube::core::Status;
 use crate::connect;
 
 /// The words by which the refusal of an eviction names a PodDisruptionBudget that allows none now.
-pub(crate) const BUDGET: &str = "disruption budget";
+const BUDGET: &str = "disruption budget";
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {message}")]

@@ -158,7 +158,7 @@ async fn custom(api: &Api, custom: CustomKind, name: Option<&str>) -> Result<Vec
 
 async fn review(api: &Api, access: &Access) -> Result<Value, ApiError> {
     let attributes = json!({
-        "namespace": Some(&access.namespace).filter(|_| access.kind.is_namespaced()),
+        "namespace": access.kind.is_namespaced().then_some(&access.namespace),
         "verb": access.verb,
         "group": access.kind.group(),
         "resource": access.kind.plural(),

@@ -19,7 +19,7 @@ use crate::connect::{CertificateHints, Endpoint, Transport};
 use crate::k8s::meta::Labels;
 pub(crate) use crate::usage::prometheus::Prometheus;
 use crate::usage::prometheus::{Header, header};
-use crate::usage::series::{CLUSTER_LABELS, Series, own_figure, several_clusters};
+use crate::usage::series::{CLUSTER_LABELS, Series, own_figure, own_volume, several_clusters};
 use crate::usage::space::{ClaimKey, Space};
 
 const CAPACITY: &str = "kubelet_volume_stats_capacity_bytes";
@@ -32,6 +32,10 @@ const METRICS: [(&str, &str); 5] = [
     ("kubelet_volume_stats_inodes", "inodes"),
     ("kubelet_volume_stats_inodes_used", "inodesUsed"),
 ];
+/// kube-state-metrics names each claim's volume here, and the name of a provisioned volume is unique.
+const CLAIM_INFO: &str = "kube_persistentvolumeclaim_info";
+/// Whatever a kubelet has measured before a growth has been scraped this long after it.
+const SCRAPING: SignedDuration = SignedDuration::from_mins(2);
 /// This keeps a query to some tens of kilobytes.
 const CLAIMS_PER_QUERY: usize = 250;
 /// Prometheus itself keeps returning a series for five minutes after its last sample, and can be set to do so
@@ -44,8 +48,16 @@ const HINTS: CertificateHints = CertificateHints {
     unknown_authority: "give its authority with --prometheus-ca-file",
 };
 
-/// The claims to read, each with the nodes that mount it.
-pub(crate) type Mounts = BTreeMap<ClaimKey, BTreeSet<String>>;
+/// The claims to read.
+pub(crate) type Mounts = BTreeMap<ClaimKey, Mounted>;
+
+/// What a series must fit, to count as a claim's present figure.
+pub(crate) struct Mounted {
+    pub nodes: BTreeSet<String>,
+    pub volume: Option<String>,
+    pub grown_at: Option<Timestamp>,
+}
+
 /// For each claim that has a recent series: its figure, or the reason why that may be another claim's.
 pub(crate) type Figures = BTreeMap<ClaimKey, Result<Space, String>>;
 
@@ -74,13 +86,16 @@ struct Sample {
 struct Report {
     values: [Option<u64>; METRICS.len()],
     sampled_at: Option<Timestamp>,
+    /// The capacity at the claim's last growth, and the used bytes soon afterwards.
+    at_growth: [Option<u64>; 2],
 }
 
 impl Report {
     fn space(&self) -> Option<Space> {
         let summary = METRICS.iter().zip(self.values).map(|((_, field), value)| (*field, value));
         let space = Space::of(&Value::from_iter(summary))?;
-        Some(Space { measured_at: Some(self.sampled_at?), is_scraped: true, ..space })
+        let is_unchanged = self.at_growth == self.values[..2];
+        Some(Space { measured_at: Some(self.sampled_at?), is_scraped: true, is_unchanged, ..space })
     }
 }
 
@@ -93,12 +108,18 @@ struct Reports {
 
 impl Reports {
     fn of(&mut self, mut labels: Labels) -> &mut Report {
-        let [_, namespace, name] = ["__name__", "namespace", "persistentvolumeclaim"]
-            .map(|label| labels.remove(label).unwrap_or_default());
+        let claim = take_claim(&mut labels);
         let source = self.sources.get(&labels).cloned().unwrap_or_else(|| Rc::new(labels));
         self.sources.insert(Rc::clone(&source));
-        self.by_claim.entry((namespace, name)).or_default().entry(source).or_default()
+        self.by_claim.entry(claim).or_default().entry(source).or_default()
     }
+}
+
+/// Leaves only the labels that say where a series comes from.
+fn take_claim(labels: &mut Labels) -> ClaimKey {
+    let [_, namespace, name] = ["__name__", "namespace", "persistentvolumeclaim"]
+        .map(|label| labels.remove(label).unwrap_or_default());
+    (namespace, name)
 }
 
 pub(crate) struct Client<'a> {
@@ -128,22 +149,29 @@ impl<'a> Client<'a> {
             bail!("it has no {CAPACITY} with {}. Check --prometheus-label", picked.trim_end_matches(','));
         }
 
-        let mut reports = Reports::default();
+        let (mut reports, mut volumes) = (Reports::default(), BTreeMap::<ClaimKey, Vec<String>>::new());
         for claims in Vec::from_iter(mounts.keys()).chunks(CLAIMS_PER_QUERY) {
             let namespaces = any_of(claims.iter().map(|(namespace, _)| namespace));
             let names = any_of(claims.iter().map(|(_, name)| name));
             let selector = format!("{{{picked}namespace=~{namespaces:?},persistentvolumeclaim=~{names:?}}}");
             self.add_reports(&mut reports, &selector).await?;
+            self.add_past(&mut reports, &picked, claims.iter().map(|claim| (*claim, &mounts[*claim])))
+                .await?;
+            let note_volume = |mut labels: Labels, _, _| {
+                volumes.entry(take_claim(&mut labels)).or_default().extend(labels.remove("volumename"));
+            };
+            self.ask(&format!("{CLAIM_INFO}{selector}"), note_volume).await?;
         }
 
         let mut figures = Figures::new();
         for (claim, reports) in reports.by_claim {
             let series = reports.iter().filter_map(|(source, report)| Some((&**source, report.space()?)));
             let series: Vec<Series> = series.collect();
-            if let Some(nodes) = mounts.get(&claim)
-                && !series.is_empty()
-            {
-                figures.insert(claim, own_figure(&series, nodes, !picked.is_empty()));
+            let Some(Mounted { nodes, volume, .. }) = mounts.get(&claim) else { continue };
+            if !series.is_empty() {
+                let figure = own_volume(volumes.get(&claim).map_or(&[], Vec::as_slice), volume.as_ref())
+                    .and_then(|()| own_figure(&series, nodes, !picked.is_empty()));
+                figures.insert(claim, figure);
             }
         }
         Ok(figures)
@@ -160,6 +188,32 @@ impl<'a> Client<'a> {
         for (index, (metric, _)) in METRICS.iter().enumerate() {
             let note_value = |labels, _, value: f64| reports.of(labels).values[index] = Some(value as u64);
             self.ask(&format!("{metric}{selector}"), note_value).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads what the series showed when each claim was last growthd.
+    async fn add_past(
+        &self,
+        reports: &mut Reports,
+        picked: &str,
+        claims: impl Iterator<Item = (&ClaimKey, &Mounted)>,
+    ) -> Result<()> {
+        let grown = Vec::from_iter(claims.filter_map(|(claim, mounted)| Some((claim, mounted.grown_at?))));
+        if grown.is_empty() {
+            return Ok(());
+        }
+        for (index, (metric, delay)) in
+            [(CAPACITY, SignedDuration::ZERO), (USED, SCRAPING)].into_iter().enumerate()
+        {
+            let selectors = grown.iter().map(|((namespace, name), time)| {
+                let second = time.as_second() + delay.as_secs();
+                format!(
+                    "{metric}{{{picked}namespace={namespace:?},persistentvolumeclaim={name:?}}} @ {second}"
+                )
+            });
+            let note_value = |labels, _, value: f64| reports.of(labels).at_growth[index] = Some(value as u64);
+            self.ask(&Vec::from_iter(selectors).join(" or "), note_value).await?;
         }
         Ok(())
     }

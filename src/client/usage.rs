@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::CONCURRENCY;
 use super::api::Api;
 use super::error::{ApiError, ErrorKind};
-use super::prometheus::{Client, Mounts};
+use super::prometheus::{Client, Mounted, Mounts};
 use crate::connect::Connection;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
@@ -50,7 +50,8 @@ impl UsageQuery {
             let pods = cluster.users(claim.name()).filter(|pod| !pod.ended);
             let nodes: BTreeSet<String> = pods.filter_map(|pod| pod.node.clone()).collect();
             if !nodes.is_empty() {
-                query.mounts.insert((cluster.namespace.clone(), claim.meta.name.clone()), nodes);
+                let mounted = Mounted { nodes, volume: claim.volume.clone(), grown_at: claim.grown_at };
+                query.mounts.insert((cluster.namespace.clone(), claim.meta.name.clone()), mounted);
             }
             query.crashes.add(cluster, claim);
         }
@@ -116,7 +117,7 @@ impl UsageSource {
         match &self.prometheus {
             _ if mounts.is_empty() => UsageReading::default(),
             Some(prometheus) => self.ask_prometheus(prometheus, mounts).await,
-            None => self.ask_kubelets(mounts.values().flatten().cloned().collect()).await,
+            None => self.ask_kubelets(mounts.values().flat_map(|it| it.nodes.clone()).collect()).await,
         }
     }
 
@@ -176,9 +177,10 @@ impl UsageSource {
         const ACTION: &str = "get nodes/proxy";
         let request =
             http::Request::get(format!("/api/v1/nodes/{node}/proxy/stats/summary")).body(Vec::new());
-        let request = request.ok().filter(|_| is_valid_name(node));
-        let request =
-            request.ok_or_else(|| ApiError::new(ACTION, ErrorKind::Invalid, "that is not a node's name"))?;
+        let request = match request {
+            Ok(request) if is_valid_name(node) => request,
+            _ => return Err(ApiError::new(ACTION, ErrorKind::Invalid, "that is not a node's name")),
+        };
         match tokio::time::timeout(self.timeout, self.client.request(request)).await {
             Ok(answer) => answer.map_err(|error| ApiError::from_kube(ACTION, &error)),
             Err(_) => Err(ApiError::new(ACTION, ErrorKind::Transient, "the kubelet gave no answer in time")),

@@ -88,7 +88,9 @@ impl Selection {
             }
         }
         // A set that an interrupted run has deleted must not drop out of the selection unnoticed.
-        for record in journals::list(api).await?.into_iter().filter(|_| kinds.contains(&Kind::StatefulSet)) {
+        let records =
+            if kinds.contains(&Kind::StatefulSet) { journals::list(api).await? } else { Vec::new() };
+        for record in records {
             let Ok(Journal { workload, progress, .. }) = record.journal else { continue };
             let labels = progress
                 .swap
@@ -174,7 +176,7 @@ pub(crate) fn not_found(inventory: &Inventory, target: &Target) -> Failure {
     let sets = cluster.sets.keys().map(Target::set);
     let claims = cluster.claims.keys().map(Target::claim);
     let pods =
-        cluster.pods.keys().filter(|_| target.kind == Kind::Pod).map(|name| Target::new(Kind::Pod, name));
+        cluster.pods.keys().map(|name| Target::new(Kind::Pod, name)).filter(|pod| pod.kind == target.kind);
     let is_near = |other: &Target| {
         let typos = if other.kind == target.kind { 2 } else { 0 };
         strsim::damerau_levenshtein(&other.name, &target.name) <= typos

@@ -127,11 +127,11 @@ impl Oidc {
         ensure!(request.uri().scheme_str() == Some("https"), "the issuer does not use HTTPS");
         let data = self.config.get("idp-certificate-authority-data").cloned();
         let trust = Cluster {
-            certificate_authority: self
-                .config
-                .get("idp-certificate-authority")
-                .filter(|_| data.is_none())
-                .cloned(),
+            certificate_authority: if data.is_some() {
+                None
+            } else {
+                self.config.get("idp-certificate-authority").cloned()
+            },
             certificate_authority_data: data,
             ..Cluster::default()
         };

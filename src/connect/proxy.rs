@@ -47,7 +47,8 @@ fn exempts(entry: &str, host: &str, port: u16) -> bool {
     if let Ok(network) = entry.parse::<IpNet>() {
         return address.is_some_and(|address| network.contains(&address));
     }
-    let name = match entry.rsplit_once(':').filter(|_| entry.parse::<IpAddr>().is_err()) {
+    let name = match entry.rsplit_once(':') {
+        _ if entry.parse::<IpAddr>().is_ok() => entry,
         Some((name, only_port)) if only_port.parse() == Ok(port) => name.trim_matches(['[', ']']),
         Some(_) => return false,
         None => entry,

@@ -63,9 +63,10 @@ impl Reauthenticator {
         // The server did not process the request, so even a write is safe to send again.
         let renewed = self.replace(&session).await?;
         let (old, new) = (&session.credential, &renewed.credential);
-        match spare.filter(|_| old.authorization != new.authorization || old.identity != new.identity) {
-            Some(request) => self.attempt(&renewed, request).await,
-            None => Ok(answer),
+        let has_changed = old.authorization != new.authorization || old.identity != new.identity;
+        match spare {
+            Some(request) if has_changed => self.attempt(&renewed, request).await,
+            _ => Ok(answer),
         }
     }
 

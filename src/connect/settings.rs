@@ -76,7 +76,7 @@ impl ConnectionSettings {
         // The pod's service account is used only if nothing else is chosen, so that a broken choice never
         // falls back to another identity.
         let chosen = [cluster_name, user_name, given(&flags.server), given(&flags.as_user)];
-        let own_pod = pod.as_ref().filter(|_| chosen.iter().all(Option::is_none));
+        let own_pod = if chosen.iter().all(Option::is_none) { pod.as_ref() } else { None };
         if let Some(pod) = own_pod {
             cluster.server = Some(pod.server.clone());
             cluster.certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));

@@ -24,6 +24,8 @@ pub(crate) struct VolumeCopy {
     /// The journal's ID.
     pub operation: String,
     pub source: String,
+    /// The claim through which the movers reach the source's volume, which is usually the source itself.
+    pub mounted_source: String,
     /// A temporary claim, which may still be Pending. It owns every object of the copy.
     pub target: String,
     pub image: String,
@@ -58,6 +60,16 @@ pub(crate) fn may_write(pod: &Pod) -> bool {
 }
 
 impl VolumeCopy {
+    /// Returns the copy for a source that is gone, and whose volume this claim has now.
+    pub(crate) fn through(self, claim: &str) -> Self {
+        Self { mounted_source: claim.to_owned(), source_node: None, is_deleted_first: false, ..self }
+    }
+
+    /// The checker's pod is the only record that there is no live pass.
+    pub(crate) fn has_skipped_live_pass(&self, cluster: &ClusterState) -> bool {
+        self.pod(cluster, Role::Checker).is_some_and(|pod| !pod.meta.terminating)
+    }
+
     /// Returns the mover pods that exist.
     pub(crate) fn pods<'a>(&self, cluster: &'a ClusterState) -> Vec<&'a Pod> {
         [Role::Receiver, Role::Sender, Role::Checker]
@@ -115,7 +127,9 @@ impl VolumeCopy {
 
     /// Returns a clause that says why no mover can mount the source beside the running pod, if that is known.
     pub(crate) fn why_no_live_pass(&self, cluster: &ClusterState) -> Option<String> {
-        let claim = cluster.claims.get(&self.source).filter(|_| self.source_node.is_some())?;
+        let (Some(claim), Some(_)) = (cluster.claims.get(&self.source), &self.source_node) else {
+            return None;
+        };
         if claim.raw.texts("/spec/accessModes").iter().any(|mode| mode == "ReadWriteOncePod") {
             return Some(format!("pvc/{} is ReadWriteOncePod", self.source));
         }

@@ -203,7 +203,7 @@ impl VolumeCopy {
             volumes.push((
                 "source",
                 "persistentVolumeClaim",
-                json!({"claimName": self.source, "readOnly": true}),
+                json!({"claimName": self.mounted_source, "readOnly": true}),
             ));
         }
         if role.mounts_target() {
@@ -254,7 +254,10 @@ impl VolumeCopy {
     fn place(&self, spec: &mut Value, role: Role) {
         const REQUIRED: [&str; 3] =
             ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
-        let node = self.target_node.as_ref().filter(|_| role != Role::Sender).or(self.source_node.as_ref());
+        let node = match &self.target_node {
+            Some(node) if role != Role::Sender => Some(node),
+            _ => self.source_node.as_ref(),
+        };
         if let Some(node) = node {
             let there = json!({"key": "metadata.name", "operator": "In", "values": [node]});
             json::put(spec, &REQUIRED, json!({"nodeSelectorTerms": [{"matchFields": [there]}]}));

@@ -91,13 +91,6 @@ impl VolumeCopy {
         let checker = self.pod(cluster, Role::Checker);
         match (pass, checker, self.other_user(cluster)) {
             (Pass::Live, Some(checker), _) => self.await_checker(cluster, checker),
-            (Pass::Live, None, _) if self.is_deleted_first && self.is_mount_refused(cluster) => {
-                CopyStep::Failed(Note::new(format!(
-                    "The driver does not let a second pod mount pvc/{}. Stop the pod that uses the claim, \
-                     for example by scaling its Deployment to 0, and then migrate the claim.",
-                    self.source
-                )))
-            }
             (Pass::Live, None, _)
                 if self.why_no_live_pass(cluster).is_some() || self.is_mount_refused(cluster) =>
             {
@@ -114,11 +107,11 @@ impl VolumeCopy {
     }
 
     fn other_user<'a>(&'a self, cluster: &'a ClusterState) -> Option<&'a Pod> {
-        cluster.users(&self.source).find(|pod| !is_mover(pod) && pod.node.is_some() && !pod.ended)
+        cluster.users(&self.mounted_source).find(|pod| !is_mover(pod) && pod.node.is_some() && !pod.ended)
     }
 
     fn is_outdated(&self, cluster: &ClusterState, pod: &Pod, pass: Pass) -> bool {
-        // The checker's pod is the only record that there is no live pass.
+        // See `has_skipped_live_pass`.
         if has_succeeded(pod, Outcome::Checked) && !pod.meta.terminating {
             return false;
         }

@@ -72,8 +72,10 @@ pub(crate) fn retain_command(volume: &str) -> Command {
 /// cannot finish. Only the user knows whether the claim was deleted on purpose.
 pub(crate) fn lingering(cluster: &ClusterState, claim: &Claim, is_retained: bool) -> Option<Note> {
     let name = claim.name();
-    let is_lingering = claim.meta.terminating && volume_to_return_to(cluster, claim).is_none();
-    let volume = claim.volume.as_ref().filter(|_| is_lingering)?;
+    if !claim.meta.terminating || volume_to_return_to(cluster, claim).is_some() {
+        return None;
+    }
+    let volume = claim.volume.as_ref()?;
     let pods: Vec<&Pod> = cluster.users(name).filter(|pod| pod.node.is_some()).collect();
     let needs_claim = |set: &Set| {
         !set.meta.terminating && set.slot_of(name).is_some_and(|(_, ordinal)| set.ordinals.contains(&ordinal))

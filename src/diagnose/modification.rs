@@ -35,11 +35,8 @@ impl Modification {
             .condition("ModifyVolumeError")
             .and_then(|error| error.message.as_deref())
             .map(drivers_words);
-        match status
-            .at("/status")
-            .as_str()
-            .filter(|_| status.text("/targetVolumeAttributesClassName") == wanted)
-        {
+        match status.at("/status").as_str() {
+            _ if status.text("/targetVolumeAttributesClassName") != wanted => Self::Unanswered,
             None => Self::Unanswered,
             Some("Pending") => Self::Refused("that class does not exist".into()),
             Some("Infeasible") => Self::Refused(format!(

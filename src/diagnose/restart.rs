@@ -184,6 +184,11 @@ fn comes_back(cluster: &ClusterState, set: &Set, pod: &Pod, repaired: &[&str]) -
             "pod/{name} would not be re-created while pod/{unready} is not Ready. Repair that one first"
         ));
     }
+    // A pod whose claim template was renamed is meant to come back with the claim of the new name.
+    let mut claims = set.templates.iter().map(|template| set.claim_name(&template.name, ordinal));
+    if claims.any(|claim| !pod.names(&claim) && repaired.contains(&claim.as_str())) {
+        return Ok(());
+    }
     let is_held_back = !set.updates_on_delete() && set.is_below_partition(ordinal);
     let revision = if is_held_back { set.current_revision() } else { set.update_revision() };
     if !set.is_observed() || pod.revision() != revision {

@@ -8,29 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::client::api::Api;
 use crate::client::journals::Slot;
-use crate::copy_pods::CopyProgress;
 use crate::k8s::meta::ObjectVersion;
 use crate::k8s::target::Workload;
 use crate::plan::job::Jobs;
-use crate::plan::outcome::ClaimReport;
-use crate::plan::step::Step;
+use crate::steps::observer::Observer;
 
 /// This duration stands for no deadline, and is small enough not to overflow an `Instant`.
 pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-
-/// An observer receives the progress of runs.
-pub(crate) trait Observer: Sync {
-    fn did(&self, workload: &Workload, step: &Step);
-    /// Says what is about to happen. Only the command line has anything to say.
-    fn tell(&self, _workload: &Workload, _text: &str) {}
-    /// Reports a wait. `what` completes the phrase "waiting for".
-    fn waiting(&self, workload: &Workload, what: &str);
-    /// Reports the claims on every reconcile, whether or not anything changed.
-    fn claims(&self, workload: &Workload, claims: &[ClaimReport]);
-    /// Reports the progress of a copy. Only the command line runs copies.
-    fn copied(&self, _workload: &Workload, _claim: &str, _progress: &CopyProgress) {}
-    fn ended(&self, workload: &Workload);
-}
 
 pub(crate) struct RunContext<'a> {
     pub api: Api,
@@ -51,8 +35,4 @@ pub(crate) struct RunContext<'a> {
 /// Returns a name for [`RunContext::actor`].
 pub(crate) fn actor(who: &str) -> String {
     format!("{who}@{}", whoami::fallible::hostname().unwrap_or_default())
-}
-
-pub(crate) fn short_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect()
 }

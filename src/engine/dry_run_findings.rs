@@ -57,7 +57,7 @@ pub(crate) fn apply(jobs: Jobs, plan: &mut Plan, cluster: &ClusterState, dry_run
         };
         plan.block(
             Reason::RefusedByServer,
-            Note::new(format!("The copy needs {need}, and the server refuses: {message}")),
+            Note::new(format!("The {} needs {need}, and the server refuses: {message}", goal.job.noun())),
         );
     }
     let edited = dry_run.edits.iter().find_map(|(claim, answer)| match answer {

@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use futures::future;
 use k8s_openapi::jiff::Timestamp;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::context::{RunContext, short_id};
+use super::context::RunContext;
 use super::limits::Limits;
 use super::prune;
 use super::run::{GRACE, Run, StopReason, taken_over};
-use super::send::StepSender;
 use super::turns::{Pace, Turns};
 use crate::client::api::Api;
 use crate::client::error::{ApiError, ErrorKind};
@@ -31,10 +30,12 @@ use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
 use crate::k8s::target::{Target, Workload};
-use crate::ops::{replace, snapshot};
+use crate::ops::next_step::report;
 use crate::plan::job::Job;
 use crate::plan::outcome::{Ending, Outcome};
-use crate::plan::{Plan, Work, waits};
+use crate::plan::{Plan, Work};
+use crate::steps::send::StepSender;
+use crate::text::name::short_id;
 use crate::text::note::{Command, Note, listing};
 
 /// Plans that may be carried out, with the evidence that is gathered while they wait for approval.
@@ -134,7 +135,7 @@ async fn run_under_lease(
             jobs: context.jobs,
             mirror,
             history: shared.history,
-            last_pass_history: &Mutex::default(),
+            watched_pods: &Default::default(),
             observer: context.observer,
         };
         run_plan(plan, context, sender, &lock, shared).await
@@ -220,17 +221,11 @@ async fn run_plan(
     let mut outcome = Outcome::of(&view.borrow().cluster, &run.journal, ending);
     run.report_syncs(&mut outcome).await;
     let journal = run.journal;
-    outcome.pods_down = replace::pods_down(&view.borrow().cluster, &journal);
-    for name in &outcome.pods_down {
-        let cluster = &view.borrow().cluster;
-        outcome.advice.extend(cluster.pods.get(name).and_then(|pod| waits::of_pod(cluster, pod, None)));
-    }
     outcome.downtime = run.downtime.totals;
     if matches!(plan.work, Work::Abort(_)) && outcome.ending == Ending::Done {
         outcome.facts.push("The operation had gone too far to be given up, so it was finished.".into());
     }
-    job.report(&mut outcome, &view.borrow().cluster, &journal);
-    snapshot::report(&mut outcome, &view.borrow().cluster, &journal);
+    report(job, &mut outcome, &view.borrow().cluster, &journal);
     let ended = match &outcome.ending {
         Ending::Done => notice("Finished", plan.title.clone(), false),
         Ending::Aborted => notice("Aborted", plan.title.clone(), false),
@@ -251,8 +246,10 @@ fn staleness(job: &dyn Job, plan: &Plan, journal: &Journal, cluster: &ClusterSta
     let workload = &plan.workload;
     job.changed_since_plan(cluster, journal).or_else(|| {
         let (before, now) = plan.set_spec.as_ref().zip(cluster.set_for(workload))?;
-        let fields = Some(json::differences("spec", before, now.raw.at("/spec")))
-            .filter(|fields| !fields.is_empty())?;
+        let fields = json::differences("spec", before, now.raw.at("/spec"));
+        if fields.is_empty() {
+            return None;
+        }
         let message = format!("{} of {workload} changed after the plan was made", listing(fields));
         Some(Note::new(message).suggest("To plan again", job.command(goal, workload)))
     })

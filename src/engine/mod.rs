@@ -4,23 +4,15 @@
 //! request ► prepare: gather, plan, dry run, check ► approval ► execution: lock, then the run loop
 //! ```
 
-mod begin;
 pub(crate) mod context;
-pub(crate) mod copy_meter;
-mod deleted_claims;
 mod downtime;
 pub(crate) mod dry_run_findings;
 pub(crate) mod execution;
 pub(crate) mod limits;
-pub(crate) mod next_step;
 pub(crate) mod prepare;
 mod prune;
 mod repeats;
 pub(crate) mod resume;
 mod run;
-mod send;
-mod snapshot_goal;
-mod step_result;
-pub(crate) mod trust;
 pub(crate) mod turns;
 pub(crate) mod unfinished;

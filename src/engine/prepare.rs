@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{deleted_claims, dry_run_findings, snapshot_goal};
+use super::dry_run_findings;
 use crate::checks::preflight;
 use crate::client::api::Api;
 use crate::client::error::ApiError;
@@ -69,11 +69,7 @@ impl Planning<'_> {
             let drafts = stream::iter(request.plan(self.jobs, inventory)?);
             let tried = drafts.map(|plan| self.dry_run(&inventory.cluster, plan)).buffered(CONCURRENCY / 4);
             for mut plan in tried.try_collect::<Vec<_>>().await? {
-                if let Work::Start(goal) = &mut plan.work {
-                    goal.ignored_managers.clone_from(&self.consents.ignored_managers);
-                    goal.allow_large = self.consents.allow_large;
-                }
-                snapshot_goal::add(self.jobs, &mut plan, inventory, self.consents.snapshot_class.as_ref());
+                preflight::add_consents(self.jobs, &mut plan, inventory, self.consents);
                 plans.push(plan);
             }
         }
@@ -81,7 +77,7 @@ impl Planning<'_> {
             plans.iter_mut().filter(|plan| matches!(plan.work, Work::Start(_)) && (self.would_run)(plan));
         let clusters: Vec<_> = requests.iter().map(|(inventory, _)| &inventory.cluster).collect();
         self.check(&clusters, new.collect()).await?;
-        clusters.iter().for_each(|cluster| deleted_claims::warn(&mut plans, cluster));
+        preflight::warn_of_surroundings(&mut plans, &clusters);
         Ok(plans)
     }
 

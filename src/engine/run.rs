@@ -11,12 +11,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::context::{FOREVER, RunContext};
-use super::copy_meter::CopyMeter;
 use super::downtime::Downtime;
-use super::next_step::{next_step, objects_to_watch};
 use super::repeats::Repeats;
-use super::send::StepSender;
-use super::step_result::StepResult;
 use super::turns::{Refusal, Turns};
 use crate::client::CONCURRENCY;
 use crate::client::error::{ApiError, Backoff, ErrorKind};
@@ -24,12 +20,15 @@ use crate::client::journals::JournalStore;
 use crate::client::lease::Lock;
 use crate::journal::Journal;
 use crate::journal::progress::Progress;
-use crate::ops::replace;
+use crate::ops::next_step::{next_step, objects_to_watch};
 use crate::ops::wake::possible_wakes;
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Halt, Next};
 use crate::plan::outcome::{ClaimReport, Ending};
 use crate::plan::step::Step;
+use crate::steps::meter::Meter;
+use crate::steps::result::StepResult;
+use crate::steps::send::StepSender;
 use crate::text::note::{Command, Note};
 
 /// The time allowed for reaching a safe point while no object is absent, in case a controller is down.
@@ -63,7 +62,7 @@ pub(crate) struct Run<'a> {
     first_seen: HashMap<String, Instant>,
     repeats: Repeats,
     backoff: Backoff,
-    meter: CopyMeter,
+    meter: Meter,
     turns: &'a Turns,
     /// The time in which the run has waited for its turn or has followed progress, which its deadline leaves out.
     pub credit: Duration,
@@ -82,7 +81,7 @@ impl<'a> Run<'a> {
         store: JournalStore,
         turns: &'a Turns,
     ) -> Self {
-        journal.progress.unstored.copy_secret =
+        journal.progress.unstored.secret =
             [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
         turns.resume(&sender.mirror.subscribe().borrow().cluster, &journal);
         let has_late_write = context.dead_leases.contains_key(&journal.workload);
@@ -102,7 +101,7 @@ impl<'a> Run<'a> {
             first_seen: HashMap::new(),
             repeats: Repeats::default(),
             backoff: Backoff::default(),
-            meter: CopyMeter::default(),
+            meter: Meter::default(),
             turns,
             credit: Duration::ZERO,
             downtime: Downtime::default(),
@@ -257,18 +256,11 @@ impl<'a> Run<'a> {
         }
         self.context.observer.waiting(&self.journal.workload, &waiting_for);
         let deadline = if counts { self.deadline() } else { began + FOREVER };
-        let movers = replace::copies(&view.borrow().cluster, &self.journal);
-        let (meter, observer, workload) = (&mut self.meter, self.context.observer, &self.journal.workload);
-        let measure = async {
-            for (claim, progress) in meter.read(self.sender.api, &movers).await {
-                observer.copied(workload, &claim, &progress);
-            }
-        };
         let control = tokio::select! {
             biased;
             loss = self.lock.lost() => Err(self.end_without_writing(&loss).await),
             () = self.context.interrupt.cancelled(), if self.stopping.is_none() => Ok(()),
-            () = measure, if !movers.is_empty() => Ok(()),
+            () = self.meter.follow(self.sender, &self.journal) => Ok(()),
             () = tokio::time::sleep_until(deadline) => self.time_out(&format!("Timed out waiting for {waiting_for}")),
             () = tokio::time::sleep_until(until.unwrap_or(deadline)) => Ok(()),
             _ = turns.changed(), if !counts => Ok(()),
@@ -306,9 +298,7 @@ impl<'a> Run<'a> {
         {
             self.turns.end_pod_stop(workload);
         }
-        if progress.copying.is_none() {
-            self.turns.end_copy(workload);
-        }
+        self.turns.end_finished(workload, &progress);
         (self.journal.progress, self.is_dirty) = (progress, true);
     }
 
@@ -374,12 +364,7 @@ impl<'a> Run<'a> {
             }
             let why = format!("keeps undoing this step, perhaps a webhook or an operator: {step}");
             let Some(result) = StepResult::of_failed_wake(step, format!("something {why}")) else {
-                let note = Note::new(format!("Something {why}"));
-                // A failure would discard a copy that may have taken hours.
-                if self.journal.progress.copying.is_some() {
-                    return self.halt(Halt::paused(&self.journal, note));
-                }
-                return self.halt(Halt::Failed(note));
+                return self.halt(Halt::keeping_work(&self.journal, Note::new(format!("Something {why}"))));
             };
             result.record_in(&mut self.journal.progress);
             self.is_dirty = true;

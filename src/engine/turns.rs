@@ -1,17 +1,15 @@
-//! Makes the runs of one command take turns at stopping pods and at copying.
+//! Makes the runs of one command take turns at what `ops::turn` names.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::sync::watch;
 
 use crate::journal::Journal;
-use crate::journal::pod_stop::PodStop;
+use crate::journal::progress::Progress;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::target::Workload;
+use crate::ops::turn::Turn;
 use crate::plan::step::Step;
-
-/// A copy takes much of its node's disk and network, which the workloads there need too.
-const COPIES_ON_A_NODE: usize = 2;
 
 /// How the workloads of one command depend on each other.
 #[derive(Clone, Copy, Debug)]
@@ -26,13 +24,6 @@ impl Default for Pace {
     fn default() -> Self {
         Self { parallel: 1, keep_going: false }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
-    StopPod,
-    /// The node's name is empty if it is not known.
-    CopyOn(String),
 }
 
 #[derive(Default)]
@@ -70,15 +61,8 @@ impl Turns {
         journal: &Journal,
         steps: &[Step],
     ) -> Result<(), Refusal> {
-        let mut wanted = BTreeSet::new();
-        for step in steps {
-            match step {
-                Step::BeginCopy(pod_stop) => wanted.extend(copy_turns(cluster, journal, pod_stop)),
-                // A pod that keeps a deleted claim must go at once.
-                _ if step.stops_pod() && !step.must_finish() => _ = wanted.insert(Turn::StopPod),
-                _ => {}
-            }
-        }
+        let mut wanted =
+            BTreeSet::from_iter(steps.iter().flat_map(|step| Turn::needed_by(cluster, journal, step)));
         let state = self.state.borrow();
         wanted.retain(|turn| state.taken.get(&journal.workload).is_none_or(|own| !own.contains(turn)));
         for turn in &wanted {
@@ -88,20 +72,8 @@ impl Turns {
             let others = Vec::from_iter(
                 state.taken.iter().filter(|(_, own)| own.contains(turn)).map(|(other, _)| other),
             );
-            match turn {
-                Turn::StopPod if others.len() >= self.pace.parallel => {
-                    return Err(Refusal::NotYet(format!(
-                        "its turn to stop a pod, which {} has now",
-                        others[0]
-                    )));
-                }
-                Turn::CopyOn(_) if others.len() >= COPIES_ON_A_NODE.max(self.pace.parallel) => {
-                    return Err(Refusal::NotYet(format!(
-                        "its turn to copy, after {} on the same node",
-                        others[0]
-                    )));
-                }
-                _ => {}
+            if others.len() >= turn.places(self.pace.parallel) {
+                return Err(Refusal::NotYet(turn.behind(others[0])));
             }
         }
         drop(state);
@@ -111,21 +83,15 @@ impl Turns {
 
     /// Counts what a resumed journal has under way already, whatever the other runs are doing.
     pub(super) fn resume(&self, cluster: &ClusterState, journal: &Journal) {
-        let progress = &journal.progress;
-        self.change(&journal.workload, |own| {
-            own.extend(progress.stopped_pods().map(|_| Turn::StopPod));
-            if let (Some(_), Some(pod_stop)) = (&progress.copying, &progress.pod_stop) {
-                own.extend(copy_turns(cluster, journal, pod_stop));
-            }
-        });
+        self.change(&journal.workload, |own| own.extend(Turn::held_by(cluster, journal)));
     }
 
     pub(super) fn end_pod_stop(&self, workload: &Workload) {
         self.change(workload, |own| _ = own.remove(&Turn::StopPod));
     }
 
-    pub(super) fn end_copy(&self, workload: &Workload) {
-        self.change(workload, |own| own.retain(|turn| *turn == Turn::StopPod));
+    pub(super) fn end_finished(&self, workload: &Workload, progress: &Progress) {
+        self.change(workload, |own| own.retain(|turn| !turn.is_over(progress)));
     }
 
     /// `has_failed` says that the run has stopped a pod, and has not succeeded.
@@ -152,22 +118,12 @@ impl Turns {
     }
 }
 
-fn copy_turns(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop) -> Vec<Turn> {
-    let mut turns = Vec::new();
-    for claim in pod_stop.claims() {
-        let source = cluster.users(claim).find_map(|pod| pod.node.clone());
-        turns.push(Turn::CopyOn(source.unwrap_or_default()));
-        turns.extend(journal.goal.destination_of(claim).and_then(|it| it.node.clone()).map(Turn::CopyOn));
-    }
-    turns
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::fixtures::{World, journal_of};
     use crate::journal::goal::{Goal, JobName};
-    use crate::journal::pod_stop::Rebind;
+    use crate::journal::pod_stop::{PodStop, Rebind};
     use crate::k8s::target::Target;
     use crate::plan::{Plan, Work};
 
@@ -183,7 +139,7 @@ mod tests {
         let begin = [Step::BeginCopy(Box::new(PodStop::of(None, vec![rebind])))];
         let may_copy = |name| turns.take(&cluster, &of(name), &begin).is_ok();
         assert_eq!(["a", "b", "c", "a"].map(may_copy), [true, true, false, true]);
-        turns.end_copy(&of("b").workload);
+        turns.end_finished(&of("b").workload, &Progress::default());
         assert!(may_copy("c"));
     }
 

@@ -1,7 +1,7 @@
 //! Decides what an unfinished operation means for a new command.
 
 use super::resume::{self, ResumeRequest};
-use super::trust;
+use crate::checks::stored::trust;
 use crate::journal::Journal;
 use crate::journal::goal::{Goal, JobName};
 use crate::journal::record::Record;

@@ -82,13 +82,20 @@ impl Destination {
     }
 }
 
-/// The name is derived and never stored, so that an edited journal cannot have another claim deleted.
+/// Returns the name of the claim that holds a new volume. The name is derived and never stored, so that an edited
+/// journal cannot have another claim deleted.
 pub(crate) fn temporary_name(operation: &str, claim: &str) -> String {
-    format!(
-        "{}-copy-{}",
-        claim.chars().take(40).collect::<String>().trim_end_matches(['-', '.']),
-        digest(&format!("{operation}/{claim}"))
-    )
+    derived_name(operation, claim, "copy")
+}
+
+/// Returns the name of the claim through which a mover reads the old volume, once its own claim is gone.
+pub(crate) fn source_name(operation: &str, claim: &str) -> String {
+    derived_name(operation, claim, "source")
+}
+
+fn derived_name(operation: &str, claim: &str, purpose: &str) -> String {
+    let start = String::from_iter(claim.chars().take(40));
+    format!("{}-{purpose}-{}", start.trim_end_matches(['-', '.']), digest(&format!("{operation}/{claim}")))
 }
 
 impl CopyGoal {
@@ -107,6 +114,7 @@ impl CopyGoal {
             is_deleted_first: !cluster.users(claim).any(is_in_set) && !cluster.sets.values().any(has_replica),
             operation: operation.to_owned(),
             source: claim.to_owned(),
+            mounted_source: claim.to_owned(),
             target: temporary_name(operation, claim),
             image: self.image.clone().unwrap_or_default(),
             workload: workload.clone(),

@@ -21,12 +21,13 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::copy::temporary_name;
+use self::copy::{source_name, temporary_name};
 use self::goal::{Action, ClaimGoal, Goal, Origin};
 use self::progress::Progress;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
+use crate::k8s::storage::Volume;
 use crate::k8s::target::{Target, Workload};
 use crate::text::note::{Command, listing, utc};
 
@@ -83,6 +84,13 @@ impl Journal {
             Some(Origin::Snapshot { .. }) => Some(temporary_name(&self.id, claim)),
             None => self.goal.copies(claim).then(|| temporary_name(&self.id, claim)),
         }
+    }
+
+    /// Whether the volume is reserved for the claim, or for one that holds a volume for that claim.
+    pub(crate) fn may_hold(&self, claim: &str, volume: &Volume) -> bool {
+        let mut names =
+            [claim.to_owned(), source_name(&self.id, claim)].into_iter().chain(self.donor_of(claim));
+        names.any(|name| volume.is_reserved_for(&self.workload.namespace, &name))
     }
 
     pub(crate) fn resume_command(&self) -> Command {

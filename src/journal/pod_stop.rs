@@ -122,9 +122,13 @@ impl Rebind {
     pub(crate) fn replacement(&self, saved: &Value, cluster: &ClusterState, operation: &str) -> Value {
         let mut body = Self::successor(saved, cluster);
         json::put(&mut body, &["metadata", "annotations", marks::OPERATION], json!(operation));
-        json::put(&mut body, &["spec", "volumeName"], json!(self.volume));
-        json::put(&mut body, &["spec", "resources", "requests", "storage"], json!(self.capacity));
+        self.name_volume_in(&mut body);
         body
+    }
+
+    pub(super) fn name_volume_in(&self, claim: &mut Value) {
+        json::put(claim, &["spec", "volumeName"], json!(self.volume));
+        json::put(claim, &["spec", "resources", "requests", "storage"], json!(self.capacity));
     }
 
     /// Turns a saved claim into the body for a create.

@@ -141,8 +141,8 @@ pub(crate) struct UnstoredProgress {
     pub may_erase: bool,
     /// The evidence for each volume whose claim is being released.
     pub readings: BTreeMap<String, EvidenceReading>,
-    /// The movers' keys are derived from this, in case this process is the one that starts the movers.
-    pub copy_secret: String,
+    /// A random secret of this process, from which any movers that it starts derive their keys.
+    pub secret: String,
     pub last_pass: LastPass,
     /// The run is stopping for now, so the work that a later run can use is kept.
     pub is_paused: bool,

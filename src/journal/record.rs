@@ -19,7 +19,7 @@ const KEY: &str = "journal.json";
 #[derive(Clone, Debug)]
 pub(crate) struct Record {
     pub observed: ObjectVersion,
-    /// The journal, with only its format checked. `engine::trust` checks the journal against its job.
+    /// The journal, with only its format checked. `checks::stored` checks the journal against its job.
     pub journal: Result<Journal, Unreadable>,
 }
 

@@ -1,10 +1,10 @@
-//! Builds the claim that holds a new volume, until the real claim takes that volume over.
+//! Builds the claims that hold a volume only while an operation lasts.
 
 use serde_json::{Value, json};
 
-use super::copy::temporary_name;
+use super::copy::{source_name, temporary_name};
 use super::goal::{Goal, Origin};
-use super::pod_stop::BINDING_ANNOTATIONS;
+use super::pod_stop::{BINDING_ANNOTATIONS, Rebind};
 use crate::k8s::claim::SELECTED_NODE;
 use crate::k8s::json::{self, Json};
 use crate::k8s::marks;
@@ -15,26 +15,39 @@ use crate::k8s::snapshot::data_source;
 const NOT_INHERITED: [&str; 4] =
     ["kubectl-volume.io/", "argocd.argoproj.io/", "meta.helm.sh/", "kubectl.kubernetes.io/"];
 
-/// `model` is the real claim, or its template. The temporary claim has the model's labels and annotations,
-/// because drivers choose secrets, paths and tags by them. It has none of the model's owners.
-pub(crate) fn temporary_claim(operation: &str, goal: &Goal, model: &Value) -> Option<Value> {
-    let Meta { name, labels, mut annotations, .. } = Meta::of(model);
-    let destination = goal.destination_of(&name)?;
+/// Returns a claim that is like `model` and has no volume. It has the model's labels and annotations, because
+/// drivers choose secrets, paths and tags by them. It has none of the model's owners.
+fn claim_like(model: &Value, name: &str, operation: &str) -> Value {
+    let Meta { labels, mut annotations, .. } = Meta::of(model);
     annotations.retain(|key, _| {
         !BINDING_ANNOTATIONS.contains(&key.as_str())
             && !NOT_INHERITED.iter().any(|prefix| key.starts_with(prefix))
     });
     annotations.insert(marks::OPERATION.into(), operation.into());
+    let meta = json!({"name": name, "labels": labels, "annotations": annotations});
+    let mut claim = json!({"metadata": meta, "spec": model.at("/spec")});
+    json::remove(&mut claim, "/spec", &["volumeName", "selector", "dataSource", "dataSourceRef"]);
+    claim
+}
+
+/// Returns the claim for the old volume of a claim that has been saved and deleted.
+pub(crate) fn source_claim(operation: &str, rebind: &Rebind) -> Option<Value> {
+    let mut claim = claim_like(rebind.saved.as_ref()?, &source_name(operation, &rebind.claim), operation);
+    rebind.name_volume_in(&mut claim);
+    Some(claim)
+}
+
+/// Returns the claim for a new volume. `model` is the real claim, or its template.
+pub(crate) fn temporary_claim(operation: &str, goal: &Goal, model: &Value) -> Option<Value> {
+    let name = Meta::of(model).name;
+    let destination = goal.destination_of(&name)?;
+    let mut claim = claim_like(model, &temporary_name(operation, &name), operation);
     // The scheduler binds no existing volume to a claim that has a selected node.
     if let Some(node) = &destination.node
         && !destination.is_static
     {
-        annotations.insert(SELECTED_NODE.into(), node.clone());
+        json::put(&mut claim, &["metadata", "annotations", SELECTED_NODE], json!(node));
     }
-    let meta =
-        json!({"name": temporary_name(operation, &name), "labels": labels, "annotations": annotations});
-    let mut claim = json!({"metadata": meta, "spec": model.at("/spec")});
-    json::remove(&mut claim, "/spec", &["volumeName", "selector", "dataSource", "dataSourceRef"]);
     if let Some(volume) = &destination.volume {
         json::put(&mut claim, &["spec", "volumeName"], json!(volume));
     }

@@ -122,10 +122,10 @@ impl Claim {
             requested_at: written_at(&raw, REQUEST_FIELD),
             class_requested_at: written_at(&raw, "/fieldsV1/f:spec/f:volumeAttributesClassName"),
             grown_at: grown_at(&raw),
-            prebound_at: meta.created.filter(|_| is_prebound),
+            prebound_at: if is_prebound { meta.created } else { None },
             capacity,
             allocated,
-            stage: stage.filter(|_| !has_leftover_stage),
+            stage: if has_leftover_stage { None } else { stage },
             has_leftover_stage,
             conditions: true_conditions
                 .map(|condition| Condition {

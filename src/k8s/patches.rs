@@ -95,3 +95,8 @@ pub(crate) fn unretain(policy: Option<ReclaimPolicy>) -> Value {
         "spec": {"persistentVolumeReclaimPolicy": policy.unwrap_or(ReclaimPolicy::Retain)},
     })
 }
+
+/// Without a UID, the reference reserves a volume for the next claim of that name.
+pub(crate) fn claim_reference(namespace: &str, claim: &str, uid: Option<&str>) -> Value {
+    json!({"spec": {"claimRef": {"namespace": namespace, "name": claim, "uid": uid, "resourceVersion": null}}})
+}

@@ -40,6 +40,12 @@ pub(crate) struct Mount {
     pub entry: Value,
 }
 
+impl Mount {
+    fn path(&self) -> Option<String> {
+        self.entry.text("/mountPath").or_else(|| self.entry.text("/devicePath"))
+    }
+}
+
 /// The whole change to a set.
 pub(crate) struct SetChange<'a> {
     pub sizes: BTreeMap<String, Size>,
@@ -85,6 +91,26 @@ impl SetChange<'_> {
 }
 
 impl SetEdit {
+    /// Returns the set with the templates of this edit.
+    pub(crate) fn applied_to(&self, set: &Set) -> Set {
+        let mut raw = set.raw.clone();
+        json::put(&mut raw, &["spec", TEMPLATES], json!(self.templates));
+        Set::of(raw)
+    }
+
+    /// Returns the added template that is mounted where the removed template `old` was.
+    pub(crate) fn successor(&self, live: &Set, old: &str) -> Option<String> {
+        if !self.volume_names.contains(old) {
+            return None;
+        }
+        // A chart that renames a template often renames its container too, so only the paths count.
+        let old_mounts = mounts_named(live.raw.at("/spec/template"), &[old.to_owned()].into());
+        let old_paths = BTreeSet::from_iter(old_mounts.iter().filter_map(Mount::path));
+        let in_its_place =
+            self.mounts.iter().filter(|new| new.path().is_some_and(|it| old_paths.contains(&it)));
+        in_its_place.filter_map(|new| new.entry.text("/name")).find(|name| live.template(name).is_none())
+    }
+
     /// Returns the pod template with the mounts of this edit, and nothing else changed.
     pub(crate) fn pod_template(&self, template: &Value) -> Value {
         let mut template = template.clone();

@@ -146,9 +146,9 @@ fn requested(spec: &Value, present: Option<Size>) -> Result<Size, String> {
     };
     let size = Size::from_quantity(&text);
     let is_new = present.is_some_and(|present| Some(present) != size);
-    match text.parse::<SizeSpec>().err().filter(|_| is_new || size.is_none()) {
-        Some(error) => Err(format!(": {error}")),
-        None => size.ok_or_else(|| format!(": {text:?} is not a size")),
+    match text.parse::<SizeSpec>() {
+        Err(error) if is_new || size.is_none() => Err(format!(": {error}")),
+        _ => size.ok_or_else(|| format!(": {text:?} is not a size")),
     }
 }
 

@@ -71,7 +71,9 @@ impl Manifests {
             _ => return Err(origin.error("this is plain text, not a Kubernetes object")),
         }
         let kind = object.text("/kind").or(implied.map(str::to_owned)).unwrap_or_default();
-        if let Some(of) = kind.strip_suffix("List").filter(|_| object["items"].is_array()) {
+        if let Some(of) = kind.strip_suffix("List")
+            && object["items"].is_array()
+        {
             return self.take(origin, object["items"].take(), Some(of));
         }
         // Other projects also have a kind named StatefulSet.

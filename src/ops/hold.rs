@@ -17,7 +17,7 @@ use crate::k8s::pod::Pod;
 use crate::k8s::{marks, patches};
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};
-use crate::text::note::Note;
+use crate::text::note::{Command, Note};
 
 /// A pod that has just come back can take this long to count as ready when the next pod is checked.
 pub(crate) const READINESS_LAG: Duration = Duration::from_secs(10);
@@ -86,7 +86,7 @@ pub(crate) fn stop(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop
     let (mut holds, mut evictions) = (Vec::new(), Vec::new());
     for (stopped, pod) in pods.iter().filter(|(_, pod)| !pod.meta.terminating) {
         if let Err(why) = check(cluster, journal, pod_stop, stopped, pod) {
-            return Some(Next::Stop(cannot_stop(journal, Note::new(why))));
+            return Some(Next::Stop(Halt::keeping_work(journal, Note::new(why))));
         }
         let object = pod.meta.object_version();
         if !pod.meta.has_finalizer(marks::HOLD) {
@@ -114,11 +114,6 @@ pub(crate) fn stop(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop
     // A terminating pod is never scheduled.
     let (_, running) = pods.iter().find(|(_, pod)| !pod.ended && pod.node.is_some())?;
     Some(Next::Wait(format!("pod/{} to stop", running.name())))
-}
-
-/// A failure would discard a copy, which may have taken hours, so a run that has one is only paused.
-pub(crate) fn cannot_stop(journal: &Journal, why: Note) -> Halt {
-    if journal.progress.copying.is_some() { Halt::paused(journal, why) } else { Halt::Failed(why) }
 }
 
 /// Checks once more that the pod would come back, and that no other pod has begun to use its claim.
@@ -168,10 +163,13 @@ pub(crate) fn release(cluster: &ClusterState, journal: &Journal, pod_stop: &PodS
         if let Some(why) = lost_claim(cluster, pod, is_needed) {
             let note = Note::new(format!(
                 "{why}, so pod/{} stays stopped: its replacement would start on an empty volume. To keep the \
-                 data, do not remove the pod's finalizer. Run kubectl volume status, which names the old volume \
-                 and how to put the claim back on it",
+                 data, do not remove the pod's finalizer",
                 pod.name()
             ));
+            let note = note.suggest(
+                "To see the old volume, and how to put the claim back on it",
+                Command::plugin("status"),
+            );
             let note = note.suggest("To start the pod on an empty volume instead", pod.release_command()?);
             return Some(Next::Stop(Halt::Failed(note)));
         }

@@ -65,8 +65,9 @@ impl Placement<'_> {
             self.nodes.values().filter(counts).map(|node| (node.meta.label(key), 0)).collect();
         // The scheduler counts no pod for an empty selector.
         let is_empty = spread["labelSelector"].as_object().is_none_or(|selector| selector.is_empty());
-        for (other, node) in self.placed.iter().filter(|_| !is_empty) {
-            if other.at("/metadata/deletionTimestamp").is_null()
+        for (other, node) in &self.placed {
+            if !is_empty
+                && other.at("/metadata/deletionTimestamp").is_null()
                 && self.selects(spread, other)
                 && counts(node)
             {
@@ -74,7 +75,7 @@ impl Placement<'_> {
             }
         }
         let has_enough_domains = domains.len() as u64 >= spread.count("/minDomains").unwrap_or(1);
-        let least = domains.values().copied().min().filter(|_| has_enough_domains).unwrap_or(0);
+        let least = if has_enough_domains { domains.values().copied().min().unwrap_or(0) } else { 0 };
         let here = domains.get(&Some(own)).unwrap_or(&0) + u64::from(self.selects(spread, self.pod));
         (here > least + spread.count("/maxSkew")?)
             .then(|| format!("would exceed the maxSkew of the pod's topology spread constraint on {key}"))

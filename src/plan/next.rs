@@ -64,7 +64,8 @@ impl Next {
     }
 
     pub(crate) fn all(steps: impl IntoIterator<Item = Step>) -> Option<Self> {
-        Some(steps.into_iter().collect::<Vec<_>>()).filter(|steps| !steps.is_empty()).map(Self::Do)
+        let steps = Vec::from_iter(steps);
+        if steps.is_empty() { None } else { Some(Self::Do(steps)) }
     }
 
     pub(crate) fn after(self, period: Duration, sign: String, waiting_for: impl Into<String>) -> Self {
@@ -81,6 +82,11 @@ pub(crate) enum Halt {
 }
 
 impl Halt {
+    /// A failure would discard a copy, which may have taken hours, so a run that has one is only paused.
+    pub(crate) fn keeping_work(journal: &Journal, why: Note) -> Self {
+        if journal.progress.copying.is_some() { Self::paused(journal, why) } else { Self::Failed(why) }
+    }
+
     pub(crate) fn paused(journal: &Journal, note: Note) -> Self {
         let resume = journal.resume_command();
         Self::Paused(note.suggest("To go on", resume.clone()).suggest("To give up", resume.arg("--abort")))

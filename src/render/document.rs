@@ -24,7 +24,7 @@ pub(crate) fn document(
     json!({
         "formatVersion": FORMAT_VERSION,
         "context": place.context,
-        "planId": Some(plan_id).filter(|_| !plan_id.is_empty()),
+        "planId": (!plan_id.is_empty()).then_some(plan_id),
         "exitCode": exit_code,
         "error": error.map(|error| note(error, place, "")),
         "workloads": plans.iter().map(entry).collect::<Value>(),

@@ -63,7 +63,7 @@ pub(crate) struct KubeContext {
 impl KubeContext {
     pub(crate) fn spell(&self, command: &Command, namespace: &str) -> String {
         let namespace = command.namespace.as_deref().unwrap_or(namespace);
-        let scope = ["-n", namespace].into_iter().filter(|_| !namespace.is_empty());
+        let scope = if namespace.is_empty() { vec![] } else { vec!["-n", namespace] };
         let words = command
             .words
             .iter()

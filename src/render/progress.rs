@@ -10,11 +10,11 @@ use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use super::page::{Stream, is_dumb};
 use crate::copy_pods::CopyProgress;
 use crate::diagnose::expansion::state::ExpansionState;
-use crate::engine::context::Observer;
 use crate::k8s::target::Workload;
 use crate::plan::Plan;
 use crate::plan::outcome::ClaimReport;
 use crate::plan::step::{Edit, Step};
+use crate::steps::observer::Observer;
 use crate::text::clean::clean;
 use crate::text::note::time_in_words;
 

@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 use self::store::{Refusal, Store};
 use crate::client::api::Api;
 use crate::client::{inventory, lease};
-use crate::engine::context::{Observer, RunContext};
+use crate::engine::context::RunContext;
 use crate::engine::execution::execute;
 use crate::engine::prepare::Planning;
 use crate::engine::resume::{ResumeRequest, ResumeWorkloads};
@@ -38,6 +38,7 @@ use crate::plan::Plan;
 use crate::plan::consents::Consents;
 use crate::plan::outcome::{ClaimReport, Outcome};
 use crate::plan::step::Step;
+use crate::steps::observer::Observer;
 
 /// A real write that the product sent.
 #[derive(Clone, Debug)]

@@ -110,14 +110,17 @@ impl<'a> ClaimToResize<'a> {
         let is_awaited = pod.map_or(slot.is_some() && !is_scaled_down, |pod| pod.unschedulable.is_none());
         let in_flight = claim.bound && !expansion.state.is_at_rest();
         // After a driver has rounded up, a request within the volume's size would never be finished.
-        let volume = cluster
-            .volume_of(claim)
-            .filter(|_| expansion.state == ExpansionState::Complete && claim.allocated.is_some());
-        let size = volume.map_or(claim.capacity, |volume| volume.size.max(claim.capacity));
-        let grows = match size >= target {
-            _ if claim.meta.terminating && is_scaled_down => false,
-            true => in_flight && !is_sized,
-            false => claim.request < target || in_flight,
+        let is_rounded = expansion.state == ExpansionState::Complete && claim.allocated.is_some();
+        let size = match cluster.volume_of(claim) {
+            Some(volume) if is_rounded => volume.size.max(claim.capacity),
+            _ => claim.capacity,
+        };
+        let grows = if claim.meta.terminating && is_scaled_down {
+            false
+        } else if size >= target {
+            in_flight && !is_sized
+        } else {
+            claim.request < target || in_flight
         };
         Self {
             name: claim.meta.name.clone(),

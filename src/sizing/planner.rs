@@ -60,9 +60,9 @@ pub(crate) fn plan_from(
         return Ok(plan);
     }
 
-    let templates = match set.filter(|_| size_request.scope == Scope::WholeSet) {
-        Some(set) => sizes::for_templates(set, request, origin)?,
-        None => BTreeMap::new(),
+    let templates = match (set, &size_request.scope) {
+        (Some(set), Scope::WholeSet) => sizes::for_templates(set, request, origin)?,
+        _ => BTreeMap::new(),
     };
     let mut candidates = match &size_request.scope {
         Scope::WholeSet => set
@@ -111,28 +111,27 @@ pub(crate) fn plan_from(
 }
 
 fn refuse_shrinking(plan: &mut Plan, goal: &Goal, candidates: &[ClaimToResize], origin: SizeOrigin) {
-    let workload = plan.workload.clone();
-    let templates = goal.templates.iter().filter(|_| !goal.size_request.claims_only);
-    let templates = templates.map(|(name, change)| {
-        (
-            format!("template {name:?}"),
-            *change,
-            migration::command(&workload, None).arg(format!("{name}={}", change.to)),
-        )
-    });
-    let named = candidates
-        .iter()
-        .filter(|c| goal.size_request.scope != Scope::WholeSet && c.is_sized && !c.has_failed());
-    let claims = named.map(|c| {
-        (
-            format!("pvc/{}", c.name),
-            Change { from: c.request, to: c.target },
-            migration::command(&Target::claim(&c.name), Some(c.target)),
-        )
-    });
-    for (what, Change { from, to }, copy) in
-        templates.chain(claims).filter(|(_, change, _)| change.to < change.from)
-    {
+    let mut changes = Vec::new();
+    if !goal.size_request.claims_only {
+        for (name, change) in &goal.templates {
+            let copy = migration::command(&plan.workload, None).arg(format!("{name}={}", change.to));
+            changes.push((format!("template {name:?}"), *change, copy));
+        }
+    }
+    if goal.size_request.scope != Scope::WholeSet {
+        for claim in candidates.iter().filter(|claim| claim.is_sized && !claim.has_failed()) {
+            let copy = migration::command(&Target::claim(&claim.name), Some(claim.target));
+            changes.push((
+                format!("pvc/{}", claim.name),
+                Change { from: claim.request, to: claim.target },
+                copy,
+            ));
+        }
+    }
+    for (what, Change { from, to }, copy) in changes {
+        if to >= from {
+            continue;
+        }
         let (new, now) = to.side_by_side(from);
         let spelled = if new == to.to_string() { new } else { format!("{to} ({new})") };
         let message = match origin {
@@ -199,7 +198,7 @@ fn advise(
             listing(blind)
         )));
     }
-    let Some(set) = set.filter(|_| goal.route.is_none()) else { return };
+    let (Some(set), None) = (set, goal.route) else { return };
     let mut outgrown = BTreeMap::new();
     for candidate in active().filter(|candidate| candidate.is_sized) {
         if let Some(template) = candidate.template.filter(|template| template.size < candidate.target) {

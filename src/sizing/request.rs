@@ -61,8 +61,8 @@ impl Request for ResizeWorkloads {
                 plan.not_checked.extend(known.not_checked);
             }
             // An unfinished swap is finished whatever the manifest says.
-            if let Some(note) =
-                self.conflicts.get(&plan.workload).filter(|_| !matches!(plan.work, Work::Resume(_)))
+            if let Some(note) = self.conflicts.get(&plan.workload)
+                && !matches!(plan.work, Work::Resume(_))
             {
                 plan.block(Reason::ImmutableField, note.clone());
             }

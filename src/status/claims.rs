@@ -28,21 +28,15 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
         // An operation deletes and re-creates claims on purpose.
         let is_intended =
             matches!(row.state, ClaimHealth::Deleting | ClaimHealth::Lost) && index.is_midway(claim.name());
-        let found = binding_finding(cluster, &near, claim, &row)
-            .filter(|_| !is_intended)
-            .or_else(|| expansion_finding(&near, claim, &row, &expansion));
-        findings.extend(
-            found
-                .into_iter()
-                .chain(modification_finding(claim, now))
-                .chain(
-                    cluster
-                        .set_of(claim)
-                        .filter(|_| !index.is_busy(&about))
-                        .and_then(|set| class_finding(claim, set)),
-                )
-                .map(|(concern, note)| Finding::about_claim(concern, &row, note)),
-        );
+        let unbound = if is_intended { None } else { binding_finding(cluster, &near, claim, &row) };
+        let mut found = Vec::from_iter(unbound.or_else(|| expansion_finding(&near, claim, &row, &expansion)));
+        found.extend(modification_finding(claim, now));
+        if let Some(set) = cluster.set_of(claim)
+            && !index.is_busy(&about)
+        {
+            found.extend(class_finding(claim, set));
+        }
+        findings.extend(found.into_iter().map(|(concern, note)| Finding::about_claim(concern, &row, note)));
         rows.insert(row.name.clone(), row);
     }
     (rows, findings)

@@ -9,7 +9,7 @@ use super::render::{self, Columns};
 use super::report::{SortKey, StatusReport};
 use super::{merge, read, snapshots};
 use crate::client::api::Api;
-use crate::client::usage::UsageSource;
+use crate::client::usage::{UsageQuery, UsageSource};
 use crate::command::args::SelectorArgs;
 use crate::command::exit::{Exit, Failure};
 use crate::command::select::Selection;
@@ -86,11 +86,15 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         report = args.report(&input);
         if args.usage {
             // The first report says which kubelets matter, and their figures make further findings.
-            let mounted = report.rows.iter().filter(|row| !row.nodes.is_empty());
-            let mounts = mounted
-                .map(|row| ((row.namespace.clone(), row.name.clone()), row.nodes.iter().cloned().collect()));
+            let shown = BTreeSet::from_iter(
+                report.rows.iter().map(|row| (row.namespace.as_str(), row.name.as_str())),
+            );
+            let claims = input.chosen_claims();
+            let query = UsageQuery::of(
+                claims.filter(|(cluster, claim)| shown.contains(&(&cluster.namespace, claim.name()))),
+            );
             let source = UsageSource::new(&connection, args.prometheus_args.server());
-            let reading = source.figures(&mounts.collect()).await;
+            let reading = source.figures(&query.mounts).await;
             input.usage.spaces = reading.usages.spaces;
             input.not_checked.extend(reading.not_read);
             report = args.report(&input);

@@ -128,9 +128,10 @@ pub(crate) fn examine(
     for trouble in troubles.get(&cluster.namespace).into_iter().flatten() {
         let about = trouble.object.clone();
         let is_busy = inventory.workload_of(&about).is_some_and(|it| inventory.record_of(&it).is_some());
-        let Some(note) = trouble.explain(cluster).filter(|_| is_chosen(&about) && !is_busy) else {
+        if is_busy || !is_chosen(&about) {
             continue;
-        };
+        }
+        let Some(note) = trouble.explain(cluster) else { continue };
         let mut claims = Vec::new();
         for row in rows.values_mut() {
             let name =

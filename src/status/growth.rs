@@ -59,9 +59,11 @@ impl Growth<'_> {
 
     /// Returns the target and the size, as both commands take them.
     fn words(&self, size: Size, is_whole_set: bool) -> [String; 2] {
-        match self.row.stateful_set.as_ref().zip(self.row.template.as_ref()).filter(|_| is_whole_set) {
-            Some((set, template)) => [Target::set(set).to_string(), format!("{template}={size}")],
-            None => [Target::claim(&self.row.name).to_string(), size.to_string()],
+        match (&self.row.stateful_set, &self.row.template) {
+            (Some(set), Some(template)) if is_whole_set => {
+                [Target::set(set).to_string(), format!("{template}={size}")]
+            }
+            _ => [Target::claim(&self.row.name).to_string(), size.to_string()],
         }
     }
 }

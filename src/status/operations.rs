@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::input::{LeaseState, NamespaceInput};
 use super::report::{Concern, Finding, Rows};
-use crate::engine::trust;
+use crate::checks::stored::trust;
 use crate::jobs;
 use crate::journal::Journal;
 use crate::journal::record::unusable;
@@ -72,11 +72,10 @@ fn progress(journal: &Journal, lock: Option<&LeaseState>, now: Timestamp) -> Not
         Some(LeaseState::Free) => note("is unfinished, and nothing is working on it"),
         None => note("is unfinished"),
     };
-    let finish = match journal.goal.reconnects().next().filter(|_| !journal.goal.allow_restart) {
-        Some(_) => {
-            ("To finish the operation, which may stop a pod", journal.resume_command().arg("--allow-restart"))
-        }
-        None => ("To finish the operation", journal.resume_command()),
+    let finish = if journal.goal.reconnects().next().is_some() && !journal.goal.allow_restart {
+        ("To finish the operation, which may stop a pod", journal.resume_command().arg("--allow-restart"))
+    } else {
+        ("To finish the operation", journal.resume_command())
     };
     note.suggest(finish.0, finish.1)
         .suggest("To give up instead, and only get the pods running", journal.resume_command().arg("--abort"))

@@ -32,3 +32,8 @@ pub(crate) fn shortened(name: String, longest: usize) -> String {
     let digest = digest(&name);
     name.chars().take(longest - digest.len()).chain(digest.chars()).collect()
 }
+
+/// Returns a random word that fits in a name.
+pub(crate) fn short_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect()
+}

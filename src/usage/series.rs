@@ -29,6 +29,19 @@ pub(crate) fn several_clusters(clusters: &[Labels]) -> Option<String> {
     Some(format!("it has the figures of several clusters, with {values}. {PICK_CLUSTER}"))
 }
 
+/// Fails if Prometheus knows the volumes of the claims of this name, and the claim's own is not among them.
+pub(crate) fn own_volume(known: &[String], own: Option<&String>) -> Result<(), String> {
+    let Some(own) = own else { return Ok(()) };
+    if known.is_empty() || known.contains(own) {
+        return Ok(());
+    }
+    Err(format!(
+        "Prometheus has a claim of that name on the volume {}, but this claim is on {own}. Either the volume has \
+         just been replaced, or the series is another cluster's. Check --prometheus and --prometheus-label",
+        listing(known)
+    ))
+}
+
 /// Returns the figure of a claim that is mounted on `nodes`, or the reason why none can be shown to be its own.
 /// With `is_cluster_picked`, the user has said that all these series are this cluster's.
 pub(crate) fn own_figure(

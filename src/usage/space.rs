@@ -34,6 +34,10 @@ pub(crate) struct Space {
     /// The time is that of a scrape, and the kubelet may have measured minutes before.
     #[serde(skip)]
     pub is_scraped: bool,
+    /// The series has shown this very figure since the claim last grew, so its kubelet may have stopped
+    /// measuring.
+    #[serde(skip)]
+    pub is_unchanged: bool,
     /// The figure is from an earlier reading, because the latest one failed.
     #[serde(skip)]
     pub is_left_over: bool,
@@ -108,6 +112,7 @@ impl Space {
             is_out_of_inodes: inodes.is_some_and(|(total, used)| is_used_up(total, used)),
             measured_at: volume.time("/time"),
             is_scraped: false,
+            is_unchanged: false,
             is_left_over: false,
         })
     }
@@ -139,7 +144,7 @@ impl Space {
         if is_measured_by(resized, LAG) && (self.is_scraped || !has_size) {
             return Trust::MayBeOld;
         }
-        if has_size { Trust::Current } else { Trust::LacksGrowth }
+        if has_size && !self.is_unchanged { Trust::Current } else { Trust::LacksGrowth }
     }
 
     fn has_size_of(&self, claim: &Claim) -> bool {

@@ -104,7 +104,9 @@ pub(crate) async fn run(
         // A refused run wrote nothing. A refusal only means that the cluster changed after planning.
         let is_trouble = !context.interrupt.is_cancelled() && !matches!(outcome.ending, Ending::Refused(_));
         let problem = |note: &Note| Problem::new(WatchReason::AttemptFailed, goal.job.noun(), note.clone());
-        task_result.problems.extend(note.filter(|_| is_trouble).map(problem));
+        if is_trouble {
+            task_result.problems.extend(note.map(problem));
+        }
     }
     Ok(task_result)
 }

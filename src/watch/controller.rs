@@ -107,7 +107,9 @@ impl Controller<'_> {
             let query = self.shared.cache.borrow().usage_query();
             let reading = usage_source.read(query).await;
             metrics.usage_readable.set(reading.not_read.is_none().into());
-            if let Some(what) = reading.not_read.as_ref().filter(|_| reading.not_read != last_failure) {
+            if let Some(what) = &reading.not_read
+                && reading.not_read != last_failure
+            {
                 warn!("Cannot read the {}", clean(what));
             }
             let concerned = self.shared.cache.borrow_mut().note_usages(&reading);
@@ -165,7 +167,10 @@ impl Controller<'_> {
                     warn!(error = clean(&error.to_string()), "A watch has broken, and is started again")
                 }
             }
-            for key in concerned.into_iter().filter(|_| unlisted.is_empty()).filter_map(|w| self.wake(w)) {
+            if !unlisted.is_empty() {
+                continue;
+            }
+            for key in concerned.into_iter().filter_map(|workload| self.wake(workload)) {
                 // The send fails only when the process is stopping, which closes the queue.
                 let _ = queue.unbounded_send(key);
             }

@@ -53,8 +53,9 @@ use self::settings::Settings;
 use crate::client::api::Api;
 use crate::client::usage::UsageSource;
 use crate::connect::Connection;
-use crate::engine::context::{actor, short_id};
+use crate::engine::context::actor;
 use crate::text::clean::clean;
+use crate::text::name::short_id;
 
 /// Runs until `stop` is cancelled, and then until every operation has reached a safe point.
 pub(crate) async fn run(connection: &Connection, settings: Settings, stop: CancellationToken) -> Result<()> {

@@ -17,13 +17,13 @@ use super::workload_view::WorkloadView;
 use crate::client::error::{ApiError, ErrorKind};
 use crate::client::events::{self, Notice};
 use crate::client::options::Patch;
-use crate::engine::context::Observer;
 use crate::k8s::json;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
 use crate::k8s::target::Workload;
 use crate::plan::outcome::ClaimReport;
 use crate::plan::step::Step;
+use crate::steps::observer::Observer;
 use crate::text::clean::clean;
 
 /// Records an event for each problem that is new since the last reconcile.

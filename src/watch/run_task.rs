@@ -151,7 +151,7 @@ async fn decide(
     }
     let plan = planning::plan(process, &mut view, task).await?;
     let problems = planning::objections(&plan, task);
-    let Some(goal) = plan.goal().cloned().filter(|_| problems.is_empty()) else {
+    let (Some(goal), []) = (plan.goal().cloned(), &problems[..]) else {
         return Ok(Prepared::Settled(TaskResult { is_retryable: !problems.is_empty(), problems }));
     };
     let (reason, why) = if process.settings.is_report_only {

@@ -7,7 +7,7 @@ use std::path::Path;
 use syn::visit::{self, Visit};
 
 /// A module imports only from those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "text",
     "connect",
     "mover",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 22] = [
     "ops",
     "checks",
     "client",
+    "steps",
     "engine",
     "manifest",
     "render",

@@ -138,7 +138,9 @@ impl Deployed<'_> {
     /// Adds a pause to the plan, unless a person has made one. Returns the danger if neither is so.
     fn pause(&self, plan: &mut Plan, state: &SyncState, harm: &str) -> Option<String> {
         let mut refusal = String::new();
-        if let Some(sync) = state.pausable.as_ref().filter(|_| !state.is_paused_by_hand) {
+        if let Some(sync) = &state.pausable
+            && !state.is_paused_by_hand
+        {
             if plan.goal().is_some_and(|goal| goal.pauses.contains(sync)) {
                 return None;
             }

@@ -35,7 +35,8 @@ impl Manager {
         let is_deployed = |claim: &&Claim| matches!(Deployer::of("", &claim.raw), Some(Deployer::GitOps(_)));
         match self {
             Self::Operator(name) => name.as_deref(),
-            Self::Deployer(name) => name.filter(|_| !claims.iter().any(is_deployed)),
+            Self::Deployer(_) if claims.iter().any(is_deployed) => None,
+            Self::Deployer(name) => *name,
         }
     }
 }

@@ -37,7 +37,10 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         check_released_claims(plan, input);
         check_renamed_claims(plan, input);
     }
-    for blocker in plan.blockers.iter_mut().skip(blockers).filter(|_| input.is_resumed) {
+    if !input.is_resumed {
+        return;
+    }
+    for blocker in plan.blockers.iter_mut().skip(blockers) {
         let abort = Command::plugin("resume").arg(input.workload).arg("--abort");
         blocker.note = blocker.note.clone().suggest("To give up the unfinished operation instead", abort);
     }
@@ -49,7 +52,10 @@ fn check_set(plan: &mut Plan, input: &CheckInput) {
         Some(_) => "the new volumeClaimTemplates".to_owned(),
         None => listing(changed.map(|(name, change)| format!("{} for {name:?}", change.to))),
     };
-    let Some(set) = input.set.filter(|_| !sizes.is_empty()) else { return };
+    let Some(set) = input.set else { return };
+    if sizes.is_empty() {
+        return;
+    }
     let message = match Deployer::of(input.namespace(), &set.raw) {
         Some(Deployer::GitOps(tool)) => {
             let deployed =

@@ -54,9 +54,9 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) -> bool {
         plan.warnings.push(Note::new(message));
         return true;
     }
-    let refusal = match known.filter(|_| is_about_sizes) {
-        Some(known) => known.check_pools(plan),
-        None => Some(Note::new(format!(
+    let refusal = match known {
+        Some(known) if is_about_sizes => known.check_pools(plan),
+        _ => Some(Note::new(format!(
             "{title} manages {workload}. Some operators undo a change that they did not make, and some \
              delete the claim, so make the change in the resource that this operator reads"
         ))),
@@ -134,8 +134,8 @@ impl<'a> OperatedSet<'a> {
             let slot = self.input.set.and_then(|set| set.slot_of(resized.claim.name()));
             slot.is_some_and(|(template, _)| resized.to < template.size)
         };
-        if let Some(advice) =
-            self.operator.instead_of_lowering.filter(|_| self.input.resized().any(is_below_template))
+        if let Some(advice) = self.operator.instead_of_lowering
+            && self.input.resized().any(is_below_template)
         {
             return Some(Note::new(format!("{manages}, and refuses a smaller size. {advice}")));
         }
@@ -226,7 +226,7 @@ impl<'a> OperatedSet<'a> {
         fields: &BTreeMap<FieldLocation, Size>,
         is_wanted: impl Fn(&Set) -> bool,
     ) -> Note {
-        let Some(own) = self.input.set.filter(|_| matches!(self.operator.growth, Growth::Never)) else {
+        let (Some(own), Growth::Never) = (self.input.set, &self.operator.growth) else {
             return note;
         };
         let size =
@@ -266,7 +266,8 @@ impl<'a> OperatedSet<'a> {
                 sizes.insert(self.place(member.claim)?, size);
             }
         }
-        for resized in input.resized().filter(|_| input.set.is_none()) {
+        let without_set = if input.set.is_none() { input.resized().collect() } else { Vec::new() };
+        for resized in without_set {
             // One field sizes the claims of every replica, and an operator cannot shrink the largest claim.
             let own = self.place(resized.claim)?;
             let shares =
@@ -276,8 +277,10 @@ impl<'a> OperatedSet<'a> {
             sizes.insert(own, size);
         }
         // A plan that only grows claims never lowers the size in the resource.
-        for (place, size) in sizes.iter_mut().filter(|_| input.resized().all(|r| r.to > r.claim.request)) {
-            *size = place.size_in(self.resource).map_or(*size, |held| held.max(*size));
+        if input.resized().all(|resized| resized.to > resized.claim.request) {
+            for (place, size) in &mut sizes {
+                *size = place.size_in(self.resource).map_or(*size, |held| held.max(*size));
+            }
         }
         Some(sizes)
     }
@@ -312,5 +315,5 @@ impl<'a> OperatedSet<'a> {
 
 pub(crate) fn named_by_label<'a>(operator: &Operator, object: &'a Meta) -> Option<&'a str> {
     let is_marked = operator.marked.is_none_or(|(key, value)| object.label(key) == Some(value));
-    object.label(operator.named_by?).filter(|_| is_marked)
+    if is_marked { object.label(operator.named_by?) } else { None }
 }

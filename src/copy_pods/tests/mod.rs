@@ -72,6 +72,7 @@ impl Scene {
         let copy = VolumeCopy {
             operation: OPERATION.into(),
             source: SOURCE.into(),
+            mounted_source: SOURCE.into(),
             target: TARGET.into(),
             image: "mover:1".into(),
             workload: workload(json!({"runAsUser": 999, "fsGroup": 2000})),

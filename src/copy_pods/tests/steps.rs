@@ -163,7 +163,7 @@ fn a_second_mount_that_keeps_failing_ends_the_live_pass_in_any_wording() {
         let mut scene = refused("pv-data-db-0", words, 5, false);
         let steps = [(); 3].map(|()| scene.step(Pass::Live));
         assert_eq!(steps, ["create checker", "delete copy", "wait for pod/copy-checker to start"]);
-        assert!(refused("pv-data-db-0", words, 5, true).step(Pass::Live).contains("scaling its Deployment"));
+        assert_eq!(refused("pv-data-db-0", words, 5, true).step(Pass::Live), "create checker");
     }
     for (volume, words, times) in
         [("pv-data-db-0", "Internal", 2), ("pv-data-db-0", "DeadlineExceeded", 9), ("pv-new", "Internal", 9)]

@@ -66,7 +66,7 @@ impl Errors<'_> {
     /// Goes by the cluster's own timestamps, so no two clocks are compared.
     fn have_lasted(&self, period: Duration) -> bool {
         // A series of events can have begun under an earlier request.
-        let requested_at = self.claim.requested_at.filter(|_| !self.claim.is_behind());
+        let requested_at = if self.claim.is_behind() { None } else { self.claim.requested_at };
         let first = self.events.iter().filter_map(|event| event.first).min().max(requested_at);
         let last = self
             .events
@@ -144,10 +144,10 @@ fn in_controller(cluster: &ClusterState, claim: &Claim) -> Expansion {
 fn on_node(cluster: &ClusterState, claim: &Claim) -> Expansion {
     let is_infeasible = claim.stage == Some(ResizeStage::NodeInfeasible);
     let since = claim.condition("FileSystemResizePending").and_then(|pending| pending.since);
+    // While the stage is still pending, the kubelet has not tried this size.
+    let has_tried = claim.stage != Some(ResizeStage::NodePending);
     let events = node_failures(cluster, claim)
-        .filter(|event| event.is_after(claim.requested_at.max(since)))
-        // While the stage is still pending, the kubelet has not tried this size.
-        .filter(|_| claim.stage != Some(ResizeStage::NodePending));
+        .filter(|event| has_tried && event.is_after(claim.requested_at.max(since)));
     // NodeResizeInfeasible comes and goes as the resizer retries, but the condition stays.
     let errors = Errors {
         claim,

@@ -1,11 +1,9 @@
 //! Plans to finish or abort the operation in a journal. The journal is checked like any untrusted input.
 
 mod describe;
-mod scope;
-mod verify;
 
 use super::prepare::{Planning, Request};
-use super::trust;
+use crate::checks::stored::{scope, trust, verify};
 use crate::client::error::ApiError;
 use crate::journal::record::{Record, unusable};
 use crate::k8s::target::Workload;

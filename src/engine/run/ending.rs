@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{LoopControl, Run, StopReason, taken_over};
 use crate::client::error::{ApiError, ErrorKind};
 use crate::engine::context::FOREVER;
-use crate::engine::next_step::{has_absent_object, next_step};
+use crate::ops::next_step::{has_absent_object, next_step};
 use crate::plan::next::{Direction, Halt, Next};
 use crate::plan::outcome::Ending;
 use crate::text::note::Note;

@@ -40,9 +40,12 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
             .filter(|member| member.template.name == name)
             .map(|member| Target::claim(member.claim.name()))
             .collect();
-        match edit.templates.iter().find(|new| *new.at("/metadata/name") == name) {
+        let is_renamed =
+            goal.replaced_claims().iter().any(|(claim, _)| claims.contains(&Target::claim(*claim)));
+        let new_name = if is_renamed { edit.successor(set, &name).unwrap_or_default() } else { name.clone() };
+        match edit.templates.iter().find(|new| *new.at("/metadata/name") == new_name) {
             _ if claims.is_empty() => {}
-            Some(new) => plan.warnings.extend(left_behind(&plan.workload, &name, &old, new)),
+            Some(new) => plan.warnings.extend(left_behind(&plan.workload, &new_name, &old, new)),
             None => plan.facts.push(format!(
                 "Template {name:?} is removed. These claims are kept, with their data, until you delete \
                  them: {}.",
@@ -53,7 +56,8 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
     for template in &edit.templates {
         let name = template.text("/metadata/name").unwrap_or_default();
         if set.template(&name).is_none() {
-            plan.rows.extend(new_claims(cluster, set, &name, template));
+            let rows = new_claims(cluster, set, &name, template).into_iter();
+            plan.rows.extend(rows.filter(|row| goal.claim(&row.claim).is_none()));
             plan.warnings.extend(replaced_volumes(set, edit, &name));
         }
     }
@@ -66,9 +70,11 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
     }
     if own.replaces_pods {
         plan.facts.retain(|fact| fact != NO_RESTARTS);
-        plan.facts.push(
-            "Each pod is replaced once, one at a time, so that it gets the new list of volumes.".into(),
-        );
+        // A check speaks for the pods that stop together.
+        if !goal.stops_pods_together() {
+            let fact = "Each pod is replaced once, one at a time, so that it gets the new list of volumes.";
+            plan.facts.push(fact.into());
+        }
         let unready = cluster
             .pods_of(set)
             .map(|(_, pod)| pod)
@@ -80,7 +86,7 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
                 pod.name()
             );
             plan.block(Reason::CannotStopPod, Note::new(why));
-        } else if !goal.allow_restart && plan.blockers.is_empty() {
+        } else if !goal.allow_restart && !goal.stops_pods_together() && plan.blockers.is_empty() {
             let consenting = Command::plugin("apply").args(own.input).arg("--allow-restart");
             plan.block(
                 Reason::NeedsRestart,

@@ -4,20 +4,16 @@ use super::stored::{ApplyGoal, Rejection};
 use super::{claims, describe, pods};
 use crate::diagnose::claim_edit::is_binding_annotation;
 use crate::journal::Journal;
-use crate::journal::goal::{Action, ClaimGoal, Goal};
-use crate::journal::progress::Release;
+use crate::journal::goal::{Action, ClaimGoal, Goal, Origin};
 use crate::journal::record::Unreadable;
 use crate::journal::size_request::{SizeRequest, Sizes};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
-use crate::k8s::parked::Evidence;
 use crate::k8s::set::Set;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::recreate_set::planning;
 use crate::ops::sizes;
-use crate::placement::facts::UsageTraces;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};
@@ -60,13 +56,21 @@ impl Job for Apply {
     fn check_journal(&self, journal: &Journal) -> Result<(), Unreadable> {
         let (goal, own) = (&journal.goal, journal.goal.job_fields.try_get::<ApplyGoal>()?);
         journal.progress.job_fields.try_get::<Rejection>()?;
-        let grows = |claim: &ClaimGoal| matches!(claim.action, Action::Grow | Action::GrowFirst);
+        let is_planned = |claim: &ClaimGoal| match goal.origins.get(&claim.name) {
+            Some(Origin::Claim { name, .. }) => {
+                claim.action == Action::Reconnect
+                    && claim.volume.is_some()
+                    && journal.workload.can_have_claim(name)
+            }
+            Some(Origin::Snapshot { .. }) => false,
+            None => matches!(claim.action, Action::Grow | Action::GrowFirst),
+        };
         let keeps_bindings = own
             .claim_edits
             .values()
             .flat_map(|edit| edit.annotations.keys())
             .all(|key| !is_binding_annotation(key));
-        (goal.active_claims().all(grows) && keeps_bindings && (goal.allow_restart || !own.replaces_pods))
+        (goal.active_claims().all(is_planned) && keeps_bindings && (goal.allow_restart || !own.replaces_pods))
             .then_some(())
             .ok_or(Unreadable::Misplaced)
     }
@@ -74,7 +78,9 @@ impl Job for Apply {
     fn describe_journal(&self, plan: &mut Plan, journal: &Journal, intent: Intent) {
         // While the set is absent, even an abort creates it with the edit.
         let saved = journal.progress.swap.as_ref().and_then(|swap| swap.saved_set.as_ref());
-        if let Some(saved) = saved.filter(|_| plan.diff.is_none()) {
+        if plan.diff.is_none()
+            && let Some(saved) = saved
+        {
             planning::describe(plan, &Set::of(saved.set.clone()), &journal.goal);
         }
         if intent == Intent::Finish {
@@ -86,28 +92,20 @@ impl Job for Apply {
         drift(self, cluster, journal)
     }
 
-    fn watched_kinds(&self) -> &'static [Kind] {
-        &[]
-    }
-
     /// The claims go first, so that nothing which a driver rejects reaches the template.
     fn next_step(&self, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
-        let replaces_pods = journal.goal.job_fields.get::<ApplyGoal>().replaces_pods;
-        drift(self, cluster, journal)
-            .map(|change| Next::Stop(Halt::Failed(change)))
-            .or_else(|| claims::next_step(cluster, journal))
-            .or_else(|| sizes::next_step(self, cluster, journal))
-            .or_else(|| {
-                pods::next_step(cluster, cluster.set_for(&journal.workload).filter(|_| replaces_pods)?)
-            })
+        if let Some(change) = drift(self, cluster, journal) {
+            return Some(Next::Stop(Halt::Failed(change)));
+        }
+        let next = claims::next_step(cluster, journal).or_else(|| sizes::next_step(self, cluster, journal));
+        if next.is_some() || !journal.goal.job_fields.get::<ApplyGoal>().replaces_pods {
+            return next;
+        }
+        pods::next_step(cluster, cluster.set_for(&journal.workload)?)
     }
 
     fn step_to_safe_point(&self, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
         claims::take_back(cluster, journal)
-    }
-
-    fn doubt(&self, _: &ClusterState, _: &UsageTraces, _: &Journal, _: &Release) -> Option<Evidence> {
-        Some(Evidence::unknown())
     }
 
     fn event_objects(&self, _: &ClusterState, _: &Journal) -> Vec<Target> {

@@ -24,7 +24,7 @@ use crate::plan::{Plan, UsageError};
 use crate::sizing::request::ResizeWorkloads;
 use crate::sizing::sizes::ResizeRequest;
 use crate::text::name::digest;
-use crate::text::note::{Command, Note};
+use crate::text::note::Note;
 
 pub(crate) struct ApplyManifests {
     pub sizes: ResizeWorkloads,
@@ -65,10 +65,7 @@ impl ApplyOptions {
                 Some(Goal::new(JobName::Apply))
             }
             (None, Some(live)) => {
-                let again = Command::plugin("apply").args(&self.input);
-                let refusal = refusal(manifest, live)
-                    .or_else(|| renamed::refusal(&inventory.cluster, manifest, live, again));
-                all.conflicts.extend(refusal.map(|note| (workload.clone(), note)));
+                all.conflicts.extend(refusal(manifest, live).map(|note| (workload.clone(), note)));
                 self.goal(&inventory.cluster, manifest, live, server_minor, digest)?
             }
             (None, None) => None,
@@ -198,7 +195,10 @@ impl Request for ApplyManifests {
 
     fn plan(&self, jobs: Jobs, inventory: &Inventory) -> Result<Vec<Plan>, UsageError> {
         let mut plans = self.sizes.plan(jobs, inventory)?;
-        plans.iter_mut().for_each(|plan| describe::plan(plan, &inventory.cluster));
+        for plan in &mut plans {
+            renamed::add(plan, &inventory.cluster);
+            describe::plan(plan, &inventory.cluster);
+        }
         Ok(plans)
     }
 }

@@ -8,7 +8,7 @@ use super::mover_args::needs_image;
 use super::request::{MigrateOptions, MigrateWorkloads};
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::expansion::state::ExpansionState;
-use crate::diagnose::restart::{StopMethod, StoppedPod, pod_to_stop};
+use crate::diagnose::restart::pod_to_stop;
 use crate::journal::goal::Goal;
 use crate::journal::size_request::Sizes;
 use crate::k8s::cluster_state::ClusterState;
@@ -57,7 +57,7 @@ impl MigrateWorkloads {
                         moved.claim.name()
                     ),
                 )),
-                Ok(pod) => obstacle(cluster, goal, moved, pod.as_ref()),
+                Ok(_) => obstacle(cluster, goal, moved),
             };
             if let Some((reason, why)) =
                 unfit.filter(|(_, why)| plan.blockers.iter().all(|known| known.note.message != *why))
@@ -103,7 +103,6 @@ fn obstacle(
     cluster: &ClusterState,
     goal: &Goal,
     Move { claim, destination, .. }: &Move,
-    pod: Option<&StoppedPod>,
 ) -> Option<(Reason, String)> {
     let (name, class) = (claim.name(), &destination.class);
     let has_live_pass = goal
@@ -122,14 +121,6 @@ fn obstacle(
         )
     } else if cluster.classes.as_ref().is_some_and(|classes| !classes.contains_key(class)) {
         (Reason::MissingClass, format!("The StorageClass {class} does not exist. Name another with --class"))
-    } else if !has_live_pass && pod.is_some_and(|pod| pod.method == StopMethod::Replace) {
-        (
-            Reason::CannotCopy,
-            format!(
-                "Only one pod at a time can mount pvc/{name}, and its Deployment would replace a stopped \
-                 pod at once. Scale the Deployment to 0 first"
-            ),
-        )
     } else if !has_live_pass && has_limit {
         (
             Reason::CannotCopy,

@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
 use super::planner::tests::{failed_on_node, planned, rejected};
-use crate::engine::next_step::next_step;
 use crate::fixtures::{World, decide, forward, journal_of, reference};
 use crate::jobs;
 use crate::jobs::resize::step_tests::marked;
@@ -9,6 +8,7 @@ use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
+use crate::ops::next_step::next_step;
 use crate::plan::next::{Direction, Next};
 use crate::plan::step::Step;
 

@@ -197,9 +197,7 @@ async fn from_manifests(
                   manifest: &Manifest,
                   server_minor| {
         let live = inventory.cluster.set_for(&workload);
-        if let Some(note) =
-            live.filter(|_| !claims_only).and_then(|live| manifest.conflict(live, server_minor))
-        {
+        if !claims_only && let Some(note) = live.and_then(|live| manifest.conflict(live, server_minor)) {
             let apply = Command::plugin("apply").args(input.words());
             all.conflicts.insert(
                 workload.clone(),

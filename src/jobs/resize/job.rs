@@ -63,17 +63,18 @@ impl Job for Resize {
     }
 
     fn event_objects(&self, _: &ClusterState, journal: &Journal) -> Vec<Target> {
-        let claims = journal.goal.active_claims().filter(|_| journal.workload.set_name().is_none());
-        claims.map(|claim| Target::claim(&claim.name)).collect()
+        if journal.workload.set_name().is_some() {
+            return Vec::new();
+        }
+        journal.goal.active_claims().map(|claim| Target::claim(&claim.name)).collect()
     }
 
     /// A pod that crashed for a full disk waits out its back-off although the disk has grown.
     fn report(&self, outcome: &mut Outcome, cluster: &ClusterState, journal: &Journal) {
-        let users = journal
-            .goal
-            .active_claims()
-            .filter(|_| outcome.ending == Ending::Done)
-            .flat_map(|claim| cluster.users(&claim.name));
+        if outcome.ending != Ending::Done {
+            return;
+        }
+        let users = journal.goal.active_claims().flat_map(|claim| cluster.users(&claim.name));
         let crashing: BTreeMap<_, _> =
             users.filter(|pod| pod.is_crashing()).map(|pod| (pod.name(), pod)).collect();
         outcome.advice.extend(crashing.into_values().map(|pod| back_off_advice(cluster, pod)));

@@ -148,9 +148,9 @@ impl LimitArgs {
         for Group { template, claims, step } in groups(inventory, request) {
             let floor = template.map_or(Size::ZERO, |template| template.size);
             let Some(at) = self.if_used else {
-                let now = match template.filter(|_| request.size_request.scope == Scope::WholeSet) {
-                    Some(template) => template.size,
-                    None => claims.iter().map(|claim| claim.request).max().unwrap_or_default(),
+                let now = match template {
+                    Some(template) if request.size_request.scope == Scope::WholeSet => template.size,
+                    _ => claims.iter().map(|claim| claim.request).max().unwrap_or_default(),
                 };
                 sizes.extend(
                     self.within_max(plan, template, now, step.resolve(now)).map(|size| (template, size)),

@@ -2,7 +2,6 @@ use serde_json::{Value, json};
 
 use crate::diagnose::expansion::state::FailedTries;
 use crate::diagnose::restart::{StoppedPod, pod_to_stop};
-use crate::engine::next_step::{has_absent_object, next_step, objects_to_watch};
 use crate::fixtures::{OPERATION, World, decide, forward, journal_of, reference};
 use crate::jobs;
 use crate::journal::Journal;
@@ -11,6 +10,7 @@ use crate::journal::pod_stop::PodStop;
 use crate::journal::swap::{SavedStatefulSet, Swap};
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
+use crate::ops::next_step::{has_absent_object, next_step, objects_to_watch};
 use crate::plan::next::{Direction, Next};
 use crate::plan::step::Edit;
 use crate::sizing::tests::planned;

@@ -49,10 +49,11 @@ pub(crate) fn usage_evidence(
         return Evidence { usage: Usage::MayHoldData, signs: doubts };
     }
     let mut signs: Vec<String> = signs.into_iter().flatten().collect();
-    let unknown = || {
-        unknown_pod(cluster, placement.events.as_deref()?, cluster.volume_of(claim)?).filter(|_| will_erase)
+    let reservation = match (&placement.events, cluster.volume_of(claim)) {
+        _ if !is_own(cluster, pod, claim) => Some(HAND_MADE.into()),
+        (Some(events), Some(volume)) if will_erase => unknown_pod(cluster, events, volume),
+        _ => None,
     };
-    let reservation = if is_own(cluster, pod, claim) { unknown() } else { Some(HAND_MADE.into()) };
     signs.extend(reservation.iter().map(|reservation| format!("but {reservation}")));
     Evidence { usage: if reservation.is_none() { Usage::Unused } else { Usage::ProbablyUnused }, signs }
 }
@@ -89,7 +90,9 @@ pub(crate) fn doubt(
             sibling.was_never_bound() || own.is_some_and(|volume| volume.meta.created >= pod.meta.created)
         };
         let was_bound = relocation.claims.get(name).is_some_and(|planned| planned.was_bound);
-        signs.extend(origin(claim, volume).err().filter(|_| was_bound));
+        if was_bound {
+            signs.extend(origin(claim, volume).err());
+        }
         signs.extend(earlier_binding(claim, volume));
         signs.extend(age(cluster, pod, claim, volume, is_bound_since).err());
     }
@@ -184,10 +187,12 @@ fn earlier_binding(claim: &Claim, volume: &Volume) -> Option<String> {
 /// use only their own claims.
 fn unknown_pod(cluster: &ClusterState, events: &[Value], volume: &Volume) -> Option<String> {
     about_pods(events).find_map(|(raw, name, event)| {
-        let assigned = || {
-            event.message.rsplit_once(" to ").filter(|_| event.reason == "Scheduled").map(|(_, node)| node)
+        let node = match raw.at("/source/host").as_str() {
+            Some(node) => node,
+            None if event.reason == "Scheduled" => event.message.rsplit_once(" to ")?.1,
+            None => return None,
         };
-        let node = cluster.nodes.get(raw.at("/source/host").as_str().or_else(assigned)?)?;
+        let node = cluster.nodes.get(node)?;
         let is_known = cluster.pods.get(&name).is_some_and(|pod| pod.meta.uid == event.about)
             || cluster.sets.values().any(|set| set.ordinal_of(&name).is_some());
         (!is_known && node.reaches(volume) && event.last >= volume.meta.created).then(|| {

@@ -36,9 +36,10 @@ impl Job for Rollback {
                 node: rollback.options.to_node.clone(),
                 claims: pod.claims.keys().cloned().collect(),
             });
-            for (claim, PlannedClaim { was_bound, evidence, .. }) in
-                pod.claims.iter().filter(|_| !pod.candidates.is_empty())
-            {
+            if pod.candidates.is_empty() {
+                continue;
+            }
+            for (claim, PlannedClaim { was_bound, evidence, .. }) in &pod.claims {
                 if !was_bound || pod.releases().any(|name| name == claim) {
                     effects.push(Effect::ParkVolume {
                         claim: claim.clone(),

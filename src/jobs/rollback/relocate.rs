@@ -175,7 +175,10 @@ fn provision(view: &RelocationView, candidate: &CandidateNode, missing: &[&Claim
 /// An event names no node and can arrive late, so a single failure may still come from the old node. A lack
 /// of room most likely does too: for the new node, the provisioner would have removed the selection.
 fn patience(cluster: &ClusterState, claim: &Claim, selection: NodeSelection) -> Option<Duration> {
-    let error = provisioning_error(cluster, claim).filter(|_| claim.volume.is_none())?;
+    if claim.volume.is_some() {
+        return None;
+    }
+    let error = provisioning_error(cluster, claim)?;
     match cluster.provisioning_failures(claim).saturating_sub(selection.failures) {
         0 => None,
         2.. if !is_lack_of_room(&error) => Some(PERSISTENT),
@@ -203,14 +206,11 @@ fn give_up(view: &RelocationView, claims: &[&Claim]) -> Next {
     let released: Vec<_> =
         claims.iter().map(|claim| claim.name()).filter(|name| was_released(name)).collect();
     let tried = |node: &str| relocation.candidates.iter().any(|candidate| candidate.node == node);
-    let own = claims
-        .iter()
-        .copied()
-        .filter(|c| c.bound && !view.is_original(c) && c.selected_node().is_some_and(tried));
-    if let own @ [_, ..] =
-        own.filter(|_| released.is_empty() && !state.has_given_up).collect::<Vec<_>>().as_slice()
-    {
-        return view.begin_release(own);
+    let is_own =
+        |claim: &&Claim| claim.bound && !view.is_original(claim) && claim.selected_node().is_some_and(tried);
+    let own = Vec::from_iter(claims.iter().copied().filter(is_own));
+    if !own.is_empty() && released.is_empty() && !state.has_given_up {
+        return view.begin_release(&own);
     }
     if !state.has_given_up {
         return deselect(claims, tried).unwrap_or_else(|| {
@@ -248,16 +248,15 @@ fn await_node(view: &RelocationView, pod: &Pod, claims: &[&Claim]) -> Next {
         return Next::step(Step::Wake { pod: pod.meta.object_version(), token });
     }
     let waiting_for = format!("pod/{} to be scheduled", pod.name());
-    match pod.unschedulable.as_ref().filter(|_| claims.iter().all(|claim| claim.bound)) {
-        None => Next::Wait(waiting_for),
-        Some(why) => {
-            let note = Note::new(format!(
-                "The volumes of pod/{} are in place, but it has no node yet: {why}",
-                pod.name()
-            ));
-            let pause =
-                Next::Stop(Halt::Paused(note.suggest("To wait longer", view.journal.resume_command())));
-            pause.after(SCHEDULING, format!("{} unscheduled", pod.meta.uid), waiting_for)
-        }
+    if let Some(why) = &pod.unschedulable
+        && claims.iter().all(|claim| claim.bound)
+    {
+        let note = Note::new(format!(
+            "The volumes of pod/{} are in place, but it has no node yet: {why}",
+            pod.name()
+        ));
+        let pause = Next::Stop(Halt::Paused(note.suggest("To wait longer", view.journal.resume_command())));
+        return pause.after(SCHEDULING, format!("{} unscheduled", pod.meta.uid), waiting_for);
     }
+    Next::Wait(waiting_for)
 }

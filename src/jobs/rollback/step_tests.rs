@@ -2,12 +2,12 @@ use serde_json::json;
 
 use super::planner::tests::{VOLUME, bound_on, planned, stuck};
 use super::stored::RollbackState;
-use crate::engine::next_step::next_step;
 use crate::fixtures::{World, forward, journal_of};
 use crate::jobs;
 use crate::journal::Journal;
 use crate::journal::progress::NodeSelection;
 use crate::k8s::kind::Kind;
+use crate::ops::next_step::next_step;
 use crate::plan::next::{Direction, Next};
 
 /// Applies the decisions that only change the journal, and returns the first decision that does more.

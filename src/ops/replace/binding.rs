@@ -28,12 +28,9 @@ pub(super) fn await_binding(claim: &Claim, volume: &Volume) -> Next {
     nudge.after(BINDING, format!("unbound {} {version}", claim.meta.uid), waiting_for)
 }
 
-/// A `claimRef` without a UID reserves the volume for one claim name. Without a `claimRef`, any claim
-/// could bind to the volume.
+/// Without a `claimRef`, any claim could bind to the volume.
 pub(super) fn reservation(cluster: &ClusterState, rebind: &Rebind, volume: &Volume) -> Value {
-    let claim =
-        json!({"namespace": cluster.namespace, "name": rebind.claim, "uid": null, "resourceVersion": null});
-    let mut patch = json!({"spec": {"claimRef": claim}});
+    let mut patch = patches::claim_reference(&cluster.namespace, &rebind.claim, None);
     if volume.size > rebind.capacity {
         // The new claim must not show space that its filesystem may not have.
         patch["metadata"] = json!({"annotations": {PRE_RESIZE: rebind.capacity}});

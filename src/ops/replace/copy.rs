@@ -7,7 +7,7 @@
 //! such a claim. Without a held pod, nothing else keeps pods away, so the claim is deleted before the last pass.
 
 use super::view::{Replacement, Source};
-use super::{keep_data, new_volume};
+use super::{keep_data, new_volume, source_claim};
 use crate::copy_pods::{CopyStep, Pass, TargetVerdict, VolumeCopy, may_write};
 use crate::diagnose::deleted_claim::is_going;
 use crate::diagnose::restart::{Readiness, pod_to_stop};
@@ -24,7 +24,11 @@ use crate::plan::step::{Edit, Step};
 
 pub(super) fn mover_of(it: Replacement, rebind: &Rebind) -> Option<VolumeCopy> {
     let (goal, copying) = (it.journal.goal.copy.as_ref()?, it.journal.progress.copying.as_ref()?);
-    Some(goal.volume_copy(&it.journal.id, it.cluster, &rebind.claim, &copying.workload))
+    let mover = goal.volume_copy(&it.journal.id, it.cluster, &rebind.claim, &copying.workload);
+    Some(match source_claim::find(it, rebind) {
+        Some(claim) => mover.through(claim.name()),
+        None => mover,
+    })
 }
 
 pub(super) fn is_committed(it: Replacement) -> bool {
@@ -56,7 +60,9 @@ pub(super) fn must_start_again(it: Replacement) -> bool {
     let is_out_of_reach = |rebind: &Rebind| {
         let readers = mover_of(it, rebind).map(|mover| mover.pods(it.cluster)).unwrap_or_default();
         let is_mounted = readers.iter().any(|pod| pod.names(&rebind.claim) && !pod.meta.terminating);
-        it.intact_claim(rebind).is_none() && (it.old_claim(rebind).is_none() || !is_mounted)
+        let is_readable =
+            (it.old_claim(rebind).is_some() && is_mounted) || source_claim::is_needed(it, rebind);
+        it.intact_claim(rebind).is_none() && !is_readable
     };
     is_by_rsync(it) || hold::has_lost_pod(it.cluster, it.stop) || it.stop.rebinds.iter().any(is_out_of_reach)
 }
@@ -125,7 +131,7 @@ fn mover_step(it: Replacement, rebind: &Rebind, pass: Pass) -> Option<Next> {
         let patch = patches::annotation(marks::ACCEPTED, Some(&journal.id));
         return Some(Next::edit(Edit::MarkClaim, &temporary.meta, patch));
     }
-    Some(match mover.next(it.cluster, pass, &journal.progress.unstored.copy_secret) {
+    Some(match mover.next(it.cluster, pass, &journal.progress.unstored.secret) {
         CopyStep::Done => return None,
         CopyStep::GoBy(workload) => Next::record(journal, |progress| {
             progress.copying.iter_mut().for_each(|copying| copying.workload = workload.clone())
@@ -143,7 +149,8 @@ pub(super) fn commit(it: Replacement) -> Option<Next> {
     if is_committed(it) {
         return Some(switch(it));
     }
-    if let Some(next) = hold::evict_unheld(it.cluster, it.stop).or_else(|| last_pass(it, LastPass::Final)) {
+    let stopping = hold::evict_unheld(it.cluster, it.stop).or_else(|| it.each(source_claim::open));
+    if let Some(next) = stopping.or_else(|| last_pass(it, LastPass::Final)) {
         return Some(next);
     }
     let mut switched = Vec::new();
@@ -195,7 +202,8 @@ fn switch(it: Replacement) -> Next {
         (rebind.volume, rebind.volume_size) = (volume.meta.name.clone(), volume.size);
         rebind.capacity = wanted.change.to.min(volume.size);
     }
-    if let Some(next) = it.each(park_old_volume).or_else(|| remove_movers(it)) {
+    let leaving = it.each(source_claim::close).or_else(|| it.each(park_old_volume));
+    if let Some(next) = leaving.or_else(|| remove_movers(it)) {
         return next;
     }
     // Only a Ready pod shows that the workload can run on its copy.

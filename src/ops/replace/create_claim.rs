@@ -52,14 +52,11 @@ fn own_volume<'a>(it: Replacement<'a>, rebind: &Rebind) -> Result<&'a Volume, St
     let volume = it
         .volume(rebind)
         .ok_or_else(|| format!("pv/{name} is gone or cannot be read, so pvc/{claim} is not re-created"))?;
-    let is_reserved_for = |claim: &str| volume.is_reserved_for(&it.cluster.namespace, claim);
     let is_ours = match volume.meta.annotation(marks::OPERATION) {
-        None => is_reserved_for(claim),
-        Some(operation) if operation == it.journal.id => {
-            let is_donated = it.journal.donor_of(claim).is_some_and(|donor| is_reserved_for(&donor));
-            is_reserved_for(claim) || is_donated || volume.is_unclaimed()
+        None => volume.is_reserved_for(&it.cluster.namespace, claim),
+        Some(operation) => {
+            operation == it.journal.id && (it.journal.may_hold(claim, volume) || volume.is_unclaimed())
         }
-        Some(_) => false,
     };
     if !is_ours {
         return Err(format!(

@@ -16,6 +16,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pod::Pod;
+use crate::k8s::set::Set;
 use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
 use crate::ops::hold::{self, READINESS_LAG};
@@ -169,7 +170,7 @@ pub(super) fn commit(it: Replacement) -> Option<Next> {
             Ok(volume) => volume,
             Err(why) => return Some(Next::fail(why)),
         };
-        saved.push((&rebind.claim, claim_for(it.cluster, &rebind.claim, volume)));
+        saved.push((&rebind.claim, fitted(model_of(it.cluster, &rebind.claim), volume)));
         if volume.meta.is_marked(&it.journal.id) {
             continue;
         }
@@ -214,27 +215,32 @@ pub(crate) fn keeps_owner(cluster: &ClusterState, claim: &Claim, uid: &str) -> b
 
 /// Returns the present claim of this name, or else the claim that its StatefulSet would create.
 pub(crate) fn model_of(cluster: &ClusterState, name: &str) -> Value {
-    let mut model = json!({});
-    if let Some(claim) = cluster.claims.get(name) {
-        model = Rebind::capture(claim);
-        if let Some(Value::Array(owners)) = model.pointer_mut("/metadata/ownerReferences") {
-            owners.retain(|owner| keeps_owner(cluster, claim, owner["uid"].as_str().unwrap_or_default()));
-        }
-    } else if let Some(set) = cluster.set_of_name(name) {
-        let template = set.slot_of(name).and_then(|(template, _)| set.raw_template(&template.name));
-        model = template.map(json::creatable).unwrap_or(model);
-        for (key, value) in set.raw.text_map("/spec/selector/matchLabels") {
-            json::put(&mut model, &["metadata", "labels", &key], json!(value));
-        }
+    let Some(claim) = cluster.claims.get(name) else {
+        return match cluster.set_of_name(name) {
+            Some(set) => from_template(set, name),
+            None => json!({"metadata": {"name": name, "namespace": cluster.namespace}}),
+        };
+    };
+    let mut model = Rebind::capture(claim);
+    if let Some(Value::Array(owners)) = model.pointer_mut("/metadata/ownerReferences") {
+        owners.retain(|owner| keeps_owner(cluster, claim, owner["uid"].as_str().unwrap_or_default()));
     }
-    json::put(&mut model, &["metadata", "name"], json!(name));
-    json::put(&mut model, &["metadata", "namespace"], json!(cluster.namespace));
     model
 }
 
-/// Returns the claim to create, which fits the volume.
-fn claim_for(cluster: &ClusterState, name: &str, volume: &Volume) -> Value {
-    let mut claim = model_of(cluster, name);
+pub(super) fn from_template(set: &Set, name: &str) -> Value {
+    let template = set.slot_of(name).and_then(|(template, _)| set.raw_template(&template.name));
+    let mut model = template.map_or(json!({}), json::creatable);
+    for (key, value) in set.raw.text_map("/spec/selector/matchLabels") {
+        json::put(&mut model, &["metadata", "labels", &key], json!(value));
+    }
+    json::put(&mut model, &["metadata", "name"], json!(name));
+    json::put(&mut model, &["metadata", "namespace"], set.raw.at("/metadata/namespace").clone());
+    model
+}
+
+/// Returns the claim with the class and the modes of the volume.
+pub(super) fn fitted(mut claim: Value, volume: &Volume) -> Value {
     json::put(&mut claim, &["spec", "storageClassName"], json!(volume.class().unwrap_or_default()));
     // The PV controller binds a claim only to a volume of the same attributes class.
     for field in ["accessModes", "volumeMode", "volumeAttributesClassName"] {

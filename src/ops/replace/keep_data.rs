@@ -22,7 +22,7 @@ use crate::k8s::parked::{self, Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::{marks, patches};
 use crate::ops::hold;
-use crate::plan::next::Next;
+use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};
 use crate::text::note::{Note, listing};
 
@@ -31,8 +31,10 @@ const RELEASE_LAG: Duration = Duration::from_secs(20);
 
 /// Deletes the claim, unless that could erase its volume.
 pub(super) fn delete(cluster: &ClusterState, claim: &Claim) -> Result<Step, String> {
-    let has_no_volume = claim.volume.is_none() || claim.is_lost();
-    if !has_no_volume && !cluster.volume_of(claim).is_some_and(Volume::is_retained) {
+    let volume = cluster.volume_of(claim);
+    let is_another_claims = volume.and_then(Volume::claim_uid).is_some_and(|uid| uid != claim.meta.uid);
+    let has_no_volume = claim.volume.is_none() || claim.is_lost() || (!claim.bound && is_another_claims);
+    if !has_no_volume && !volume.is_some_and(Volume::is_retained) {
         return Err(format!(
             "pvc/{} is not deleted, because its volume does not have the policy Retain",
             claim.name()
@@ -91,7 +93,7 @@ pub(super) fn delete_claim(it: Replacement, rebind: &Rebind) -> Option<Next> {
     let claim = it.intact_claim(rebind)?;
     if let Some(other) = workload_pods(it.cluster, claim.name()).find(|pod| !it.stop.stops(pod)) {
         let why = format!("pod/{} has started to use pvc/{}", other.name(), claim.name());
-        return Some(Next::Stop(hold::cannot_stop(it.journal, Note::new(why))));
+        return Some(Next::Stop(Halt::keeping_work(it.journal, Note::new(why))));
     }
     if let Some(why) = claim.why_not_replaceable() {
         return Some(Next::fail(why));
@@ -121,15 +123,20 @@ pub(super) fn save(it: Replacement, rebind: &Rebind, claim: &Claim) -> Next {
 pub(super) fn delete_donor(it: Replacement, rebind: &Rebind) -> Option<Next> {
     rebind.saved.as_ref()?;
     let donor = it.donor(rebind).filter(|donor| donor.volume.as_ref() == Some(&rebind.volume))?;
+    delete_holder(it, rebind, donor)
+}
+
+/// Deletes a claim of another name that has the volume, and waits until that claim is gone.
+pub(super) fn delete_holder(it: Replacement, rebind: &Rebind, holder: &Claim) -> Option<Next> {
     // Only the mark on the volume proves that this operation has taken the volume.
     let volume = it.marked_volume(rebind)?;
     if !volume.is_retained() {
         return Some(Next::edit(Edit::RetainAgain, &volume.meta, patches::retain(volume, &it.journal.id)));
     }
-    if donor.meta.terminating {
-        return Some(await_gone(it, donor));
+    if holder.meta.terminating {
+        return Some(await_gone(it, holder));
     }
-    Some(delete_or_fail(it.cluster, donor))
+    Some(delete_or_fail(it.cluster, holder))
 }
 
 /// Waits for a terminating claim to disappear.

@@ -14,6 +14,7 @@ mod phase;
 pub(crate) mod renaming;
 mod rescue;
 mod rival;
+mod source_claim;
 mod view;
 
 use self::phase::Phase;

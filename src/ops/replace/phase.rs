@@ -1,7 +1,7 @@
 //! The order of a replacement. The present phase is the first one that the cluster shows to have work left.
 
 use super::view::{Replacement, Source};
-use super::{copy, create_claim, existing, keep_data, new_volume, rescue, rival};
+use super::{copy, create_claim, existing, keep_data, new_volume, renaming, rescue, rival, source_claim};
 use crate::journal::copy::Copying;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::progress::{LastPass, Progress};
@@ -82,7 +82,9 @@ impl Phase {
             (Self::Retain, Copy) => it.each(copy::require_source).or_else(|| it.each(keep_data::retain)),
             (Self::Prepare, Copy) => it.each(new_volume::provision).or_else(|| copy::live_pass(it)),
             (Self::Prepare, Snapshot) => new_volume::restore(it).or_else(|| existing::begin_stop(it)),
-            (Self::Prepare, Existing) => existing::require_volumes(it).or_else(|| existing::begin_stop(it)),
+            (Self::Prepare, Existing) => existing::require_volumes(it)
+                .or_else(|| renaming::change_set(it, job))
+                .or_else(|| existing::begin_stop(it)),
             (Self::StopPods, SameVolume | Copy) => hold::stop(it.cluster, it.journal, it.stop),
             (Self::StopPods, Existing | Snapshot) => existing::stop_users(it),
             (Self::Finish, SameVolume) if it.stop.rebinds.is_empty() => {
@@ -93,7 +95,7 @@ impl Phase {
             (Self::DeleteClaims, SameVolume | Copy) => it.each(keep_data::delete_claim),
             (Self::Commit, Copy) => copy::commit(it),
             (Self::Commit, Existing | Snapshot) => existing::commit(it),
-            (Self::FreeVolumes, Copy) => copy::remove_movers(it),
+            (Self::FreeVolumes, Copy) => copy::remove_movers(it).or_else(|| it.each(source_claim::close)),
             (Self::FreeVolumes, _) => it.each(keep_data::delete_donor),
             (Self::CreateClaims, _) => it.each(rescue::guard).or_else(|| it.each(create_claim::next_step)),
             (Self::RestorePolicies, _) => {
@@ -103,6 +105,7 @@ impl Phase {
             (Self::CleanUp, _) if is_unused && (course == Course::GiveUp || copy::is_by_rsync(it)) => {
                 new_volume::discard(it)
             }
+            (Self::CleanUp, Existing) if !is_committed(it) => it.each(renaming::take_back),
             (Self::Close, _) if is_unused && course == Course::Postpone => {
                 Some(new_volume::await_discarded(it, Next::Record(Box::new(reopened(it)))))
             }
@@ -126,6 +129,7 @@ impl Course {
                 Self::Postpone
             }
             (Direction::Forward, _) => Self::Forward,
+            (_, Source::Existing) if renaming::has_changed_set(it) => Self::Forward,
             (_, Source::Copy) if has_lost_claim => Self::GiveUp,
             (_, Source::Copy | Source::Snapshot)
                 if it.journal.progress.unstored.is_paused && !is_committed(it) =>

@@ -169,7 +169,7 @@ fn why_not_grown(weight: Weight, why: &str, claim: &Claim) -> String {
 
 /// Claims that grow with their template, and so have a `floor`, are resized through their StatefulSet.
 fn resize_command(cluster: &ClusterState, claim: &Claim, floor: Size, size: Size) -> Command {
-    let set = cluster.set_of(claim).filter(|_| floor > Size::ZERO);
+    let set = if floor > Size::ZERO { cluster.set_of(claim) } else { None };
     let Some((set, (template, _))) = set.and_then(|set| Some((set, set.slot_of(claim.name())?))) else {
         return Command::plugin("resize").arg(Target::claim(claim.name())).arg(size);
     };

@@ -159,9 +159,8 @@ async fn judge(process: &Process, update: &Update) -> Result<Decision, ApiError>
 
         let plan = planning::plan(process, &mut view, &task).await?;
 
-        let reasons: Vec<_> =
-            plan.blockers.iter().filter(|_| !is_swapping).map(|b| reason(b, namespace)).collect();
-        if !reasons.is_empty() {
+        let reasons: Vec<_> = plan.blockers.iter().map(|blocker| reason(blocker, namespace)).collect();
+        if !reasons.is_empty() && !is_swapping {
             return Ok(Decision::Rejected(format!(
                 "cannot resize to {}: {}",
                 spell(&unchecked),
@@ -171,9 +170,8 @@ async fn judge(process: &Process, update: &Update) -> Result<Decision, ApiError>
     }
     if let Some(edits) = update.edits.as_ref().filter(|edits| !edits.is_empty()) {
         let plan = planning::plan(process, &mut view, &Task::Apply(edits.clone())).await?;
-        let reasons: Vec<_> =
-            plan.blockers.iter().filter(|_| !is_swapping).map(|b| reason(b, namespace)).collect();
-        if !reasons.is_empty() {
+        let reasons: Vec<_> = plan.blockers.iter().map(|blocker| reason(blocker, namespace)).collect();
+        if !reasons.is_empty() && !is_swapping {
             return Ok(Decision::Rejected(format!(
                 "cannot change the claim templates: {}",
                 reasons.join("; ")

@@ -239,7 +239,10 @@ impl<'a> TaskSelector<'a> {
 
     fn pending(&self, pod: &Pod) -> Option<DueTask> {
         let cluster = self.consent.cluster;
-        let stuck = pending::diagnose(cluster, pod).filter(|_| !pod.is_gated)?;
+        if pod.is_gated {
+            return None;
+        }
+        let stuck = pending::diagnose(cluster, pod)?;
         let is_allowed = self.consent.of_pod(pod).contains(&Allowance::Rollback);
         // The grace period starts again whenever one of the pod's claims is created or bound.
         let claims: Vec<_> =

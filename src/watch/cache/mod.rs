@@ -238,7 +238,7 @@ fn copy_workload(whole: &ClusterState, workload: &Workload, part: &mut ClusterSt
     let mut claims: BTreeSet<&str> = members.map(|member| member.claim.name()).collect();
     claims.extend((target.kind == Kind::PersistentVolumeClaim).then_some(target.name.as_str()));
     let own = set.into_iter().flat_map(|set| whole.pods_of(set)).map(|(_, pod)| pod);
-    let own = own.chain(whole.pods.get(&target.name).filter(|_| target.kind == Kind::Pod));
+    let own = own.chain(if target.kind == Kind::Pod { whole.pods.get(&target.name) } else { None });
     let pods: Vec<&Pod> = own.chain(claims.iter().flat_map(|claim| whole.users(claim))).collect();
     claims.extend(pods.iter().flat_map(|pod| &pod.claims).map(|used| used.claim.as_str()));
     let claims: Vec<_> = claims.into_iter().filter_map(|name| whole.claims.get(name)).collect();

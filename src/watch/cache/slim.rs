@@ -46,7 +46,7 @@ pub(crate) fn insert(cluster: &mut ClusterState, kind: Kind, name: &str, object:
                 claim.meta.annotations.remove(SELECTED_NODE);
             }
             let provisioner =
-                claim.provisioner().filter(|_| claim.request > claim.capacity).map(str::to_owned);
+                if claim.request > claim.capacity { claim.provisioner().map(str::to_owned) } else { None };
             forget_annotations(&mut claim.meta);
             claim.meta.annotations.extend(provisioner.map(|name| (PROVISIONER.to_owned(), name)));
         }),

@@ -78,7 +78,7 @@ fn only_what_grows_by_itself_is_measured() {
     let world = world.edit(Kind::Pod, "db-0", on("node-a")).edit(Kind::Pod, "web", on("node-b"));
     let measured = |world: &World| {
         let mounts = cached(world).usage_query().mounts.into_iter();
-        Vec::from_iter(mounts.flat_map(|((_, claim), nodes)| nodes.into_iter().chain([claim])))
+        Vec::from_iter(mounts.flat_map(|((_, claim), mounted)| mounted.nodes.into_iter().chain([claim])))
     };
     let rule = json!({"metadata": {"annotations": {marks::AUTOGROW: "max=50Gi"}}});
     assert!(measured(&world).is_empty());

@@ -1,6 +1,7 @@
 //! `apply`, and the deploys that must pass afterwards.
 
 pub mod deploys;
+mod renamed;
 mod targets;
 mod templates;
 

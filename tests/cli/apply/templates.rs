@@ -159,19 +159,3 @@ fn a_template_that_replaces_an_empty_dir_lists_its_claims_and_says_that_the_file
         |line: &&str| line.starts_with("wal-db-") && line.ends_with("new claim") && line.contains("2Gi");
     assert_eq!(plan.stdout.lines().filter(is_new).count(), 2, "{plan}");
 }
-
-#[test]
-fn a_renamed_template_is_refused_with_the_steps_that_keep_its_data() {
-    let ns = running("renamed-template", fragile_db(2, "standard"));
-    let originals = ["data-db-0", "data-db-1"].map(|claim| volume_of(&ns, claim));
-    let mut new = with_template(fragile_db(2, "standard").manifest(), json!({"metadata": {"name": "disk"}}));
-    new["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]["name"] = json!("disk");
-
-    let refusal = volume(&ns, &format!("{} --allow-restart", applying(&ns, &new))).exits(3);
-    paste_all(&ns, &refusal.says("would start on empty volumes"));
-
-    ns.await_ready("db");
-    for (claim, original) in ["disk-db-0", "disk-db-1"].iter().zip(&originals) {
-        assert_eq!(name(&volume_of(&ns, claim)), name(original));
-    }
-}

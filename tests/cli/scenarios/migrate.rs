@@ -107,6 +107,48 @@ fn an_unused_claim_is_copied_as_its_owner_where_root_is_forbidden() {
 }
 
 #[test]
+fn a_deployment_whose_claim_allows_only_one_pod_is_copied_without_scaling() {
+    let ns = Lab::shared().namespace("one-pod-claim");
+    let mut uploads = claim("uploads", "standard");
+    uploads["spec"]["accessModes"] = json!(["ReadWriteOncePod"]);
+    ns.create(uploads);
+    ns.create(deployment(mounting(&["uploads"])));
+    let running_pod = || {
+        let is_up = |pod: &Value| {
+            pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
+        };
+        eventually("the pod runs", || ns.list("pods").iter().any(is_up));
+        ns.pod(name(&ns.list("pods").into_iter().find(is_up).unwrap()))
+    };
+    let (pod, has_files) = (running_pod(), ns.lab().has_real_nodes());
+    if has_files {
+        pod.exec("echo kept >/uploads/file", &[]);
+    }
+    let (old, line) = (volume_of(&ns, "uploads"), migrating(&ns, "deploy/web 512Mi"));
+    let generation = ns.get("deployment", "web")["metadata"]["generation"].take();
+
+    killed_after(&ns, &line, |request| {
+        request.is_write() && request.body.to_string().contains("\"readOnly\":true")
+    });
+    volume(&ns, "resume pvc/uploads --abort -y").exits(0);
+    running_pod();
+    assert_on_volume(&ns, "uploads", &old);
+    assert_tidy(&ns);
+
+    let old = volume_of(&ns, "uploads");
+    let output = volume(&ns, &line).exits(0).says("down for the whole copy");
+
+    assert_eq!(capacity(&ns, "uploads"), "512Mi");
+    assert_eq!(ns.get("deployment", "web")["metadata"]["generation"], generation);
+    assert_parked(&ns, &old);
+    assert_tidy(&ns);
+    if has_files {
+        assert_eq!(running_pod().exec("cat /uploads/file", &[]).trim(), "kept");
+    }
+    volume(&ns, &format!("{} --dry-run", output.suggestion("recover"))).exits(0);
+}
+
+#[test]
 fn the_claims_of_a_deployment_and_of_a_scaled_down_replica_move_too() {
     let ns = Lab::shared().namespace("web-moves");
     db(1, "standard")

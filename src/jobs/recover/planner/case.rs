@@ -79,7 +79,10 @@ impl<'a> FailedClaim<'a> {
     /// the PV still has that size.
     pub(crate) fn failed_size(&self) -> Size {
         let charge = self.claim.charge();
-        self.volume.filter(|_| charge <= self.claim.capacity).map_or(charge, |volume| volume.size)
+        match self.volume {
+            Some(volume) if charge <= self.claim.capacity => volume.size,
+            _ => charge,
+        }
     }
 
     pub(crate) fn explain(&self) -> String {
@@ -98,7 +101,9 @@ impl<'a> FailedClaim<'a> {
             self.failed_size(),
             self.expansion.in_words()
         );
-        if let Some(cure) = self.expansion.cure().filter(|_| self.why_no_size_helps().is_none()) {
+        if self.why_no_size_helps().is_none()
+            && let Some(cure) = self.expansion.cure()
+        {
             text += &format!(" {cure}.");
         }
         if self.has_only_its_pv_grown() {

@@ -66,10 +66,11 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
             let note = Note::new("An expansion has failed too. Run recover again afterwards for that");
             plan.warnings.push(note.suggest("Afterwards", request.command()));
         }
-        earlier
-            .into_iter()
-            .filter(|_| !reconnects.is_empty())
-            .for_each(|earlier| earlier.announce(&mut plan));
+        if !reconnects.is_empty()
+            && let Some(earlier) = earlier
+        {
+            earlier.announce(&mut plan);
+        }
         return plan;
     }
     if !cases.is_empty() {
@@ -104,7 +105,9 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
     if inventory.cluster.unreadable.contains(&Kind::Event) {
         plan.not_checked.push("failures that only events show (you may not list events)".into());
     }
-    if let Some(earlier) = earlier.filter(|_| plan.has_work()) {
+    if plan.has_work()
+        && let Some(earlier) = earlier
+    {
         earlier.announce(&mut plan);
     }
     plan

@@ -143,10 +143,10 @@ impl<'a> Planner<'a> {
             && pod.unschedulable.is_some()
             && !pod.is_gated;
         let is_complete = cluster.claims_of(pod).len() == pod.claims.len();
-        let unfit = situation
-            .pinned_objections()
-            .filter(|_| options.to_node.is_none() && stuck.cause != PendingCause::SelectedNodeGone);
-        if let Some(objections) = unfit {
+        if options.to_node.is_none()
+            && stuck.cause != PendingCause::SelectedNodeGone
+            && let Some(objections) = situation.pinned_objections()
+        {
             plan.findings.push(format!("No node that reaches its volumes can run it: {objections}."));
             return None;
         } else if !(stuck.cause.needs_rollback()

@@ -67,13 +67,15 @@ impl StuckPod<'_> {
         if self.stuck.cause == PendingCause::SelectedNodeGone && self.options.to_node.is_none() {
             return Ok(relocation);
         }
-        let mut candidates = self.candidates()?;
-        let mut refusals: Vec<Blocker> = Vec::new();
-        candidates.retain(|candidate| {
-            self.refusal(candidate, &relocation.claims).map(|why| refusals.push(why)).is_none()
-        });
-        if let Some(refusal) = refusals.into_iter().next().filter(|_| candidates.is_empty()) {
-            return Err(refusal);
+        let (mut candidates, mut refusals) = (Vec::new(), Vec::new());
+        for candidate in self.candidates()? {
+            match self.refusal(&candidate, &relocation.claims) {
+                Some(refusal) => refusals.push(refusal),
+                None => candidates.push(candidate),
+            }
+        }
+        if candidates.is_empty() && !refusals.is_empty() {
+            return Err(refusals.remove(0));
         }
         let (mut near, far): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|candidate| candidate.releases.is_empty());
@@ -81,9 +83,11 @@ impl StuckPod<'_> {
         relocation.candidates = near.into_iter().chain(far).take(MOST_CANDIDATES).collect();
         // Several pods may move at once, each to one of several candidates, so their neighbours are not known.
         let constraint = neighbours::rule_of(self.raw).or_else(|| fit::unjudged(self.raw));
-        match constraint.filter(|_| self.options.to_node.is_none()) {
-            Some(constraint) => Err(self.ask_for_a_node(constraint, &relocation.candidates)),
-            None => Ok(relocation),
+        match constraint {
+            Some(constraint) if self.options.to_node.is_none() => {
+                Err(self.ask_for_a_node(constraint, &relocation.candidates))
+            }
+            _ => Ok(relocation),
         }
     }
 

@@ -38,9 +38,12 @@ pub(crate) fn objection(
         by_class.entry(claim.class.as_deref().unwrap_or_default()).or_default().push(claim);
     }
     by_class.into_iter().find_map(|(name, claims)| {
-        let Some(class) = placement.classes.get(name).filter(|_| is_dynamic(placement, claims[0])) else {
-            return unmatched(cluster, name, claims, node)
-                .map(|claim| format!("has no available volume for pvc/{}", claim.name()));
+        let class = match placement.classes.get(name) {
+            Some(class) if is_dynamic(placement, claims[0]) => class,
+            _ => {
+                let claim = unmatched(cluster, name, claims, node)?;
+                return Some(format!("has no available volume for pvc/{}", claim.name()));
+            }
         };
         let driver = class.text("/provisioner").unwrap_or_default();
         // A provisioner that no node has registered is not a CSI driver.

@@ -8,7 +8,7 @@ use crate::plan::{Plan, Work};
 use crate::text::note::{Command, Note};
 
 /// `class` is the value of `--snapshot`, which is empty for the default class.
-pub(super) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Option<&String>) {
+pub(crate) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Option<&String>) {
     let goal = match &mut plan.work {
         Work::Start(goal) if goal.job == JobName::Snapshot => return,
         Work::Start(goal) => goal,

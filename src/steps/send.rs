@@ -5,8 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::context::Observer;
-use super::step_result::StepResult;
+use super::observer::Observer;
+use super::result::StepResult;
 use crate::client::api::Api;
 use crate::client::error::{ApiError, Backoff, ErrorKind};
 use crate::client::mirror::Mirror;
@@ -33,8 +33,8 @@ pub(crate) struct StepSender<'a> {
     pub mirror: &'a Mirror,
     /// Only a plan that may park volumes has a pod history.
     pub history: Option<&'a PodHistory>,
-    /// The pods since just before the last pass of a copy.
-    pub last_pass_history: &'a Mutex<Option<PodHistory>>,
+    /// The pods since the last [`Step::WatchPods`].
+    pub watched_pods: &'a Mutex<Option<PodHistory>>,
     pub observer: &'a dyn Observer,
 }
 
@@ -157,9 +157,10 @@ impl StepSender<'_> {
     async fn create_new(self, objects: &[(Kind, Value)], journal: &Journal) -> Result<StepResult, ApiError> {
         for (kind, body) in objects {
             let (mut body, name) = (body.clone(), body.text("/metadata/name").unwrap_or_default());
-            // A create cannot be fenced. With this owner, a claim that arrives after the journal has closed
-            // is collected.
+            // A create cannot be fenced. With this owner, a temporary claim that arrives after the journal has
+            // closed is collected.
             if *kind == Kind::PersistentVolumeClaim
+                && journal.goal.claim(&name).is_none()
                 && let Some(record) = journals::read(self.api, &journal.workload).await?
             {
                 let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": record.observed.name, "uid": record.observed.uid});

@@ -15,7 +15,6 @@ use crate::k8s::marks;
 use crate::k8s::meta::Meta;
 use crate::k8s::parked::Parked;
 use crate::k8s::set::Set;
-use crate::k8s::storage::Volume;
 use crate::plan::Plan;
 use crate::plan::inventory::Inventory;
 use crate::plan::reason::Reason;
@@ -79,11 +78,7 @@ fn in_volumes(cluster: &ClusterState, journal: &Journal) -> Option<Note> {
         let (claim, volume) = (cluster.claims.get(name), cluster.volumes.get(volume_name));
         let is_marked = volume.is_some_and(|volume| volume.meta.is_marked(&journal.id));
         let is_its_own = volume.is_some_and(|volume| volume.is_reserved_for(&cluster.namespace, name));
-        let is_donated = |volume: &Volume| {
-            journal.donor_of(name).is_some_and(|it| volume.is_reserved_for(&cluster.namespace, &it))
-        };
-        let is_another_claims =
-            !is_its_own && volume.is_some_and(|volume| !volume.is_unclaimed() && !is_donated(volume));
+        let is_another_claims = volume.is_some_and(|it| !it.is_unclaimed() && !journal.may_hold(name, it));
         let is_elsewhere =
             claim.is_some_and(|claim| claim.meta.uid == *uid && claim.volume.as_ref() != Some(volume_name));
         // A volume that a rollback has released may have been taken back, which a rollback allows for.

@@ -9,6 +9,8 @@ use crate::ops::wake::remove_wake_annotations;
 use crate::ops::{replace, snapshot};
 use crate::plan::job::Job;
 use crate::plan::next::{Direction, Next};
+use crate::plan::outcome::Outcome;
+use crate::plan::waits;
 
 /// An open swap or pod stop comes before anything that the job wants.
 pub(crate) fn next_step(
@@ -48,4 +50,14 @@ pub(crate) fn objects_to_watch(
     objects.extend(journal.goal.snapshots.iter().map(|_| (Kind::VolumeSnapshot, String::new())));
     objects.extend(kinds.iter().map(|kind| (*kind, String::new())));
     objects
+}
+
+/// Adds what the job and the shared state machines have to say at the end of a run.
+pub(crate) fn report(job: &dyn Job, outcome: &mut Outcome, cluster: &ClusterState, journal: &Journal) {
+    outcome.pods_down = replace::pods_down(cluster, journal);
+    for pod in outcome.pods_down.iter().filter_map(|name| cluster.pods.get(name)) {
+        outcome.advice.extend(waits::of_pod(cluster, pod, None));
+    }
+    job.report(outcome, cluster, journal);
+    snapshot::report(outcome, cluster, journal);
 }

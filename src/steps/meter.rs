@@ -6,14 +6,15 @@ use std::time::Duration;
 use futures::future;
 use tokio::time::Instant;
 
-use crate::client::api::Api;
-use crate::copy_pods::CopyProgress;
-use crate::copy_pods::VolumeCopy;
+use super::send::StepSender;
+use crate::copy_pods::{CopyProgress, VolumeCopy};
+use crate::journal::Journal;
+use crate::ops::replace;
 
 pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct CopyMeter {
+pub(crate) struct Meter {
     /// By claim, the work at the last change, and when that was.
     seen: HashMap<String, (u64, Instant)>,
     last_read: Option<Instant>,
@@ -21,24 +22,28 @@ pub(crate) struct CopyMeter {
     pub credit: Duration,
 }
 
-impl CopyMeter {
+impl Meter {
     /// A mover reports every few seconds, so a copy counts as moving for this long after its last change.
     const STILL_MOVING: Duration = Duration::from_secs(10);
 
-    /// Waits for the next reading, and returns the progress of each claim. Dropping the future loses nothing.
-    pub(crate) async fn read(&mut self, api: &Api, movers: &[VolumeCopy]) -> Vec<(String, CopyProgress)> {
+    /// Waits for the next reading, and passes it to the observer. Without a copy, that never comes. Dropping the
+    /// future loses nothing.
+    pub(crate) async fn follow(&mut self, sender: StepSender<'_>, journal: &Journal) {
+        let movers = replace::copies(&sender.mirror.subscribe().borrow().cluster, journal);
+        if movers.is_empty() {
+            return future::pending().await;
+        }
         let last_read = *self.last_read.get_or_insert_with(Instant::now);
         tokio::time::sleep_until(last_read + INTERVAL).await;
         let read = async |mover: &VolumeCopy| {
-            Some((
-                mover.source.clone(),
-                CopyProgress::in_log(&api.log_tail(&mover.progress_pod(), None, false).await?)?,
-            ))
+            let log = sender.api.log_tail(&mover.progress_pod(), None, false).await?;
+            Some((mover.source.clone(), CopyProgress::in_log(&log)?))
         };
-        let readings: Vec<_> =
-            future::join_all(movers.iter().map(read)).await.into_iter().flatten().collect();
+        let readings = Vec::from_iter(future::join_all(movers.iter().map(read)).await.into_iter().flatten());
         self.note(&readings, Instant::now());
-        readings
+        for (claim, progress) in &readings {
+            sender.observer.copied(&journal.workload, claim, progress);
+        }
     }
 
     fn note(&mut self, readings: &[(String, CopyProgress)], now: Instant) {
@@ -60,7 +65,7 @@ mod tests {
 
     #[test]
     fn only_a_copy_that_moves_earns_time() {
-        let (mut meter, start) = (CopyMeter::default(), Instant::now());
+        let (mut meter, start) = (Meter::default(), Instant::now());
         for second in 0..100 {
             let progress = CopyProgress { work: second.min(30), ..CopyProgress::default() };
             meter.note(&[("data".into(), progress)], start + Duration::from_secs(second));
