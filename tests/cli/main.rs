@@ -12,7 +12,6 @@ mod install;
 mod interleaving;
 mod kubeconfig;
 mod recover;
-mod reference;
 mod resize;
 mod rollback;
 mod scale;

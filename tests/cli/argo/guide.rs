@@ -16,7 +16,7 @@ fn the_guides_commands_end_with_the_application_synced() {
     volume(&app.ns, "status").says("out of sync");
 
     let ns = app.ns.clone();
-    crate::guides::follow(&ns, "argo-cd", "");
+    crate::guides::follow(&ns, "argo-cd.md", "");
 
     assert_eq!(app.get()["status"]["sync"]["status"], "Synced");
     assert_resized(&app.ns, "db", "2Gi");

@@ -63,7 +63,7 @@ fn the_cron_job_of_the_guide_has_the_rights_that_it_needs() {
         "cron-job",
         db(1, "standard").tweak(|set| set["metadata"]["labels"] = json!({"grow": "nightly"})),
     );
-    let guide = include_str!("../../../docs/guides/automate.md");
+    let guide = include_str!("../../../docs/automation.md");
     let manifests = guide.split("```yaml\n").nth(1).unwrap().split_once("```").unwrap().0;
     let manifests = manifests.replace("namespace: ops", &format!("namespace: {}", ns.name()));
     // The lab would run its pod, whose image does not exist, at three in the morning.
