@@ -1,7 +1,7 @@
 //! `apply`, and the deploys that must pass afterwards.
 
 pub mod deploys;
-mod renamed;
+pub mod renamed;
 mod targets;
 mod templates;
 

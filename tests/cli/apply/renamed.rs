@@ -5,31 +5,41 @@ use serde_json::json;
 
 use super::*;
 
+const OLD_CLAIMS: [&str; 2] = ["data-db-0", "data-db-1"];
 const NEW_CLAIMS: [&str; 2] = ["disk-db-0", "disk-db-1"];
 
-struct Scene {
-    ns: Namespace,
+pub struct Scene {
+    pub ns: Namespace,
     manifest: Value,
     volumes: [Value; 2],
     claims: History,
 }
 
 impl Scene {
-    fn new(hint: &str) -> Self {
+    pub fn new(hint: &str) -> Self {
         let ns = running(hint, fragile_db(2, "standard"));
         let change = json!({"metadata": {"name": "disk", "labels": {"chart": "2"}}});
         let mut manifest = with_template(fragile_db(2, "standard").manifest(), change);
         manifest["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]["name"] = json!("disk");
-        let volumes = ["data-db-0", "data-db-1"].map(|claim| volume_of(&ns, claim));
+        let volumes = OLD_CLAIMS.map(|claim| volume_of(&ns, claim));
         Self { claims: ns.history("pvc"), ns, manifest, volumes }
     }
 
-    fn line(&self) -> String {
+    pub fn line(&self) -> String {
         format!("{} --allow-restart", applying(&self.ns, &self.manifest))
     }
 
     #[track_caller]
-    fn assert_renamed(&self) {
+    pub fn assert_as_before(&self) {
+        assert_eq!(Vec::from_iter(self.ns.list("pvc").iter().map(name)), OLD_CLAIMS);
+        for (claim, original) in OLD_CLAIMS.iter().zip(&self.volumes) {
+            assert_on_volume(&self.ns, claim, original);
+        }
+        assert_tidy(&self.ns);
+    }
+
+    #[track_caller]
+    pub fn assert_renamed(&self) {
         let ns = &self.ns;
         ns.await_ready("db");
         assert_eq!(Vec::from_iter(ns.list("pvc").iter().map(name)), NEW_CLAIMS);
@@ -65,7 +75,7 @@ fn an_abort_takes_the_new_claims_back_until_the_set_has_changed_and_then_goes_on
     killed_after(ns, &scene.line(), creates_claim);
     volume(ns, "resume db --abort -y").exits(0);
     assert_eq!(identities(ns), before);
-    assert_tidy(ns);
+    scene.assert_as_before();
 
     killed_after(ns, &scene.line(), creates_set);
     // This pod's replacement has the new template, and must wait for its volume.

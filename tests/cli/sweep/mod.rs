@@ -7,6 +7,7 @@ mod actors;
 pub mod case;
 mod checker;
 mod histories;
+mod kills;
 pub mod operation;
 mod place;
 mod pool;
