@@ -2,7 +2,7 @@ use lab::{Driver, Lab, Namespace, StatefulSet};
 use serde_json::json;
 
 use super::{named, on_terminal, quota, reasons, refused};
-use crate::support::{assert_resized, template, volume};
+use crate::support::{assert_resized, db, recorded, running, template, volume};
 
 fn in_fleet(ns: &Namespace, fleet: &str, sets: impl IntoIterator<Item = StatefulSet>) {
     let label = |set: StatefulSet| set.tweak(|set| set["metadata"]["labels"] = json!({"fleet": fleet}));
@@ -71,4 +71,14 @@ fn a_workload_that_cannot_grow_is_skipped_on_request_and_the_run_ends_with_one_t
         ["data-db-0", "data-fixed-0"].map(|claim| crate::support::capacity(&ns, claim)),
         ["2Gi", "1Gi"]
     );
+}
+
+#[test]
+fn an_empty_selector_or_class_from_an_unset_variable_is_refused() {
+    let ns = running("empty-flags", db(1, "standard"));
+    for line in ["resize --selector= 2Gi -y", "migrate db 512Mi --class= --image=mover --allow-restart -y"] {
+        let (output, writes) = recorded(&ns, line);
+        output.exits(2).says("empty");
+        assert!(writes.is_empty(), "{writes:?}");
+    }
 }
