@@ -89,9 +89,7 @@ fn check_pools(
     }
     let mut note = input.suggest_size_up_to(Note::new(shortages.join("; ")), most, &short);
     for growing in &short {
-        let node = growing.volume.and_then(|volume| {
-            volume.raw.text("/spec/nodeAffinity/required/nodeSelectorTerms/0/matchExpressions/0/values/0")
-        });
+        let node = growing.volume.and_then(|volume| volume.first_place());
         let node = input
             .cluster
             .users(growing.claim.name())
@@ -115,7 +113,7 @@ fn check_pools(
 /// The error says why the free space is unknown.
 fn pool(input: &CheckInput, growing: &ResizedClaim) -> Result<Option<Pool>, &'static str> {
     let Some(volume) = growing.volume else { return Ok(None) };
-    let terms = volume.raw.items("/spec/nodeAffinity/required/nodeSelectorTerms");
+    let terms = volume.node_terms();
     let (Some(driver), Some(class), [term]) = (&volume.driver, &growing.claim.class, terms) else {
         return Ok(None);
     };
@@ -153,7 +151,7 @@ fn topology(input: &CheckInput, growing: &ResizedClaim, term: &Value) -> Labels 
     let running_on = input.cluster.users(growing.claim.name()).find_map(|pod| pod.node.as_deref());
     let name = running_on.or_else(|| growing.claim.meta.annotation("volume.kubernetes.io/selected-node"));
     let node = name.and_then(|name| input.ask(Lookup::Named(Kind::Node, name.into()))?.first());
-    let mut labels = node.map(|node| node.text_map("/metadata/labels")).unwrap_or_default();
+    let mut labels = node.map(|node| node.labels()).unwrap_or_default();
     labels.extend(pinned(term));
     labels
 }

@@ -51,8 +51,7 @@ fn snapshots(plan: &mut Plan, input: &CheckInput, claims: &[ResizedClaim], text:
     };
     for claim in claims.iter().map(|growing| growing.claim.name()) {
         let own = snapshots.iter().filter(|s| s.at("/spec/source/persistentVolumeClaimName") == claim);
-        let own: Vec<_> =
-            own.filter_map(|s| Some(format!("volumesnapshot/{}", s.text("/metadata/name")?))).collect();
+        let own: Vec<_> = own.filter_map(|s| Some(format!("volumesnapshot/{}", s.object_name()?))).collect();
         if !own.is_empty() {
             plan.warnings.push(Note::new(format!("pvc/{claim} has {}. {text}", listing(own))));
         }
@@ -125,7 +124,7 @@ fn block_stored_size(
             Note::new(format!("{}. It cannot be read, which needs `list` on {plural}.{group}", note.message)),
         );
     };
-    resource.namespace = found.text("/metadata/namespace");
+    resource.namespace = found.object_namespace();
     let correct = resource.patch(&json!({"spec": {"capacity": lowered.claim.capacity.bytes().to_string()}}));
     plan.block(
         Reason::ExpansionFailed,

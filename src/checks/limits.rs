@@ -22,7 +22,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         return plan.not_checked.push("limits on a claim's size (you may not list limitranges)".into());
     };
     for range in ranges {
-        let name = range.text("/metadata/name").unwrap_or_default();
+        let name = range.object_name().unwrap_or_default();
         let breach = |bound: String, is_outside: &dyn Fn(Size) -> bool| {
             let outside: Vec<_> =
                 sizes.iter().filter(|(_, to)| is_outside(*to)).map(|(what, _)| what).collect();

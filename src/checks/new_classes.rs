@@ -18,7 +18,7 @@ const ATTRIBUTES_CLASS: CustomKind =
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     let Some((edit, set)) = input.goal.set_edit.as_ref().zip(input.set) else { return };
-    let old = comparable_templates(set.raw.at("/spec"));
+    let old = comparable_templates(set.spec());
     let new_names = |at: &'static str| {
         let names = edit.templates.iter().filter_map(|template| template.text(at));
         BTreeSet::from_iter(names.filter(|name| old.iter().all(|template| template.at(at) != name)))

@@ -57,7 +57,7 @@ fn charge<'a>(plans: &mut [&mut (&mut Plan, CheckInput<'a>)], quota: &Value, key
         workloads => format!(" across {}", counted(workloads, "workload")),
     };
     let of_class = class.map(|class| format!(" for class {class}")).unwrap_or_default();
-    let name = format!("resourcequota/{}{of_class}", quota.text("/metadata/name").unwrap_or_default());
+    let name = format!("resourcequota/{}{of_class}", quota.object_name().unwrap_or_default());
     // Admission uses the quota's status, which follows the spec within moments.
     let [hard, used] = ["hard", "used"].map(|field| quota["status"][field][key].size(""));
 

@@ -35,16 +35,13 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         match refusals(input.lookups, cluster, input.goal, pod) {
             Ok(None) => {}
             Ok(Some(why)) => {
-                let advice = match (pod.claims.len() > 1, scale_down_danger(cluster, pod)) {
-                    (false, _) => "Remove that cause first".into(),
-                    (true, None) => {
-                        "If the pod's other claims must go back too, scale its workload to 0, put \
-                                     each claim back, and scale up again"
-                            .into()
-                    }
-                    (true, Some(danger)) => {
-                        format!("Several claims go back only while no pod runs. {danger}")
-                    }
+                let advice = if pod.claims.len() <= 1 {
+                    "Remove that cause first".into()
+                } else if let Some(danger) = scale_down_danger(cluster, pod) {
+                    format!("Several claims go back only while no pod runs. {danger}")
+                } else {
+                    "If the pod's other claims must go back too, scale its workload to 0, put each claim back, and \
+                     scale up again".into()
                 };
                 let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}. {advice}", pod.name()));
                 plan.block(Reason::NoNodeFits, note)

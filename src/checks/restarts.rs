@@ -75,13 +75,12 @@ fn pods_to_stop<'a>(input: &CheckInput<'a>) -> BTreeMap<&'a str, (&'a Pod, &'a s
             return None;
         }
         let (wanted, claim) = (goal.claim(claim)?, cluster.claims.get(claim)?);
-        let is_done = match is_certain {
+        let is_done = if *is_certain {
             // A pod that moves to another volume is judged with that volume, by the check of reconnections.
-            true => {
-                wanted.uid.as_ref() != Some(&claim.meta.uid)
-                    || wanted.volume.as_ref().is_some_and(|volume| claim.volume.as_ref() != Some(volume))
-            }
-            false => claim.request == wanted.change.to && diagnose(cluster, claim).state.is_at_rest(),
+            wanted.uid.as_ref() != Some(&claim.meta.uid)
+                || wanted.volume.as_ref().is_some_and(|volume| claim.volume.as_ref() != Some(volume))
+        } else {
+            claim.request == wanted.change.to && diagnose(cluster, claim).state.is_at_rest()
         };
         (!is_done).then_some(wanted)
     };
@@ -126,7 +125,7 @@ pub(crate) fn lack_of_node(
 ) -> Result<Option<Note>, NotChecked> {
     let namespace = &cluster.namespace;
     let set = pod.meta.controller().and_then(|owner| cluster.sets.get(&owner.name));
-    let skips_scheduler = set.is_some_and(|set| set.raw.text("/spec/template/spec/nodeName").is_some());
+    let skips_scheduler = set.is_some_and(|set| set.skips_scheduler());
     if skips_scheduler || pod.meta.terminating {
         return Ok(None);
     }
@@ -196,7 +195,7 @@ pub(super) fn refusals(
     let nodes: BTreeMap<String, Node> =
         nodes.iter().map(Node::of).map(|node| (node.meta.name.clone(), node)).collect();
     let (own, mut others): (Vec<Value>, Vec<Value>) =
-        pods.iter().cloned().partition(|other| *other.at("/metadata/uid") == *pod.meta.uid);
+        pods.iter().cloned().partition(|other| *other.object_uid() == *pod.meta.uid);
     others.retain(|other| is_up && !Pod::of(other).ended);
     let Some(raw) = own.first() else { return Ok(None) };
     let in_reach = nodes.values().filter(|node| volumes.iter().all(|volume| node.reaches(volume)));

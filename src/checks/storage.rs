@@ -5,7 +5,6 @@ use serde_json::json;
 use super::input::{CheckInput, ResizedClaim, grouped, names};
 use super::lookups::Lookup;
 use crate::diagnose::expandability::{self, Obstacle};
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::storage::Class;
 use crate::plan::reason::Reason;
@@ -107,7 +106,7 @@ fn secrets(plan: &mut Plan, input: &CheckInput) {
 /// The placeholders of external-provisioner are filled in.
 fn missing_secret(input: &CheckInput, growing: &ResizedClaim, side: &str) -> Option<(String, String)> {
     let volume = growing.volume.filter(|volume| volume.driver.is_some())?;
-    if !volume.raw.at(&format!("/spec/csi/{side}ExpandSecretRef")).is_null() {
+    if volume.has_expand_secret(side) {
         return None;
     }
     let class = input.class_of(growing.claim)?;

@@ -127,11 +127,22 @@ impl Api {
         filter: &Filter,
         mut take: impl FnMut(Value),
     ) -> Result<String, ApiError> {
+        let parse = |text: &str| serde_json::from_str(text).map(|item| take(with_type(&kind, item)));
+        self.visit_texts(&kind, filter, parse).await
+    }
+
+    /// Like [`Self::visit`], for a caller that parses only a part of each object.
+    pub(crate) async fn visit_texts(
+        &self,
+        kind: &impl Served,
+        filter: &Filter,
+        mut take: impl FnMut(&str) -> serde_json::Result<()>,
+    ) -> Result<String, ApiError> {
         let action = format!("list {}", kind.resource().1);
         let mut params = ListParams::default().limit(PAGE);
         (params.label_selector, params.field_selector) = (filter.labels.clone(), filter.fields.clone());
         loop {
-            let request = kube::core::Request::new(self.url(&kind, &action)?).list(&params);
+            let request = kube::core::Request::new(self.url(kind, &action)?).list(&params);
             let url = request
                 .map_err(|error| ApiError::new(&action, ErrorKind::Other, error.to_string()))?
                 .uri()
@@ -142,7 +153,7 @@ impl Api {
             }
             let Page { metadata, items } = self.send_for(call).await?;
             for item in items.into_iter().flatten() {
-                take(with_type(&kind, parse(&action, item.get().as_bytes())?));
+                take(item.get()).map_err(|_| not_json(&action))?;
             }
             params.continue_token = metadata.text("/continue");
             if params.continue_token.is_none() {
@@ -259,8 +270,7 @@ impl Api {
             let scope =
                 if is_namespaced { format!("/namespaces/{}", self.namespace()) } else { String::new() };
             let url = format!("{root}{scope}/{plural}/{}", segment(&owner.name, &action)?);
-            Ok(*self.send(Call::new(Method::GET, url, action.clone())).await?.at("/metadata/uid")
-                == *owner.uid)
+            Ok(*self.send(Call::new(Method::GET, url, action.clone())).await?.object_uid() == *owner.uid)
         };
         lookup
             .await
@@ -299,7 +309,7 @@ impl Api {
     }
 
     pub(crate) async fn create(&self, kind: Kind, body: Value) -> Result<Value, ApiError> {
-        let action = match body.text("/metadata/name") {
+        let action = match body.object_name() {
             Some(name) => format!("create {kind}/{name}"),
             None => format!("create {}", kind.plural()),
         };
@@ -491,8 +501,11 @@ impl Call {
 }
 
 fn parse<T: DeserializeOwned>(action: &str, answer: &[u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(answer)
-        .map_err(|_| ApiError::new(action, ErrorKind::Transient, "the answer is not Kubernetes JSON"))
+    serde_json::from_slice(answer).map_err(|_| not_json(action))
+}
+
+fn not_json(action: &str) -> ApiError {
+    ApiError::new(action, ErrorKind::Transient, "the answer is not Kubernetes JSON")
 }
 
 /// Checks a name for use in a URL. Names also come from journals, and must not redirect a request.

@@ -98,7 +98,7 @@ async fn discover(api: &Api, unsearched: &mut Vec<String>) -> Result<Vec<Resourc
             .into());
     }
     for group in core.items("/items").iter().chain(others.items("/items")) {
-        let prefix = group.text("/metadata/name").map(|name| format!("{name}/")).unwrap_or_default();
+        let prefix = group.object_name().map(|name| format!("{name}/")).unwrap_or_default();
         let first = resources.len();
         // The preferred version comes first, and a resource need not be in every version.
         for version in group.items("/versions") {

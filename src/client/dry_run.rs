@@ -11,7 +11,7 @@ use super::error::ApiError;
 use super::options::{Patch, Propagation};
 use super::{CONCURRENCY, dependents, movers};
 use crate::diagnose::expansion::diagnose;
-use crate::diagnose::modification::{self, current_class};
+use crate::diagnose::modification::{self};
 use crate::diagnose::restart::{StopMethod, StoppedPod, pod_to_stop, workload_pods};
 use crate::journal::goal::Goal;
 use crate::journal::pod_stop::{PodStop, Rebind};
@@ -105,7 +105,10 @@ pub(crate) async fn effects(
             }
             Effect::RestoreAttributesClass { claim } => {
                 edits.extend(cluster.claims.get(claim).map(|claim| {
-                    (claim.meta.object_version(), modification::request(current_class(claim).as_ref()))
+                    (
+                        claim.meta.object_version(),
+                        modification::request(claim.current_attributes_class().as_ref()),
+                    )
                 }))
             }
             Effect::CopyClaim { claim } => {

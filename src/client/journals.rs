@@ -84,7 +84,7 @@ impl Slot {
     }
 
     async fn save(&mut self, body: Value, writer: &str) -> Result<(), ApiError> {
-        let name = body.text("/metadata/name").unwrap_or_default();
+        let name = body.object_name().unwrap_or_default();
         let written = match &self.stored {
             Some(observed) => {
                 self.api.patch(Kind::ConfigMap, &name, &Patch::if_unchanged(observed, body)).await

@@ -261,7 +261,7 @@ impl Watcher {
 
     fn apply(&self, mut change: Value) -> Option<String> {
         let object = change.get_mut("object")?.take();
-        let (kind, name) = (self.source.kind, object.text("/metadata/name").unwrap_or_default());
+        let (kind, name) = (self.source.kind, object.object_name().unwrap_or_default());
         let version = object.text("/metadata/resourceVersion");
         self.view.send_modify(|view| {
             view.positions.entry(self.source.clone()).or_default().version = version_of(&object).unwrap_or(0);

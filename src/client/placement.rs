@@ -55,11 +55,10 @@ pub(crate) async fn read(everywhere: &Api, cluster: &mut ClusterState) -> Result
         items.into_iter().for_each(|item| cluster.insert(kind, item));
     }
     cluster.classes = Some(Class::by_name(&classes.items));
-    let classes =
-        classes.items.into_iter().filter_map(|class| Some((class.text("/metadata/name")?, class))).collect();
+    let classes = classes.items.into_iter().filter_map(|class| Some((class.object_name()?, class))).collect();
     let registered = |node: Value| {
         Some((
-            node.text("/metadata/name")?,
+            node.object_name()?,
             node.items("/spec/drivers").iter().filter_map(|driver| driver.text("/name")).collect(),
         ))
     };

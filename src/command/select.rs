@@ -56,10 +56,12 @@ impl Selection {
         namespace: &str,
         sweep: &[Kind],
     ) -> Result<Vec<SelectedWorkloads>, Failure> {
-        let by_namespace = match self.is_by_name() {
-            true => BTreeMap::from([(namespace.to_owned(), self.targets.clone())]),
-            false if self.selector_args.all_namespaces => self.search(api, sweep).await?,
-            false => self.search(&api.within(namespace), sweep).await?,
+        let by_namespace = if self.is_by_name() {
+            BTreeMap::from([(namespace.to_owned(), self.targets.clone())])
+        } else if self.selector_args.all_namespaces {
+            self.search(api, sweep).await?
+        } else {
+            self.search(&api.within(namespace), sweep).await?
         };
         if by_namespace.is_empty() && !self.selector_args.all_namespaces {
             require_namespace(api, namespace).await?;
@@ -92,10 +94,7 @@ impl Selection {
             if kinds.contains(&Kind::StatefulSet) { journals::list(api).await? } else { Vec::new() };
         for record in records {
             let Ok(Journal { workload, progress, .. }) = record.journal else { continue };
-            let labels = progress
-                .swap
-                .and_then(|swap| swap.saved_set)
-                .map(|saved| saved.set.text_map("/metadata/labels"));
+            let labels = progress.swap.and_then(|swap| swap.saved_set).map(|saved| saved.set.labels());
             if labels.is_some_and(|labels| {
                 selector.as_deref().is_none_or(|selector| may_select(selector, &labels))
             }) {

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::role::Role;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::mover_status::{ContainerState, MOVER};
 use crate::k8s::pod::Pod;
@@ -110,7 +109,7 @@ impl VolumeCopy {
 
     pub(super) fn is_block(&self, cluster: &ClusterState) -> bool {
         let mut claims = [&self.source, &self.target].into_iter().filter_map(|name| cluster.claims.get(name));
-        claims.any(|claim| claim.raw.at("/spec/volumeMode") == "Block")
+        claims.any(|claim| claim.is_block())
     }
 
     /// Whether the target is known to hold nothing but this copy. A device that was made for the temporary
@@ -130,7 +129,7 @@ impl VolumeCopy {
         let (Some(claim), Some(_)) = (cluster.claims.get(&self.source), &self.source_node) else {
             return None;
         };
-        if claim.raw.texts("/spec/accessModes").iter().any(|mode| mode == "ReadWriteOncePod") {
+        if claim.access_modes().iter().any(|mode| mode == "ReadWriteOncePod") {
             return Some(format!("pvc/{} is ReadWriteOncePod", self.source));
         }
         if self.is_block(cluster) {

@@ -246,7 +246,7 @@ impl VolumeCopy {
     /// This goes by the cluster and not by the journal, which anyone could have edited to get such a pod.
     fn has_workload_sys_admin(&self, cluster: &ClusterState) -> bool {
         let set = cluster.claims.get(&self.source).and_then(|claim| cluster.set_of(claim));
-        set.is_some_and(|set| has_sys_admin(set.raw.at("/spec/template/spec")))
+        set.is_some_and(|set| has_sys_admin(set.pod_spec()))
             || cluster.users(&self.source).any(|pod| pod.has_sys_admin && !is_mover(pod))
     }
 

@@ -37,7 +37,7 @@ impl ClaimEdit {
             changed.map(|key| (key.clone(), new.get(key).cloned())).collect()
         };
         // The controller writes the selector's labels over a template's.
-        let selector = set.raw.text_map("/spec/selector/matchLabels");
+        let selector = set.selector_labels();
         let edit = Self {
             labels: changes("/metadata/labels", &|key| selector.contains_key(key)),
             annotations: changes("/metadata/annotations", &is_binding_annotation),

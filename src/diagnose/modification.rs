@@ -27,16 +27,16 @@ pub(crate) enum Modification {
 
 impl Modification {
     pub(crate) fn of(claim: &Claim) -> Self {
-        let (wanted, status) = (attributes_class(&claim.raw), claim.raw.at("/status/modifyVolumeStatus"));
-        if !claim.bound || wanted.is_none() || wanted == current_class(claim) {
+        let (wanted, (target, status)) = (attributes_class(&claim.raw), claim.modification());
+        if !claim.bound || wanted.is_none() || wanted == claim.current_attributes_class() {
             return Self::Complete;
         }
         let error = claim
             .condition("ModifyVolumeError")
             .and_then(|error| error.message.as_deref())
             .map(drivers_words);
-        match status.at("/status").as_str() {
-            _ if status.text("/targetVolumeAttributesClassName") != wanted => Self::Unanswered,
+        match status {
+            _ if target != wanted => Self::Unanswered,
             None => Self::Unanswered,
             Some("Pending") => Self::Refused("that class does not exist".into()),
             Some("Infeasible") => Self::Refused(format!(
@@ -51,10 +51,6 @@ impl Modification {
 /// Returns the class that a claim or a template asks for.
 pub(crate) fn attributes_class(claim: &Value) -> Option<String> {
     claim.text("/spec/volumeAttributesClassName")
-}
-
-pub(crate) fn current_class(claim: &Claim) -> Option<String> {
-    claim.raw.text("/status/currentVolumeAttributesClassName")
 }
 
 pub(crate) fn request(class: Option<&String>) -> Value {
@@ -84,7 +80,7 @@ pub(crate) fn advice(claim: &Claim, now: Timestamp) -> Option<Note> {
     let back = Command::kubectl("patch")
         .arg(&target)
         .args(["--type=merge", "-p"])
-        .arg(request(current_class(claim).as_ref()));
+        .arg(request(claim.current_attributes_class().as_ref()));
     let note = Note::new(format!(
         "{target} cannot get the attributes class {}, because {why}",
         attributes_class(&claim.raw)?

@@ -3,7 +3,6 @@
 use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::storage::{ReclaimPolicy, Volume};
 use crate::k8s::target::Target;
 use crate::text::note::Command;
@@ -29,7 +28,7 @@ pub(crate) fn is_reconnected(cluster: &ClusterState, claim: &str, volume: &str) 
 
 /// Returns the name of the claim that the volume belongs to, or last belonged to.
 pub(crate) fn last_claim(volume: &Volume) -> Option<String> {
-    volume.raw.text("/spec/claimRef/name")
+    volume.claim_name()
 }
 
 /// Returns why the volume may not be given to the claim of this name. A run asks again before each write.
@@ -37,7 +36,7 @@ pub(crate) fn obstacle(cluster: &ClusterState, claim: &str, volume: &Volume) -> 
     let name = &volume.meta.name;
     let has_its_volume = |other: &&Claim| other.volume.as_ref() == Some(name);
     let is_its_own = cluster.claims.get(claim).is_some_and(|claim| has_its_volume(&claim));
-    let namespace = volume.raw.text("/spec/claimRef/namespace");
+    let namespace = volume.claim_namespace();
     if volume.meta.terminating {
         Some(format!("pv/{name} is being deleted"))
     } else if let Some(other) = namespace.as_ref().filter(|namespace| **namespace != cluster.namespace) {

@@ -51,10 +51,12 @@ pub(crate) enum Readiness {
 
 impl Readiness {
     pub(crate) fn of(pod: &Pod) -> Self {
-        match (pod.ready, &pod.node) {
-            (true, _) => Self::Ready,
-            (false, Some(_)) => Self::Unready,
-            (false, None) => Self::Unscheduled,
+        if pod.ready {
+            Self::Ready
+        } else if pod.node.is_some() {
+            Self::Unready
+        } else {
+            Self::Unscheduled
         }
     }
 }

@@ -7,7 +7,6 @@ use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::grpc::{drivers_words, is_timeout, mentions};
-use crate::k8s::json::Json;
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::{NO_PROVISIONER, Volume};
 use crate::k8s::target::Target;
@@ -116,7 +115,7 @@ fn of_other_claim(cluster: &ClusterState, claim: &Claim, volume: &Volume) -> Opt
         return None;
     }
     let (name, other) = (&volume.meta.name, reconnect::last_claim(volume)?);
-    let owner = format!("pvc/{other} in namespace {}", volume.raw.text("/spec/claimRef/namespace")?);
+    let owner = format!("pvc/{other} in namespace {}", volume.claim_namespace()?);
     let is_left = matches!(volume.phase(), Phase::Released | Phase::Failed);
     let why = match volume.phase() {
         Phase::Bound => format!("is Bound to {owner}"),
@@ -150,8 +149,8 @@ fn without_class(cluster: &ClusterState, claim: &Claim) -> Option<(String, Note)
     let is_free = |volume: &Volume| {
         volume.phase() == Phase::Available
             && volume.size >= claim.request
-            && volume.has_modes_of(claim.raw.at("/spec"))
-            && volume.raw.text("/spec/storageClassName") == claim.class
+            && volume.has_modes_of(claim.spec())
+            && volume.class() == claim.class
     };
     if cluster.volumes.values().any(is_free) {
         return None;

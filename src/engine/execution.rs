@@ -26,7 +26,7 @@ use crate::journal::progress::{Progress, UnstoredProgress};
 use crate::journal::record::record_name;
 use crate::journal::{FORMAT_VERSION, Journal};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
+use crate::k8s::json::{self};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
 use crate::k8s::target::{Target, Workload};
@@ -246,7 +246,7 @@ fn staleness(job: &dyn Job, plan: &Plan, journal: &Journal, cluster: &ClusterSta
     let workload = &plan.workload;
     job.changed_since_plan(cluster, journal).or_else(|| {
         let (before, now) = plan.set_spec.as_ref().zip(cluster.set_for(workload))?;
-        let fields = json::differences("spec", before, now.raw.at("/spec"));
+        let fields = json::differences("spec", before, now.spec());
         if fields.is_empty() {
             return None;
         }

@@ -128,7 +128,7 @@ impl CopyGoal {
 pub(crate) fn workload_spec(cluster: &ClusterState, claim: &str, pod: Option<&Value>) -> Value {
     let of_set = || {
         let (set, (template, _)) = cluster.sets.values().find_map(|set| Some((set, set.slot_of(claim)?)))?;
-        let mut spec = set.raw.at("/spec/template/spec").clone();
+        let mut spec = set.pod_spec().clone();
         let volume = json!({"name": template.name, "persistentVolumeClaim": {"claimName": claim}});
         let volumes = spec.items("/volumes").iter().cloned().chain([volume]).collect();
         json::put(&mut spec, &["volumes"], volumes);

@@ -9,11 +9,12 @@ use crate::diagnose::expandability::enlarged_size;
 use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::k8s::claim::{Claim, RESIZER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
+use crate::k8s::json::{self, Json};
+use crate::k8s::marks;
 use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pod::Pod;
 use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
-use crate::k8s::{json, marks};
 
 /// Everything that is done while pods are stopped once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,7 +113,7 @@ impl Rebind {
     /// Returns the parts of a claim that its replacement inherits. No status update changes these parts.
     pub(crate) fn capture(claim: &Claim) -> Value {
         let mut saved = unbound(&claim.raw);
-        let entries = claim.raw["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let entries = claim.raw.managed_fields().iter();
         let owners = entries.filter(|entry| !marks::is_own_entry(entry) && entry["subresource"] != "status");
         json::put(&mut saved, &["metadata", "managedFields"], owners.cloned().collect());
         saved

@@ -83,7 +83,7 @@ impl Swap {
         Self {
             uid: set.meta.uid.clone(),
             retention: set.retention().clone(),
-            managed_fields: set.raw.items("/metadata/managedFields").to_vec(),
+            managed_fields: set.raw.managed_fields().to_vec(),
             dependents: Dependent::claims(cluster, set).collect(),
             pods: cluster
                 .pods_of(set)
@@ -98,7 +98,7 @@ impl Swap {
     /// Returns the set's `managedFields`, with every field that this tool took given back to its owner.
     pub(crate) fn field_owners(&self, set: &Set) -> Vec<Value> {
         let (ours, mut entries): (Vec<Value>, Vec<Value>) =
-            set.raw.items("/metadata/managedFields").iter().cloned().partition(marks::is_own_entry);
+            set.raw.managed_fields().iter().cloned().partition(marks::is_own_entry);
         let taken =
             ours.iter().filter_map(|entry| entry.at("/fieldsV1/f:spec").as_object()).flat_map(|f| f.keys());
         for field in taken {

@@ -1,5 +1,6 @@
 //! How a PersistentVolume is tied to a claim, to a node, and to this tool.
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -38,6 +39,18 @@ impl Volume {
     /// Whether a provisioner made the volume for this claim, so that the volume did not exist before.
     pub(crate) fn is_made_for(&self, claim: &Claim) -> bool {
         self.is_named_after(claim) || (self.is_dynamic() && self.meta.created > claim.meta.created)
+    }
+
+    pub(crate) fn claim_namespace(&self) -> Option<String> {
+        self.raw.text("/spec/claimRef/namespace")
+    }
+
+    pub(crate) fn claim_name(&self) -> Option<String> {
+        self.raw.text("/spec/claimRef/name")
+    }
+
+    pub(crate) fn phase_changed_at(&self) -> Option<Timestamp> {
+        self.raw.time("/status/lastPhaseTransitionTime")
     }
 
     pub(crate) fn class(&self) -> Option<String> {

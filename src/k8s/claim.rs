@@ -163,6 +163,29 @@ impl Claim {
         self.meta.annotation(SELECTED_NODE)
     }
 
+    pub(crate) fn spec(&self) -> &Value {
+        self.raw.at("/spec")
+    }
+
+    pub(crate) fn selector(&self) -> &Value {
+        self.spec().at("/selector")
+    }
+
+    pub(crate) fn current_attributes_class(&self) -> Option<String> {
+        self.raw.text("/status/currentVolumeAttributesClassName")
+    }
+
+    /// Returns the attributes class that the resizer is working on, and how far it has come.
+    pub(crate) fn modification(&self) -> (Option<String>, Option<&str>) {
+        let status = self.raw.at("/status/modifyVolumeStatus");
+        (status.text("/targetVolumeAttributesClassName"), status.at("/status").as_str())
+    }
+
+    /// The order matters for a claim that is created again, because its manifest must still apply.
+    pub(crate) fn access_modes_in_order(&self) -> Vec<String> {
+        self.spec().texts("/accessModes")
+    }
+
     pub(crate) fn access_modes(&self) -> BTreeSet<String> {
         self.raw.texts("/spec/accessModes").into_iter().collect()
     }

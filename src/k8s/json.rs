@@ -47,6 +47,32 @@ pub(crate) trait Json {
         let entries = self.at(pointer).as_object().into_iter().flatten();
         entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
     }
+
+    // Every kind of object, and every template, has these.
+
+    fn object_name(&self) -> Option<String> {
+        self.text("/metadata/name")
+    }
+
+    fn object_namespace(&self) -> Option<String> {
+        self.text("/metadata/namespace")
+    }
+
+    fn object_uid(&self) -> &Value {
+        self.at("/metadata/uid")
+    }
+
+    fn labels(&self) -> BTreeMap<String, String> {
+        self.text_map("/metadata/labels")
+    }
+
+    fn annotations(&self) -> BTreeMap<String, String> {
+        self.text_map("/metadata/annotations")
+    }
+
+    fn managed_fields(&self) -> &[Value] {
+        self.items("/metadata/managedFields")
+    }
 }
 
 impl Json for Value {

@@ -23,6 +23,7 @@ pub(crate) mod quota;
 pub(crate) mod set;
 pub(crate) mod set_edit;
 pub(crate) mod size;
+pub(crate) mod skim;
 pub(crate) mod snapshot;
 pub(crate) mod storage;
 pub(crate) mod target;

@@ -52,11 +52,54 @@ impl Set {
         self.templates.iter().find(|template| template.name == name)
     }
 
+    pub(crate) fn spec(&self) -> &Value {
+        self.raw.at("/spec")
+    }
+
+    pub(crate) fn pod_template(&self) -> &Value {
+        self.spec().at("/template")
+    }
+
+    pub(crate) fn pod_spec(&self) -> &Value {
+        self.pod_template().at("/spec")
+    }
+
+    /// Whether the pod template names a node, so that the scheduler never sees the pods.
+    pub(crate) fn skips_scheduler(&self) -> bool {
+        self.pod_spec().text("/nodeName").is_some()
+    }
+
+    pub(crate) fn images(&self) -> Vec<String> {
+        self.pod_spec().items("/containers").iter().filter_map(|container| container.text("/image")).collect()
+    }
+
+    pub(crate) fn selector_labels(&self) -> BTreeMap<String, String> {
+        self.spec().text_map("/selector/matchLabels")
+    }
+
+    pub(crate) fn service_name(&self) -> Option<String> {
+        self.spec().text("/serviceName")
+    }
+
+    pub(crate) fn update_strategy(&self) -> String {
+        self.spec().text("/updateStrategy/type").unwrap_or_else(|| "RollingUpdate".into())
+    }
+
+    pub(crate) fn min_ready_seconds(&self) -> u64 {
+        self.spec().count("/minReadySeconds").unwrap_or(0)
+    }
+
+    /// Returns one of the numbers of replicas in the status, such as `readyReplicas`.
+    pub(crate) fn counted_replicas(&self, field: &str) -> u64 {
+        self.raw.at("/status")[field].as_u64().unwrap_or(0)
+    }
+
+    pub(crate) fn raw_templates(&self) -> &[Value] {
+        self.spec().items("/volumeClaimTemplates")
+    }
+
     pub(crate) fn raw_template(&self, name: &str) -> Option<&Value> {
-        self.raw
-            .items("/spec/volumeClaimTemplates")
-            .iter()
-            .find(|template| template.at("/metadata/name") == name)
+        self.raw_templates().iter().find(|template| template.at("/metadata/name") == name)
     }
 
     pub(crate) fn selects(&self, labels: &Labels) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::Json;
+use super::json::{self, Json};
 use super::meta::Meta;
 use super::size::Size;
 
@@ -44,6 +44,29 @@ impl Volume {
 
     pub(crate) fn is_retained(&self) -> bool {
         self.policy == ReclaimPolicy::Retain
+    }
+
+    /// `side` is `controller` or `node`.
+    pub(crate) fn has_expand_secret(&self, side: &str) -> bool {
+        !self.raw.at(&format!("/spec/csi/{side}ExpandSecretRef")).is_null()
+    }
+
+    pub(crate) fn node_terms(&self) -> &[Value] {
+        self.raw.items("/spec/nodeAffinity/required/nodeSelectorTerms")
+    }
+
+    /// Returns the first node, or zone, that the volume's affinity names.
+    pub(crate) fn first_place(&self) -> Option<String> {
+        self.node_terms().first()?.text("/matchExpressions/0/values/0")
+    }
+
+    /// Gives a claim this volume's class and modes.
+    pub(crate) fn fit(&self, claim: &mut Value) {
+        json::put(claim, &["spec", "storageClassName"], self.class().unwrap_or_default().into());
+        // The PV controller binds a claim only to a volume of the same attributes class.
+        for field in ["accessModes", "volumeMode", "volumeAttributesClassName"] {
+            json::put(claim, &["spec", field], self.raw["spec"][field].clone());
+        }
     }
 
     pub(crate) fn is_block(&self) -> bool {

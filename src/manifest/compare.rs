@@ -29,8 +29,7 @@ impl Manifest {
         }
         let mut sizes = BTreeMap::new();
         for template in self.spec.items(TEMPLATES) {
-            let name =
-                template.text("/metadata/name").ok_or_else(|| broken("a template has no name".into()))?;
+            let name = template.object_name().ok_or_else(|| broken("a template has no name".into()))?;
             let present = live.map(|set| set.template(&name).map(|template| template.size));
             let size = requested(template.at("/spec"), present.flatten())
                 .map_err(|problem| broken(format!("template {name:?}{problem}")))?;
@@ -50,9 +49,8 @@ impl Manifest {
     /// its value.
     pub(crate) fn claim_conflict(&self, live: &Claim) -> Option<Note> {
         let wanted = json::without_blanks(self.spec.clone());
-        let differs = |field: &&str| {
-            wanted.get(field).is_some_and(|value| value != "" && *value != live.raw["spec"][field])
-        };
+        let differs =
+            |field: &&str| wanted.get(field).is_some_and(|value| value != "" && *value != live.spec()[field]);
         let fields: Vec<_> = ["storageClassName", "accessModes", "volumeMode", "volumeName", "selector"]
             .into_iter()
             .filter(differs)
@@ -83,7 +81,7 @@ impl Manifest {
 
     /// Returns the new value of each field outside the templates that the server would not update.
     pub(crate) fn immutable_fields(&self, live: &Set, server_minor: Option<u64>) -> BTreeMap<String, Value> {
-        let (wanted, present) = (immutable(&self.spec), immutable(live.raw.at("/spec")));
+        let (wanted, present) = (immutable(&self.spec), immutable(live.spec()));
         let changed = FIELDS
             .into_iter()
             .filter(|field| wanted[field] != present[field])
@@ -99,22 +97,21 @@ impl Manifest {
     }
 
     pub(crate) fn changes_selector(&self, live: &Set) -> bool {
-        immutable(&self.spec)["selector"] != immutable(live.raw.at("/spec"))["selector"]
+        immutable(&self.spec)["selector"] != immutable(live.spec())["selector"]
     }
 
     /// Returns whether [`Self::conflict`] depends on the server's version.
     pub(crate) fn changes_history_limit(&self, live: &Set) -> bool {
         self.spec
             .count("/revisionHistoryLimit")
-            .is_some_and(|limit| live.raw["spec"]["revisionHistoryLimit"] != limit)
+            .is_some_and(|limit| live.spec()["revisionHistoryLimit"] != limit)
     }
 
     /// Returns why deploying this manifest would fail even once the sizes agree.
     pub(crate) fn conflict(&self, live: &Set, server_minor: Option<u64>) -> Option<Note> {
-        let (wanted, present) = (immutable(&self.spec), immutable(&live.raw["spec"]));
-        let names = |spec: &Value| {
-            Vec::from_iter(spec.items(TEMPLATES).iter().filter_map(|t| t.text("/metadata/name")))
-        };
+        let (wanted, present) = (immutable(&self.spec), immutable(live.spec()));
+        let names =
+            |spec: &Value| Vec::from_iter(spec.items(TEMPLATES).iter().filter_map(|t| t.object_name()));
         let mut fields = json::differences("spec", &wanted, &present);
 
         if names(&wanted) != names(&present) {

@@ -61,10 +61,7 @@ pub(crate) fn refusal(
     } else if let Some(taint) = untolerated(pod, node) {
         Some(format!("has the taint {}", taint.text("/key").unwrap_or_default()))
     } else if let Some(other) = others.iter().find(|other| repels(nodes, pod, other, node)) {
-        Some(format!(
-            "is ruled out by anti-affinity with pod/{}",
-            other.text("/metadata/name").unwrap_or_default()
-        ))
+        Some(format!("is ruled out by anti-affinity with pod/{}", other.object_name().unwrap_or_default()))
     } else {
         shortage(others, pod, node).map(|resource| format!("has too little free {resource}"))
     }
@@ -117,7 +114,7 @@ fn repels(nodes: &BTreeMap<String, Node>, pod: &Value, other: &Value, node: &Nod
                 listed => listed.contains(namespace),
             };
             let is_near = node.meta.label(&key).is_some() && node.meta.label(&key) == theirs.meta.label(&key);
-            is_near && is_in_scope && selects(&term["labelSelector"], &subject.text_map("/metadata/labels"))
+            is_near && is_in_scope && selects(&term["labelSelector"], &subject.labels())
         })
     };
     forbids(pod, other) || forbids(other, pod)

@@ -21,7 +21,7 @@ pub(crate) fn rule_of(pod: &Value) -> Option<&'static str> {
 
 /// Whether the pod's required affinity selects the pod's own labels, and so its fellow replicas.
 pub(crate) fn has_affinity_to_itself(pod: &Value) -> bool {
-    pod.items(AFFINITY).iter().any(|term| selects(&term["labelSelector"], &pod.text_map("/metadata/labels")))
+    pod.items(AFFINITY).iter().any(|term| selects(&term["labelSelector"], &pod.labels()))
 }
 
 /// Explains which of those rules keeps the pod off the node, as a clause that follows the node's name.
@@ -103,14 +103,14 @@ impl Placement<'_> {
     fn port_in_use(&self) -> Option<String> {
         self.placed.iter().filter(|(_, node)| node.name() == self.node.name()).find_map(|(other, _)| {
             let port = host_ports(self.pod).find(|own| host_ports(other).any(|used| own.collides(&used)))?;
-            let (name, namespace) = (other.text("/metadata/name")?, other.text("/metadata/namespace")?);
+            let (name, namespace) = (other.object_name()?, other.object_namespace()?);
             Some(format!("has host port {} in use by pod/{name} of namespace {namespace}", port.number))
         })
     }
 
     /// Whether a term or constraint of the pod selects `other` within the pod's namespace.
     fn selects(&self, rule: &Value, other: &Value) -> bool {
-        let [own, labels] = [self.pod, other].map(|pod| pod.text_map("/metadata/labels"));
+        let [own, labels] = [self.pod, other].map(|pod| pod.labels());
         let compare = |list| {
             let keys = rule.items(list).iter().filter_map(Value::as_str);
             keys.filter_map(|key| Some(labels.get(key) == Some(own.get(key)?)))

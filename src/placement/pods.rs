@@ -13,7 +13,7 @@ impl PlacementFacts {
     pub(crate) fn pod_of(&self, cluster: &ClusterState, deployments: &[Value], claim: &str) -> Value {
         let live = cluster.users(claim).find(|pod| !pod.ended && pod.mover.is_none());
         if let Some(raw) =
-            live.and_then(|pod| self.pods.iter().find(|raw| *raw.at("/metadata/uid") == *pod.meta.uid))
+            live.and_then(|pod| self.pods.iter().find(|raw| *raw.object_uid() == *pod.meta.uid))
         {
             return raw.clone();
         }
@@ -38,7 +38,7 @@ impl PlacementFacts {
 
 fn replica_of(cluster: &ClusterState, claim: &str) -> Option<(Value, String)> {
     let set = cluster.set_of_name(claim)?;
-    let (mut pod, (_, ordinal)) = (set.raw.at("/spec/template").clone(), set.slot_of(claim)?);
+    let (mut pod, (_, ordinal)) = (set.pod_template().clone(), set.slot_of(claim)?);
     let mut volumes = pod.items("/spec/volumes").to_vec();
     for template in &set.templates {
         let claim = json!({"claimName": set.claim_name(&template.name, ordinal)});
@@ -57,7 +57,7 @@ fn replica_of(cluster: &ClusterState, claim: &str) -> Option<(Value, String)> {
 
 fn pod_of_deployment(deployments: &[Value], claim: &str) -> Option<(Value, String)> {
     let deployment = deployment_using(deployments, claim)?;
-    let (mut pod, name) = (deployment.at("/spec/template").clone(), deployment.text("/metadata/name")?);
+    let (mut pod, name) = (deployment.at("/spec/template").clone(), deployment.object_name()?);
     // `matchLabelKeys` can name this label. The real hash is unknown, but no running pod has it either.
     json::put(&mut pod, &["metadata", "labels", "pod-template-hash"], json!(name));
     Some((pod, name))

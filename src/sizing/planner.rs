@@ -10,7 +10,6 @@ use crate::engine::resume::ResumeRequest;
 use crate::engine::unfinished::{self, UnfinishedState};
 use crate::journal::goal::{Action, Change, Goal, TemplateRoute};
 use crate::journal::size_request::Scope;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::SetChange;
@@ -86,7 +85,7 @@ pub(crate) fn plan_from(
         ..base
     };
 
-    plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
+    plan.set_spec = set.map(|set| set.spec().clone());
     refuse_shrinking(&mut plan, &goal, &candidates, size_origin);
     if !plan.blockers.is_empty() {
         return Ok(plan);

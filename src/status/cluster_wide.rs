@@ -18,6 +18,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::Pod;
+use crate::k8s::skim;
 use crate::k8s::storage::Class;
 use crate::plan::waits::may_wait;
 use crate::text::name::is_valid_name;
@@ -29,12 +30,13 @@ const MOST_BY_NAME: usize = 100;
 /// Returns the volumes that are not Bound, or have been deleted. Returns `None` if they may not be listed.
 pub(super) async fn unusual_volumes(api: &Api) -> Result<Option<ClusterState>, ApiError> {
     let mut found = ClusterState::default();
-    let keep = |volume: Value| {
-        if volume.at("/status/phase") != "Bound" || !volume.at("/metadata/deletionTimestamp").is_null() {
-            found.insert_summary(Kind::PersistentVolume, volume);
+    let keep = |text: &str| {
+        if !skim::is_bound_volume(text) {
+            found.insert_summary(Kind::PersistentVolume, serde_json::from_str(text)?);
         }
+        Ok(())
     };
-    let listed = if_allowed(api.visit(Kind::PersistentVolume, &Filter::default(), keep).await)?;
+    let listed = if_allowed(api.visit_texts(&Kind::PersistentVolume, &Filter::default(), keep).await)?;
     Ok(listed.map(|_| found))
 }
 

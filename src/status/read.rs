@@ -24,6 +24,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
+use crate::k8s::skim;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::inventory::Inventory;
 
@@ -72,8 +73,16 @@ async fn sweep(api: &Api, selector: Option<&str>, input: &mut StatusInput) -> Re
     const ESSENTIAL: [Kind; 3] = [Kind::PersistentVolumeClaim, Kind::StatefulSet, Kind::Pod];
     let parts = RefCell::new(Parts { by_namespace: BTreeMap::new(), is_all_chosen: selector.is_none() });
     let read = async |kind, filter: Filter| {
-        let keep = |item| parts.borrow_mut().of(&item).inventory.cluster.insert_summary(kind, item);
-        api.visit(kind, &filter, keep).await
+        let keep = |text: &str| {
+            let item = if kind == Kind::Pod {
+                skim::without_managed_fields(text)?
+            } else {
+                serde_json::from_str(text)?
+            };
+            parts.borrow_mut().of(&item).inventory.cluster.insert_summary(kind, item);
+            Ok(())
+        };
+        api.visit_texts(&kind, &filter, keep).await
     };
     let (essentials, events, journals) = future::join3(
         future::join_all(ESSENTIAL.map(|kind| read(kind, Filter::default()))),
@@ -94,7 +103,7 @@ async fn sweep(api: &Api, selector: Option<&str>, input: &mut StatusInput) -> Re
         let filter = Filter { metadata_only: true, ..Filter::labels(selector) };
         for kind in [Kind::StatefulSet, Kind::PersistentVolumeClaim] {
             for item in api.list(kind, &filter).await?.items {
-                let target = Target::new(kind, item.text("/metadata/name").unwrap_or_default());
+                let target = Target::new(kind, item.object_name().unwrap_or_default());
                 parts.of(&item).chosen.get_or_insert_default().insert(target);
             }
         }
@@ -110,7 +119,7 @@ struct Parts {
 
 impl Parts {
     fn of(&mut self, object: &Value) -> &mut NamespaceInput {
-        let namespace = object.text("/metadata/namespace").unwrap_or_default();
+        let namespace = object.object_namespace().unwrap_or_default();
         self.by_namespace.entry(namespace).or_insert_with_key(|namespace| NamespaceInput {
             inventory: Inventory { cluster: ClusterState::new(namespace), ..Inventory::default() },
             chosen: (!self.is_all_chosen).then(BTreeSet::new),

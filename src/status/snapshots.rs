@@ -16,7 +16,7 @@ pub(super) async fn add(api: &Api, report: &mut StatusReport) -> Result<(), ApiE
         let snapshot = Snapshot::of(&raw);
         if snapshot.is_usable() {
             let found = NewestSnapshot { time: snapshot.time(), name: snapshot.meta.name };
-            let kept = newest.entry((raw.text("/metadata/namespace"), snapshot.claim)).or_default();
+            let kept = newest.entry((raw.object_namespace(), snapshot.claim)).or_default();
             *kept = kept.take().max(Some(found));
         }
     };

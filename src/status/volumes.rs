@@ -8,7 +8,6 @@ use crate::diagnose::deleted_claim::retain_command;
 use crate::diagnose::reconnect::{self, last_claim, obstacle};
 use crate::k8s::binding::Phase;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::parked::Parked;
@@ -87,7 +86,7 @@ pub(crate) fn released_from(volume: &Volume) -> Option<String> {
     if !matches!(volume.phase(), Phase::Released | Phase::Failed) {
         return None;
     }
-    volume.raw.text("/spec/claimRef/namespace")
+    volume.claim_namespace()
 }
 
 pub(crate) fn released_by_namespace(cluster_wide: &ClusterState) -> BTreeMap<String, Vec<&Volume>> {
@@ -95,10 +94,7 @@ pub(crate) fn released_by_namespace(cluster_wide: &ClusterState) -> BTreeMap<Str
     for volume in cluster_wide.volumes.values().filter(|volume| {
         matches!(volume.phase(), Phase::Released | Phase::Failed) && Parked::on(volume).is_none()
     }) {
-        released
-            .entry(volume.raw.text("/spec/claimRef/namespace").unwrap_or_default())
-            .or_default()
-            .push(volume);
+        released.entry(volume.claim_namespace().unwrap_or_default()).or_default().push(volume);
     }
     released
 }

@@ -4,7 +4,6 @@
 use super::input::NamespaceInput;
 use super::report::{ClaimHealth, Rows, StatusRow, Waste, WasteReason};
 use crate::diagnose::reconnect::last_claim;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Parked;
 use crate::k8s::size::Size;
@@ -56,9 +55,7 @@ pub(super) fn of_volume(
 ) -> Option<Waste> {
     let (reason, claim, since) = match mark {
         Some(mark) => (WasteReason::Parked, mark.claim.clone(), Some(mark.parked_at)),
-        None => {
-            (WasteReason::Released, last_claim(volume)?, volume.raw.time("/status/lastPhaseTransitionTime"))
-        }
+        None => (WasteReason::Released, last_claim(volume)?, volume.phase_changed_at()),
     };
     if part.chosen.is_some() && !rows.contains_key(&claim) {
         return None;
@@ -69,7 +66,7 @@ pub(super) fn of_volume(
         kind: Kind::PersistentVolume,
         name: volume.meta.name.clone(),
         claim,
-        class: volume.raw.text("/spec/storageClassName"),
+        class: volume.class(),
         size: volume.size,
         since,
     })

@@ -55,7 +55,7 @@ impl StepSender<'_> {
                     .cluster
                     .sets
                     .get(&observed.name)
-                    .is_some_and(|now| now.raw["spec"] == set.raw["spec"]);
+                    .is_some_and(|now| *now.spec() == *set.spec());
                 return Ok(if is_current {
                     StepResult::Blocked(Halt::Failed(blocker.note))
                 } else {

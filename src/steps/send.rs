@@ -156,7 +156,7 @@ impl StepSender<'_> {
 
     async fn create_new(self, objects: &[(Kind, Value)], journal: &Journal) -> Result<StepResult, ApiError> {
         for (kind, body) in objects {
-            let (mut body, name) = (body.clone(), body.text("/metadata/name").unwrap_or_default());
+            let (mut body, name) = (body.clone(), body.object_name().unwrap_or_default());
             // A create cannot be fenced. With this owner, a temporary claim that arrives after the journal has
             // closed is collected.
             if *kind == Kind::PersistentVolumeClaim

@@ -4,7 +4,6 @@ use super::desired_sizes::terms;
 use super::settings::{Allowance, Allowances};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
@@ -21,7 +20,7 @@ impl Consent<'_> {
     /// Returns what a StatefulSet allows.
     /// Its pod template's annotation counts too, so that consent continues while a pod is deleted.
     pub(crate) fn of_set(self, set: &Set) -> Allowances {
-        let inherited = set.raw.at("/spec/template/metadata/annotations")[marks::ALLOW].as_str();
+        let inherited = set.pod_template()["metadata"]["annotations"][marks::ALLOW].as_str();
         &self.granted(set.meta.annotation(marks::ALLOW)) | &self.granted(inherited)
     }
 

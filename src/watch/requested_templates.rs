@@ -29,25 +29,25 @@ pub(crate) struct EditableParts {
 
 pub(crate) fn parts_of(set: &Set) -> RequestedTemplates {
     let parts = |template: &Value| {
-        let mut annotations = template.text_map("/metadata/annotations");
+        let mut annotations = template.annotations();
         annotations.retain(|key, _| !is_binding_annotation(key));
         let parts = EditableParts {
-            labels: template.text_map("/metadata/labels"),
+            labels: template.labels(),
             annotations,
             volume_attributes_class_name: attributes_class(template),
         };
-        Some((template.text("/metadata/name")?, parts))
+        Some((template.object_name()?, parts))
     };
-    set.raw.items("/spec/volumeClaimTemplates").iter().filter_map(parts).collect()
+    set.raw_templates().iter().filter_map(parts).collect()
 }
 
 /// Returns the templates with these parts, and nothing else changed.
 pub(crate) fn with_parts(mut templates: Value, requested: &RequestedTemplates) -> Value {
     for template in templates.as_array_mut().into_iter().flatten() {
-        let Some(parts) = template.text("/metadata/name").and_then(|name| requested.get(&name)) else {
+        let Some(parts) = template.object_name().and_then(|name| requested.get(&name)) else {
             continue;
         };
-        let mut annotations = template.text_map("/metadata/annotations");
+        let mut annotations = template.annotations();
         annotations.retain(|key, _| is_binding_annotation(key));
         annotations
             .extend(parts.annotations.clone().into_iter().filter(|(key, _)| !is_binding_annotation(key)));
@@ -74,12 +74,8 @@ pub(crate) fn pending(set: &Set) -> Result<RequestedTemplates, serde_json::Error
 
 /// Returns the set as a manifest, with the requested parts in its templates.
 pub(crate) fn as_manifest(set: &Set, requested: &RequestedTemplates) -> Manifest {
-    let mut spec = set.raw.at("/spec").clone();
-    json::put(
-        &mut spec,
-        &[TEMPLATES],
-        with_parts(set.raw.at("/spec/volumeClaimTemplates").clone(), requested),
-    );
+    let mut spec = set.spec().clone();
+    json::put(&mut spec, &[TEMPLATES], with_parts(set.raw_templates().into(), requested));
     let origin =
         Origin { file: format!("the annotation {}", marks::REQUESTED_TEMPLATES), document: 1, line: 1 };
     Manifest { origin, target: Target::set(set.name()), namespace: None, spec }

@@ -41,6 +41,7 @@ type Module = Vec<String>;
 /// The paths that one file names, and the modules that it declares. Test code is left out.
 #[derive(Default)]
 struct Source {
+    text: String,
     paths: Vec<Vec<String>>,
     children: Vec<String>,
     prefix: Vec<String>,
@@ -90,7 +91,8 @@ fn sources() -> BTreeMap<Module, Source> {
         let base = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module.join("/"));
         let files = [base.with_extension("rs"), base.join("mod.rs"), base.join("lib.rs")];
         let text = files.iter().find_map(|file| fs::read_to_string(file).ok()).unwrap();
-        let mut source = Source::default();
+        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let mut source = Source { text: product.into(), ..Source::default() };
         source.visit_file(&syn::parse_file(&text).unwrap());
         open.extend(source.children.iter().map(|child| [module.clone(), vec![child.clone()]].concat()));
         sources.insert(module, source);
@@ -176,5 +178,20 @@ fn the_pure_layers_use_neither_tokio_nor_the_client_library() {
         };
         let impure = source.paths.iter().find(does_io);
         assert_eq!(impure.filter(|_| is_pure), None, "in {}", module.join("::"));
+    }
+}
+
+/// Clippy has no lint for either.
+#[test]
+fn no_filter_stands_for_an_if_and_only_the_views_read_their_raw_objects_by_path() {
+    for (module, source) in sources() {
+        let text = String::from_iter(source.text.split_whitespace());
+        assert!(!text.contains(".filter(|_|"), "{module:?} needs an `if`");
+        let reads_by_path = [".raw[", ".raw.at(", ".raw.text(", ".raw.texts(", ".raw.items(", ".raw.count("];
+        let is_view = module.first().is_some_and(|layer| layer == "k8s");
+        assert!(
+            is_view || !reads_by_path.iter().any(|it| text.contains(it)),
+            "{module:?} needs a method of the view"
+        );
     }
 }

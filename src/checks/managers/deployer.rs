@@ -93,7 +93,7 @@ fn argo_application(meta: &Meta, object: &Value) -> Option<GitOps> {
 }
 
 fn writers(object: &Value) -> impl Iterator<Item = &Value> {
-    object.items("/metadata/managedFields").iter()
+    object.managed_fields().iter()
 }
 
 impl GitOps {

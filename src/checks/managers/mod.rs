@@ -15,7 +15,6 @@ use self::gitops::Deployed;
 use super::input::CheckInput;
 use crate::journal::goal::{Action, ClaimGoal, Origin};
 use crate::k8s::claim::Claim;
-use crate::k8s::json::Json;
 use crate::k8s::target::Target;
 use crate::k8s::{argo, flux};
 use crate::plan::Plan;
@@ -151,7 +150,7 @@ fn source_change(input: &CheckInput, claim: &Claim, wanted: &ClaimGoal) -> Optio
         if claim.class.as_ref() != Some(&destination.class) {
             changes.push(format!("the class {:?}", destination.class));
         }
-        if claim.raw.texts("/spec/accessModes") != destination.access_modes {
+        if claim.access_modes_in_order() != destination.access_modes {
             changes.push(format!("the access mode {}", listing(&destination.access_modes)));
         }
     }

@@ -129,7 +129,7 @@ fn in_swap(cluster: &ClusterState, journal: &Journal) -> Option<String> {
     }
     // A renamed claim template would give each replica an empty volume at the replica's next restart.
     let saved = Set::of(saved_set.set.clone());
-    let spec = saved.raw.at("/spec/template/spec");
+    let spec = saved.pod_spec();
     let containers = spec.items("/containers").iter().chain(spec.items("/initContainers"));
     let mounts = containers.flat_map(|it| it.items("/volumeMounts").iter().chain(it.items("/volumeDevices")));
     let is_volume = |name: &String| spec.items("/volumes").iter().any(|volume| volume["name"] == *name);

@@ -114,7 +114,7 @@ async fn open(flags: &ConnectFlags) -> Result<Api> {
 
 async fn names(api: &Api, kind: Kind, labels: Option<String>) -> Result<Vec<String>> {
     let listing = api.list(kind, &Filter { labels, ..Filter::metadata() }).await?;
-    Ok(listing.items.iter().filter_map(|item| item.text("/metadata/name")).collect())
+    Ok(listing.items.iter().filter_map(|item| item.object_name()).collect())
 }
 
 async fn namespaces(flags: &ConnectFlags) -> Result<Vec<String>> {

@@ -157,13 +157,14 @@ fn on_node(cluster: &ClusterState, claim: &Claim) -> Expansion {
     };
     let is_mounted = cluster.growing_pod(claim.name()).is_some();
     let Some(error) = errors.latest() else {
-        return Expansion::plain(match is_mounted {
-            _ if is_infeasible => ExpansionState::NodeFailed,
-            true => ExpansionState::GrowingFilesystem,
-            false if claim.allocated.is_some_and(|allocated| allocated < claim.request) => {
-                ExpansionState::Queued
-            }
-            false => ExpansionState::AwaitingMount,
+        return Expansion::plain(if is_infeasible {
+            ExpansionState::NodeFailed
+        } else if is_mounted {
+            ExpansionState::GrowingFilesystem
+        } else if claim.allocated.is_some_and(|allocated| allocated < claim.request) {
+            ExpansionState::Queued
+        } else {
+            ExpansionState::AwaitingMount
         });
     };
     let state = match Code::of(error) {

@@ -87,12 +87,12 @@ pub(crate) fn swap(plan: &mut Plan, cluster: &ClusterState, journal: &Journal, s
             ),
         };
     }
-    let images = saved.raw.items("/spec/template/spec/containers").iter().filter_map(|c| c.text("/image"));
+    let images = saved.images();
     plan.facts.push(format!(
         "The set gets {} of {}, the update strategy {}, and {retention}.",
         counted(saved.ordinals.size_hint().0, "replica"),
         full_listing(images),
-        saved.raw.text("/spec/updateStrategy/type").unwrap_or_else(|| "RollingUpdate".into()),
+        saved.update_strategy(),
     ));
     restore_owner(plan, swap);
 }

@@ -33,8 +33,8 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
             row.note = "follows its template".into();
         }
     }
-    for old in comparable_templates(set.raw.at("/spec")) {
-        let name = old.text("/metadata/name").unwrap_or_default();
+    for old in comparable_templates(set.spec()) {
+        let name = old.object_name().unwrap_or_default();
         let claims: Vec<_> = members
             .iter()
             .filter(|member| member.template.name == name)
@@ -54,7 +54,7 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
         }
     }
     for template in &edit.templates {
-        let name = template.text("/metadata/name").unwrap_or_default();
+        let name = template.object_name().unwrap_or_default();
         if set.template(&name).is_none() {
             let rows = new_claims(cluster, set, &name, template).into_iter();
             plan.rows.extend(rows.filter(|row| goal.claim(&row.claim).is_none()));
@@ -62,7 +62,7 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
         }
     }
     if edit.fields.contains_key("serviceName") {
-        let old = set.raw.text("/spec/serviceName").unwrap_or_default();
+        let old = set.service_name().unwrap_or_default();
         plan.warnings.push(Note::new(format!(
             "A running pod keeps its DNS name under the service {old:?} until the pod is replaced, so keep \
              that service until then"
@@ -118,7 +118,7 @@ fn new_claims(cluster: &ClusterState, set: &Set, name: &str, template: &Value) -
 
 /// Returns a warning for each volume of the pod template that an added template takes the place of.
 fn replaced_volumes(set: &Set, edit: &SetEdit, name: &str) -> Vec<Note> {
-    let pod_template = set.raw.at("/spec/template");
+    let pod_template = set.pod_template();
     let mut warnings = Vec::new();
     for volume in pod_template.items("/spec/volumes") {
         let old_name = volume.text("/name").unwrap_or_default();

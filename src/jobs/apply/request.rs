@@ -89,14 +89,12 @@ impl ApplyOptions {
         server_minor: Option<u64>,
         digest: String,
     ) -> Result<Option<Goal>, UsageError> {
-        let (old, new) = (comparable_templates(live.raw.at("/spec")), comparable_templates(&manifest.spec));
+        let (old, new) = (comparable_templates(live.spec()), comparable_templates(&manifest.spec));
         new.iter()
             .try_for_each(check_text)
             .map_err(|problem| manifest.origin.error(format!("{}: {problem}", manifest.target)))?;
         let by_name = |templates: &[Value]| {
-            BTreeMap::from_iter(
-                templates.iter().filter_map(|it| Some((it.text("/metadata/name")?, it.clone()))),
-            )
+            BTreeMap::from_iter(templates.iter().filter_map(|it| Some((it.object_name()?, it.clone()))))
         };
         let (old_by_name, new_by_name) = (by_name(&old), by_name(&new));
         let volume_names = &BTreeSet::from_iter(old_by_name.keys().cloned())
@@ -109,7 +107,7 @@ impl ApplyOptions {
             mounts,
         };
 
-        let pod_template = live.raw.at("/spec/template");
+        let pod_template = live.pod_template();
         let is_rolled = edit.pod_template(pod_template) != *pod_template && !live.updates_on_delete();
         let is_added = new_by_name.keys().any(|name| !old_by_name.contains_key(name));
         let has_pods = cluster.pods_of(live).next().is_some();
@@ -171,7 +169,7 @@ fn refusal(manifest: &Manifest, live: &Set) -> Option<Note> {
         )));
     }
     let kept = BTreeSet::from_iter(
-        manifest.spec.items("/volumeClaimTemplates").iter().filter_map(|it| it.text("/metadata/name")),
+        manifest.spec.items("/volumeClaimTemplates").iter().filter_map(|it| it.object_name()),
     );
     let removed = live.templates.iter().map(|template| &template.name).filter(|name| !kept.contains(*name));
     let still_mounted = removed.into_iter().find(|name| {

@@ -61,7 +61,7 @@ impl MigrateWorkloads {
             && !options.moves_node();
         let follows = if asks_for_nothing { template } else { None };
         let raw_template = follows.zip(set).and_then(|(template, set)| set.raw_template(&template.name));
-        let own_modes = claim.raw.texts("/spec/accessModes");
+        let own_modes = claim.access_modes_in_order();
         let class = options.class.clone().or_else(|| follows?.class.clone()).or_else(|| claim.class.clone());
         let destination = Destination {
             drops_attributes_class: claim.raw.text(ATTRIBUTES_CLASS).is_some()

@@ -89,7 +89,7 @@ impl Search<'_> {
             .find_map(|claim| cluster.set_of(claim))
             .map(|set| (Kind::StatefulSet, set.name().to_owned(), &set.raw));
         let deployment = deployment_using(&self.request.deployments, self.moved.claim.name())
-            .and_then(|raw| Some((Kind::Deployment, raw.text("/metadata/name")?, raw)));
+            .and_then(|raw| Some((Kind::Deployment, raw.object_name()?, raw)));
         let must_stop = pod.node.is_some() && own.iter().any(|claim| cluster.set_of(claim).is_none());
         if !must_stop {
             return note.suggest(purpose, command);

@@ -41,7 +41,7 @@ pub(super) fn tied_claims<'a>(cluster: &'a ClusterState, pod: &Value, claim: &'a
     let mut tied = cluster.claims_of(&Pod::of(pod));
     tied.push(claim);
     for set in cluster.sets.values() {
-        let shared = cluster.claims_of(&Pod::of(set.raw.at("/spec/template")));
+        let shared = cluster.claims_of(&Pod::of(set.pod_template()));
         let is_pinned = |claim: &Claim| in_reach(cluster, claim).len() < cluster.nodes.len();
         if shared.iter().any(|it| is_pinned(it) && tied.iter().any(|own| own.name() == it.name())) {
             tied.extend(cluster.members(set).into_iter().map(|member| member.claim).chain(shared));
@@ -132,8 +132,7 @@ impl Search<'_> {
 
     fn free_volumes(&self) -> impl Iterator<Item = &Volume> {
         let Move { claim, size, destination } = self.moved;
-        let spec =
-            json!({"volumeMode": claim.raw.at("/spec/volumeMode"), "accessModes": destination.access_modes});
+        let spec = json!({"volumeMode": claim.spec()["volumeMode"], "accessModes": destination.access_modes});
         let free = self
             .cluster
             .volumes
@@ -145,7 +144,7 @@ impl Search<'_> {
     /// A claim's selector says which volumes of its own class it may have.
     fn static_volume(&self, node: &Node) -> Option<&Volume> {
         let Move { claim, destination, .. } = self.moved;
-        let selector = claim.raw.at("/spec/selector");
+        let selector = claim.selector();
         let is_open = selector.is_null() || claim.class.as_ref() != Some(&destination.class);
         let fitting = self
             .free_volumes()

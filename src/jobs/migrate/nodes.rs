@@ -38,7 +38,7 @@ impl MigrateWorkloads {
                 moves[..index].iter().find(|other| are_of_one_pod(cluster, other.claim, moved.claim));
             let known = sibling.map(|other| other.destination.node.clone());
             for others in &mut layouts {
-                others.retain(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"));
+                others.retain(|other| other.object_uid() != pod.object_uid());
             }
             let staying = self.staying(cluster, tied_claims(cluster, &pod, moved.claim), moves);
             let search = Search {
@@ -97,7 +97,7 @@ impl MigrateWorkloads {
         for member in members.filter(|member| !leaves(member.claim)) {
             let mut pod = self.pod_of(cluster, member.claim);
             if let [node] = in_reach(cluster, member.claim)[..]
-                && pods.iter().all(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"))
+                && pods.iter().all(|other| other.object_uid() != pod.object_uid())
             {
                 json::put(&mut pod, &["spec", "nodeName"], json!(node.name()));
                 pods.push(pod);
@@ -142,7 +142,7 @@ pub(super) fn taken_volumes(plan: &Plan) -> Vec<String> {
 }
 
 fn relocate(mut pod: Value, relocated: &Relocations) -> Value {
-    let key = pod.text("/metadata/namespace").zip(pod.text("/metadata/name"));
+    let key = pod.object_namespace().zip(pod.object_name());
     if let Some(node) = key.and_then(|key| relocated.get(&key)) {
         json::put(&mut pod, &["spec", "nodeName"], json!(node));
     }

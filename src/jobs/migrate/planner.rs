@@ -20,7 +20,7 @@ use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, TemplateRou
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
+use crate::k8s::json;
 use crate::k8s::set::{Set, Template};
 use crate::k8s::set_edit::{SetEdit, comparable, comparable_templates};
 use crate::k8s::target::{Target, Workload};
@@ -206,7 +206,7 @@ impl MigrateWorkloads {
         self.describe(&mut plan, cluster, &goal, &moves);
         self.judge_room(&mut plan, cluster, &goal, &moves);
         self.refuse(&mut plan, cluster, &goal, &moves);
-        plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
+        plan.set_spec = set.map(|set| set.spec().clone());
         plan.work = Work::Start(Box::new(goal));
         earlier.into_iter().for_each(|earlier| earlier.announce(&mut plan));
         Ok(plan)
@@ -257,7 +257,7 @@ impl MigrateWorkloads {
 
     /// Returns `None` if the templates have the size and the class already.
     fn template_edit(&self, cluster: &ClusterState, set: &Set) -> Option<SetEdit> {
-        let old = comparable_templates(set.raw.at("/spec"));
+        let old = comparable_templates(set.spec());
         let mut templates = old.clone();
         for (template, raw) in
             set.templates.iter().zip(&mut templates).filter(|(template, _)| {
@@ -317,7 +317,7 @@ impl MigrateWorkloads {
             if let Some(volume) = &destination.volume {
                 note += &format!(", on pv/{volume}");
             }
-            if destination.access_modes != claim.raw.texts("/spec/accessModes") {
+            if destination.access_modes != claim.access_modes_in_order() {
                 note += &format!(", as {}", listing(&destination.access_modes));
             }
             plan.rows.push(Row::of(cluster, claim.name(), Some(*size), note));

@@ -84,7 +84,7 @@ fn can_grow_in_place(cluster: &ClusterState, Move { claim, size, destination }: 
     *size >= claim.request
         && *size > claim.capacity
         && claim.class.as_ref() == Some(&destination.class)
-        && destination.access_modes == claim.raw.texts("/spec/accessModes")
+        && destination.access_modes == claim.access_modes_in_order()
         && class.is_some_and(|class| class.expandable)
         && without_resizer(cluster.volume_of(claim), claim.provisioner()).is_none()
         && !state.is_error()

@@ -16,7 +16,7 @@ use crate::text::note::{Command, Note, full_listing};
 /// `api` is bound to the command's namespace, or to none.
 pub(super) async fn report(api: Api, class: String) -> Result<Note, ApiError> {
     let (mut left, mut parked) = (Vec::new(), Vec::new());
-    let place = |object: &Value| format!(" in {}", object.text("/metadata/namespace").unwrap_or_default());
+    let place = |object: &Value| format!(" in {}", object.object_namespace().unwrap_or_default());
     let note_set = |raw: Value| {
         let (place, set) = (place(&raw), Set::of(raw));
         if set.templates.iter().any(|template| template.class.as_ref() == Some(&class)) {

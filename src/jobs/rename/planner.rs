@@ -142,7 +142,7 @@ impl RenameRequest {
         }
         let deployment =
             deployment_using(&self.deployments, claim).filter(|it| it.count("/spec/replicas") != Some(0));
-        if let Some(name) = deployment.and_then(|deployment| deployment.text("/metadata/name")) {
+        if let Some(name) = deployment.and_then(|deployment| deployment.object_name()) {
             let target = Target::new(Kind::Deployment, name);
             let note = Note::new(format!(
                 "{target} uses pvc/{claim}, and its pods could not start without that claim"

@@ -5,18 +5,13 @@ use std::collections::BTreeMap;
 use crate::diagnose::restart::back_off_advice;
 use crate::journal::Journal;
 use crate::journal::goal::{Action, ClaimGoal, Goal};
-use crate::journal::progress::Release;
 use crate::journal::record::Unreadable;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
-use crate::k8s::parked::Evidence;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::drift::drift;
 use crate::ops::sizes;
-use crate::placement::facts::UsageTraces;
-use crate::plan::Plan;
 use crate::plan::effect::Effect;
-use crate::plan::job::{Intent, Job};
+use crate::plan::job::Job;
 use crate::plan::next::Next;
 use crate::plan::outcome::{Ending, Outcome};
 use crate::sizing::planner::resize_command;
@@ -39,14 +34,8 @@ impl Job for Resize {
     }
 
     /// Adds nothing: the table of claims and the diff show the whole journal.
-    fn describe_journal(&self, _: &mut Plan, _: &Journal, _: Intent) {}
-
     fn changed_since_plan(&self, cluster: &ClusterState, journal: &Journal) -> Option<Note> {
         drift(self, cluster, journal)
-    }
-
-    fn watched_kinds(&self) -> &'static [Kind] {
-        &[]
     }
 
     fn next_step(&self, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
@@ -54,14 +43,6 @@ impl Job for Resize {
     }
 
     /// A request that was made stays, so every state outside a swap or a pod stop is safe.
-    fn step_to_safe_point(&self, _: &ClusterState, _: &Journal) -> Option<Next> {
-        None
-    }
-
-    fn doubt(&self, _: &ClusterState, _: &UsageTraces, _: &Journal, _: &Release) -> Option<Evidence> {
-        Some(Evidence::unknown())
-    }
-
     fn event_objects(&self, _: &ClusterState, journal: &Journal) -> Vec<Target> {
         if journal.workload.set_name().is_some() {
             return Vec::new();

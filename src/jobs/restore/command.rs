@@ -76,13 +76,15 @@ impl RestoreArgs {
                 _ => return Err(UsageError(format!("{word:?} is not the name of a VolumeSnapshot"))),
             }
         }
-        let choice = match (snapshots.is_empty(), volumes.is_empty()) {
-            (true, true) => Choice::Newest { before: self.before },
-            (false, true) => Choice::Snapshots(snapshots),
-            (true, false) => Choice::Volumes(volumes),
-            (false, false) => {
-                return Err(UsageError("give --from either snapshots or volumes, not both".into()));
-            }
+        if !snapshots.is_empty() && !volumes.is_empty() {
+            return Err(UsageError("give --from either snapshots or volumes, not both".into()));
+        }
+        let choice = if !snapshots.is_empty() {
+            Choice::Snapshots(snapshots)
+        } else if !volumes.is_empty() {
+            Choice::Volumes(volumes)
+        } else {
+            Choice::Newest { before: self.before }
         };
         Ok((self, words::targets(&self.words)?, choice))
     }

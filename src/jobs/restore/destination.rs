@@ -38,7 +38,7 @@ impl<'a> Placer<'a> {
     /// `model` is the claim, or what its StatefulSet would create.
     pub(super) fn destination(&mut self, model: &Claim, snapshot: &Snapshot) -> Result<Destination, String> {
         let class = self.class(model, snapshot)?;
-        let mut access_modes = model.raw.texts("/spec/accessModes");
+        let mut access_modes = model.access_modes_in_order();
         if access_modes.is_empty() {
             access_modes.push("ReadWriteOnce".into());
         }
@@ -86,7 +86,7 @@ impl<'a> Placer<'a> {
         if let Some(node) = self.nodes.get(&view.meta.uid) {
             return Ok(node.clone());
         }
-        self.pods.retain(|other| other.at("/metadata/uid") != pod.at("/metadata/uid"));
+        self.pods.retain(|other| other.object_uid() != pod.object_uid());
         let staying =
             cluster.claims_of(&view).into_iter().filter(|other| !self.restored.contains(&other.meta.name));
         let staying = Vec::from_iter(staying.filter_map(|other| cluster.volume_of(other)));

@@ -41,7 +41,7 @@ impl Request for RestoreWorkloads {
                 .read_custom(Kind::VolumeSnapshot.resource().0, "volumesnapshotclasses", None)
                 .await;
             for class in if_allowed(classes)?.unwrap_or_default() {
-                self.snapshot_drivers.extend(class.text("/metadata/name").zip(class.text("/driver")));
+                self.snapshot_drivers.extend(class.object_name().zip(class.text("/driver")));
             }
         }
         Ok(())

@@ -175,7 +175,7 @@ fn earlier_mount(events: &[Value], stuck: &str, uid: &str, volume: &Volume) -> O
 }
 
 fn earlier_binding(claim: &Claim, volume: &Volume) -> Option<String> {
-    let bound_after = volume.raw.time("/status/lastPhaseTransitionTime").zip(volume.meta.created);
+    let bound_after = volume.phase_changed_at().zip(volume.meta.created);
     if bound_after.is_some_and(|(bound, created)| bound.duration_since(created) > FIRST_BINDING) {
         Some("the volume was bound long after it was made".into())
     } else {

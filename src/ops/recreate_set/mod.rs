@@ -183,9 +183,8 @@ fn restore_new_set(cluster: &ClusterState, journal: &Journal, swap: &Swap, set: 
         (RETENTION, &swap.retention),
     ];
     // Changes made by admission are undone. Changes made by a later deploy are kept.
-    let is_ours = |field: &str| set.meta.generation == 1 || set.raw["spec"][field] == interim["spec"][field];
-    let stale =
-        wanted.into_iter().filter(|(field, value)| !value.is_null() && set.raw["spec"][field] != **value);
+    let is_ours = |field: &str| set.meta.generation == 1 || set.spec()[field] == interim["spec"][field];
+    let stale = wanted.into_iter().filter(|(field, value)| !value.is_null() && set.spec()[field] != **value);
     let fields: Vec<_> =
         stale.filter(|(field, _)| is_ours(field)).map(|(field, value)| (field, value.clone())).collect();
     let then = if !fields.is_empty() {
@@ -229,7 +228,7 @@ fn restore_owner(journal: &Journal, swap: &Swap, set: &Set) -> Option<Next> {
 /// this tool on every field.
 fn unmark(set: &Set, saved: &[Value]) -> Next {
     let mut managed_fields = saved.to_vec();
-    for live in set.raw.items("/metadata/managedFields").iter().filter(|entry| !marks::is_own_entry(entry)) {
+    for live in set.raw.managed_fields().iter().filter(|entry| !marks::is_own_entry(entry)) {
         match managed_fields.iter_mut().find(|entry| same_manager(entry, live)) {
             // An apply since the swap lists all the fields that its manager wants, so it
             // replaces the saved entry.

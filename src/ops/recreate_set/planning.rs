@@ -166,9 +166,10 @@ fn objections(
             &change.unedited_part(&twin["spec"]),
         )
     });
-    let on_update = dry_run.marked.iter().filter(|marked| !marked.is_null()).map(|marked| {
-        json::differences("spec.template", set.raw.at("/spec/template"), marked.at("/spec/template"))
-    });
+    let on_update =
+        dry_run.marked.iter().filter(|marked| !marked.is_null()).map(|marked| {
+            json::differences("spec.template", set.pod_template(), marked.at("/spec/template"))
+        });
     if let Some(fields) = on_create.chain(on_update).find(|fields| !fields.is_empty()) {
         let message = format!(
             "Admission would change {} of {workload} when it is re-created, which can replace every pod. \
@@ -182,7 +183,7 @@ fn objections(
 
 /// Returns the parts of the spec that the edit changes, as they are and as they will be.
 fn edited_parts(set: &Set, edit: &SetEdit) -> (Value, Value) {
-    let spec = set.raw.at("/spec");
+    let spec = set.spec();
     let (old, pod_template) = (comparable_templates(spec), spec.at("/template"));
     let side = |templates: &[Value], others: &[Value], pod_template: &Value, mut fields: Value| {
         let is_reordered = old.len() == edit.templates.len()

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::set::Set;
 use crate::plan::next::Next;
 
@@ -43,7 +42,7 @@ pub(crate) fn after_rollout(cluster: &ClusterState, set: &Set, then: Next) -> Ne
         () if is_rolling || stopping.is_some() => "rollout",
         () => return after_adoption(cluster, set, then),
     };
-    let min_ready = Duration::from_secs(set.raw.count("/spec/minReadySeconds").unwrap_or(0));
+    let min_ready = Duration::from_secs(set.min_ready_seconds());
     let states: Vec<_> =
         pods.iter().map(|(_, pod)| (&pod.meta.uid, pod.ready, pod.meta.terminating)).collect();
     let sign = format!("{:?} {:?} {states:?}", set.ordinals, set.update_revision());

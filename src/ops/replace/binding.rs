@@ -56,7 +56,7 @@ pub(super) fn complete(it: Replacement, rebind: &Rebind, volume: &Volume, new: &
     }
     // A claim that was made from a template lacks what people added to the old claim.
     let saved = rebind.saved.as_ref()?;
-    let mut patch = json!({"metadata": {"labels": saved.text_map("/metadata/labels"), "annotations": saved.text_map("/metadata/annotations")}});
+    let mut patch = json!({"metadata": {"labels": saved.labels(), "annotations": saved.annotations()}});
     patch["metadata"]["annotations"][marks::OPERATION] = json!(it.journal.id);
     Some(Next::edit(Edit::RestoreMetadata, &new.meta, patch))
 }

@@ -252,7 +252,7 @@ fn replacement(input: &ReleaseInput, saved: &serde_json::Value) -> serde_json::V
     let mut body = Rebind::successor(saved, input.cluster);
     json::remove(&mut body, "/spec", &["volumeName"]);
     json::remove(&mut body, "/metadata/annotations", &[marks::OPERATION]);
-    if let Some(node) = body.text("/metadata/name").and_then(|name| input.new_nodes.get(name.as_str())) {
+    if let Some(node) = body.object_name().and_then(|name| input.new_nodes.get(name.as_str())) {
         json::put(&mut body, &["metadata", "annotations", SELECTED_NODE], json!(node));
     }
     body

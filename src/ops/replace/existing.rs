@@ -170,7 +170,9 @@ pub(super) fn commit(it: Replacement) -> Option<Next> {
             Ok(volume) => volume,
             Err(why) => return Some(Next::fail(why)),
         };
-        saved.push((&rebind.claim, fitted(model_of(it.cluster, &rebind.claim), volume)));
+        let mut claim = model_of(it.cluster, &rebind.claim);
+        volume.fit(&mut claim);
+        saved.push((&rebind.claim, claim));
         if volume.meta.is_marked(&it.journal.id) {
             continue;
         }
@@ -231,20 +233,10 @@ pub(crate) fn model_of(cluster: &ClusterState, name: &str) -> Value {
 pub(super) fn from_template(set: &Set, name: &str) -> Value {
     let template = set.slot_of(name).and_then(|(template, _)| set.raw_template(&template.name));
     let mut model = template.map_or(json!({}), json::creatable);
-    for (key, value) in set.raw.text_map("/spec/selector/matchLabels") {
+    for (key, value) in set.selector_labels() {
         json::put(&mut model, &["metadata", "labels", &key], json!(value));
     }
     json::put(&mut model, &["metadata", "name"], json!(name));
-    json::put(&mut model, &["metadata", "namespace"], set.raw.at("/metadata/namespace").clone());
+    json::put(&mut model, &["metadata", "namespace"], json!(set.raw.object_namespace()));
     model
-}
-
-/// Returns the claim with the class and the modes of the volume.
-pub(super) fn fitted(mut claim: Value, volume: &Volume) -> Value {
-    json::put(&mut claim, &["spec", "storageClassName"], json!(volume.class().unwrap_or_default()));
-    // The PV controller binds a claim only to a volume of the same attributes class.
-    for field in ["accessModes", "volumeMode", "volumeAttributesClassName"] {
-        json::put(&mut claim, &["spec", field], volume.raw["spec"][field].clone());
-    }
-    claim
 }

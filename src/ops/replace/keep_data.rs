@@ -174,8 +174,7 @@ pub(super) fn restore_policy(it: Replacement, rebind: &Rebind) -> Option<Next> {
         return Some(Next::edit(Edit::UnmarkClaim, &old.meta, patches::unmark_only()));
     }
     let Some(volume) = volume else {
-        let owners =
-            rebind.saved.as_ref().map(|saved| saved.items("/metadata/managedFields")).unwrap_or_default();
+        let owners = rebind.saved.as_ref().map(|saved| saved.managed_fields()).unwrap_or_default();
         return new
             .filter(has_marks)
             .map(|new| Next::edit(Edit::UnmarkClaim, &new.meta, patches::unmark(owners)));

@@ -100,8 +100,8 @@ pub(crate) fn early_claim(
     operation: &str,
 ) -> Option<Value> {
     let volume = cluster.volumes.get(goal.claim(name)?.volume.as_ref()?)?;
-    let model = existing::from_template(&goal.set_edit.as_ref()?.applied_to(set), name);
-    let claim = existing::fitted(model, volume);
+    let mut claim = existing::from_template(&goal.set_edit.as_ref()?.applied_to(set), name);
+    volume.fit(&mut claim);
     Some(existing::rebind_to(cluster, name, volume).replacement(&claim, cluster, operation))
 }
 

@@ -99,7 +99,7 @@ async fn judge(process: &Process, update: &Update) -> Result<Decision, ApiError>
     // So the review must have the StatefulSet's UID, which only a caller who may read the StatefulSet knows.
     let is_in_scope = process.settings.namespace.iter().all(|only| only == namespace);
     let live = if is_in_scope { api.get(Kind::StatefulSet, old.name()).await? } else { None };
-    let Some(live) = live.filter(|live| *live.at("/metadata/uid") == *old.meta.uid) else {
+    let Some(live) = live.filter(|live| *live.object_uid() == *old.meta.uid) else {
         return Ok(Decision::Untouched(None));
     };
     let workload = Workload::new(namespace, Target::set(old.name()));

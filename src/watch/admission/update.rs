@@ -88,7 +88,7 @@ impl Update {
             None => {}
         }
         json!([
-            {"op": "replace", "path": "/spec/volumeClaimTemplates", "value": self.old.raw.at("/spec/volumeClaimTemplates")},
+            {"op": "replace", "path": "/spec/volumeClaimTemplates", "value": self.old.raw_templates()},
             {"op": "add", "path": "/metadata/annotations", "value": annotations},
         ])
     }
@@ -125,5 +125,5 @@ fn states_its_source(old: &Set, new: &Set, writer: &str) -> bool {
     let applied = |set: &Set| set.meta.annotation(marks::LAST_APPLIED).map(str::to_owned);
     ["helm", "helm-controller"].contains(&writer)
         || (applied(new).is_some() && applied(new) != applied(old))
-        || new.raw.items("/metadata/managedFields").iter().any(applies_templates)
+        || new.raw.managed_fields().iter().any(applies_templates)
 }

@@ -8,7 +8,6 @@ use crate::diagnose::expansion::diagnose;
 use crate::diagnose::expansion::state::ExpansionState;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
-use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::set::{Set, Template};
 use crate::k8s::size::Size;
@@ -242,7 +241,7 @@ impl TaskSelector<'_> {
     /// `helm upgrade --wait` and `kubectl rollout status` fail if the StatefulSet is deleted while they wait.
     pub(super) fn after_deploy(&self, set: &Set) -> Option<Delay> {
         let replicas = set.ordinals.size_hint().0 as u64;
-        let count = |field: &str| set.raw.count(&format!("/status/{field}")).unwrap_or(0);
+        let count = |field: &str| set.counted_replicas(field);
         let pods = self.consent.cluster.pods_of(set);
         let mut due = pods.filter(|(at, _)| !set.updates_on_delete() && !set.is_below_partition(*at));
         let is_over = set.is_observed()

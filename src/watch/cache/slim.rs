@@ -78,7 +78,7 @@ fn of_set(raw: &Value, has_size: bool) -> Value {
     if has_size {
         kept["spec"]["updateStrategy"] = raw.at("/spec/updateStrategy").clone();
         (kept["metadata"], kept["status"]) = (raw.at("/metadata").clone(), raw.at("/status").clone());
-        let writers = raw.items("/metadata/managedFields").iter();
+        let writers = raw.managed_fields().iter();
         let writers =
             writers.map(|entry| {
             let templates = entry.at("/fieldsV1/f:spec/f:volumeClaimTemplates");

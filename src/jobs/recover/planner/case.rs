@@ -11,7 +11,6 @@ use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::grpc::{ABOUT_ROOM, mentions};
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
@@ -120,7 +119,7 @@ impl<'a> FailedClaim<'a> {
         let is_local = |volume: &Volume| {
             // A CSI controller that was really called needs its secret, and answers with a size of its own.
             volume.is_node_local()
-                && volume.raw.at("/spec/csi/controllerExpandSecretRef").is_null()
+                && !volume.has_expand_secret("controller")
                 && volume.size == self.failed_size()
         };
         self.expansion.state == ExpansionState::NodeFailed

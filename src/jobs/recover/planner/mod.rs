@@ -21,7 +21,6 @@ use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, TemplateRou
 use crate::journal::size_request::{Scope, Sizes};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
@@ -170,7 +169,7 @@ fn recover(plan: &mut Plan, inventory: &Inventory, request: &RecoverRequest, cas
     };
     let targets: BTreeSet<Size> = routes.iter().map(|(_, to, _)| *to).collect();
     plan.title = format!("recover {} to {}", counted(routes.len(), "claim"), listing(targets));
-    plan.set_spec = set.map(|set| set.raw.at("/spec").clone());
+    plan.set_spec = set.map(|set| set.spec().clone());
     match set {
         Some(set) if corrects => planning::describe(plan, set, &goal),
         Some(_) if !templates.is_empty() => plan.warnings.push(Note::new(format!(

@@ -92,28 +92,24 @@ pub(crate) fn plan(
     }
     let is_urgent =
         |(name, _): &(String, String)| cluster.claims.get(name).is_some_and(|claim| claim.meta.terminating);
-    match (stopped.is_empty(), request.allow_restart) {
-        (true, _) => plan.facts.push("No pod restarts.".into()),
-        (false, true) => {
-            let in_turn = if stopped.len() > 1 { ", one pod at a time," } else { "" };
-            plan.facts
-                .push(format!("This stops {}{in_turn} until the claims are bound again.", listing(stopped)))
-        }
-        (false, false) if wanted.iter().any(is_urgent) => {
-            plan.title = "retain the volumes of deleted claims".into();
-            plan.rows
-                .iter_mut()
-                .for_each(|row| (row.new_size, row.note) = (None, "its volume is set to Retain".into()));
-            plan.facts.push(format!(
-                "No pod restarts. The claim can be put back only while {} is stopped, and the result says how.",
-                listing(stopped)
-            ));
-        }
-        (false, false) => {
-            let consenting = Recover.command(&Goal { allow_restart: true, ..goal.clone() }, &plan.workload);
-            let note = Note::new(format!("This stops {}, which needs --allow-restart", listing(stopped)));
-            plan.block(Reason::NeedsRestart, note.suggest("To allow that", consenting));
-        }
+    if stopped.is_empty() {
+        plan.facts.push("No pod restarts.".into());
+    } else if request.allow_restart {
+        let in_turn = if stopped.len() > 1 { ", one pod at a time," } else { "" };
+        plan.facts.push(format!("This stops {}{in_turn} until the claims are bound again.", listing(stopped)))
+    } else if wanted.iter().any(is_urgent) {
+        plan.title = "retain the volumes of deleted claims".into();
+        plan.rows
+            .iter_mut()
+            .for_each(|row| (row.new_size, row.note) = (None, "its volume is set to Retain".into()));
+        plan.facts.push(format!(
+            "No pod restarts. The claim can be put back only while {} is stopped, and the result says how.",
+            listing(stopped)
+        ));
+    } else {
+        let consenting = Recover.command(&Goal { allow_restart: true, ..goal.clone() }, &plan.workload);
+        let note = Note::new(format!("This stops {}, which needs --allow-restart", listing(stopped)));
+        plan.block(Reason::NeedsRestart, note.suggest("To allow that", consenting));
     }
     plan.work = Work::Start(Box::new(goal));
 }

@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
             return None;
         }
         plan.findings.push(format!("pod/{} {}.", pod.name(), stuck.words.trim_end_matches('.')));
-        let index = self.placement.pods.iter().position(|raw| *raw.at("/metadata/uid") == *pod.meta.uid)?;
+        let index = self.placement.pods.iter().position(|raw| *raw.object_uid() == *pod.meta.uid)?;
         let (placement, promised) = (&self.placement, &self.promised);
         let situation =
             StuckPod { cluster, placement, options, promised, pod, raw: &placement.pods[index], stuck };
@@ -208,19 +208,16 @@ impl<'a> Planner<'a> {
             }
         }
         let candidates = || pods.iter().flat_map(|pod| &pod.candidates);
-        plan.facts.push(match (candidates().next().is_some(), options.delete_unused) {
-            (false, _) => "Nothing is deleted.".into(),
-            (true, false) => {
-                "No volume is deleted. A volume that its claim gives up is parked: it is kept, with the \
-                 policy Retain, until you prune it."
-                    .into()
-            }
-            (true, true) => {
-                "A volume that its claim gives up is parked, which means kept. Once the pod has a node, the \
-                 parked volumes that were never used are deleted."
-                    .into()
-            }
-        });
+        let fate = if candidates().next().is_none() {
+            "Nothing is deleted."
+        } else if options.delete_unused {
+            "A volume that its claim gives up is parked, which means kept. Once the pod has a node, the parked \
+             volumes that were never used are deleted."
+        } else {
+            "No volume is deleted. A volume that its claim gives up is parked: it is kept, with the policy \
+             Retain, until you prune it."
+        };
+        plan.facts.push(fate.into());
         if candidates().next().is_some() && self.placement.is_partial {
             plan.not_checked.push(OTHER_NAMESPACES.into());
         }

@@ -93,9 +93,9 @@ fn unmatched<'a>(
     free.sort_by_key(|volume| volume.size);
     claims.sort_by_key(|claim| std::cmp::Reverse(claim.request));
     claims.into_iter().find(|claim| {
-        let selector = claim.raw.at("/spec/selector");
+        let selector = claim.selector();
         let fits = |volume: &&Volume| {
-            volume.is_free_for(class, claim.request, claim.raw.at("/spec"))
+            volume.is_free_for(class, claim.request, claim.spec())
                 && (selector.is_null() || selects(selector, &volume.meta.labels))
         };
         free.iter().position(fits).map(|index| free.remove(index)).is_none()
