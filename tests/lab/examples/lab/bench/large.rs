@@ -1,19 +1,17 @@
 //! The cluster that grows to 10,000 claims, and the cases that share it.
 
-use std::{thread, time::Duration};
-
 use anyhow::Result;
 use lab::EtcdCloner;
 
-use super::{Case, Setup, plan, rig::Rig, scale::Scale, status, table::Row, watch, workload::database};
+use super::{
+    Case, Setup, plan, process, rig::Rig, scale::Scale, status, table::Row, watch, workload::database,
+};
 
 const SETS: usize = 1000;
 /// The first set has a namespace to itself. After it, ten share a namespace.
 pub const ALONE: usize = 0;
 /// From this set on, all share one.
 pub const CROWDED: usize = 900;
-/// For the API server's caches to take in the copies.
-const SETTLING: Duration = Duration::from_secs(3);
 
 /// The numbers of the sets in the full cluster.
 pub fn sets(scale: Scale) -> Vec<usize> {
@@ -60,6 +58,6 @@ fn fill(cloner: &mut EtcdCloner, sets: &[usize]) -> Result<()> {
     for (namespace, name) in sets.iter().copied().map(place) {
         cloner.store_copy(&[(&original.0, &namespace), (&original.1, &name)])?;
     }
-    thread::sleep(SETTLING);
-    Ok(())
+    // The API server takes the copies in for a while, which would count against whatever runs first.
+    process::await_rest()
 }

@@ -1,6 +1,6 @@
 //! What running processes have used, from `/proc`.
 
-use std::{collections::BTreeMap, fs, process, time::Duration};
+use std::{collections::BTreeMap, fs, process, thread, time::Duration};
 
 use anyhow::{Context, Result};
 
@@ -30,6 +30,18 @@ pub fn profiled<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
         }
     }
     Ok((result, total))
+}
+
+/// Waits until the lab uses under a tenth of a core, or for a minute.
+pub fn await_rest() -> Result<()> {
+    for _ in 0..60 {
+        let before: f64 = processor_seconds()?.values().sum();
+        thread::sleep(Duration::from_secs(1));
+        if processor_seconds()?.values().sum::<f64>() - before < 0.1 {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn processor_seconds() -> Result<BTreeMap<String, f64>> {

@@ -11,7 +11,7 @@ use super::{
     workload::REPLICAS,
 };
 
-const RUNS: usize = 3;
+const RUNS: usize = 5;
 
 /// While the cluster has this many sets.
 pub fn run(rig: &Rig, sets: usize) -> Result<Run> {
