@@ -51,6 +51,10 @@ impl<'a> Figure<'a> {
 
 impl Prometheus {
     pub fn start(ns: &Namespace) -> Self {
+        Self::start_at(ns, "127.0.0.1")
+    }
+
+    pub fn start_at(ns: &Namespace, host: &str) -> Self {
         let (page, listener) =
             (Arc::new(Mutex::new(String::new())), TcpListener::bind("127.0.0.1:0").unwrap());
         let target = json!({"job_name": "kubelet", "static_configs": [{"targets": [listener.local_addr().unwrap().to_string()]}]});
@@ -81,7 +85,7 @@ impl Prometheus {
         .unwrap();
         // Prometheus does not say which port it has chosen, and another test may take a free one first.
         for _ in 0..5 {
-            let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+            let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
             let mut command = Command::new(Package::Prometheus.directory().join("prometheus"));
             command.current_dir(ns.home()).arg("--config.file").arg(&config);
             command.args(["--storage.tsdb.path=data", "--query.lookback-delta=1h"]);

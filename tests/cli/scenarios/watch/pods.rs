@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::install::image;
 use crate::support::*;
+use crate::unattended::prometheus::{Figure, Prometheus};
 
 /// An installation for one namespace. If the test fails, it shows what its pods said.
 pub struct Pods(Manifests);
@@ -118,6 +119,22 @@ fn the_image_runs_the_mover_as_any_user() {
         let status = &ns.wait_for("pod", pod, "has ended", has_ended)["status"];
         assert_eq!(status["phase"], "Succeeded", "{pod}: {:#}", status["containerStatuses"]);
     }
+}
+
+#[test]
+#[ignore = "needs real nodes: cargo real-nodes scenarios::watch"]
+fn the_image_grows_a_volume_by_the_figures_of_prometheus() {
+    let ns = running("pod-prometheus", db(1, "standard"));
+    let prometheus = Prometheus::start_at(&ns, text(&ns.get("pod", "db-0"), "/status/hostIP"));
+    prometheus.report(&[Figure::new("data-db-0", 1024, 90)]);
+    let flags = format!("--allow=autogrow --usage-interval=1s --prometheus={}", prometheus.url);
+    let watch = Pods::install(&ns, &flags);
+
+    super::annotate(&ns, "autogrow", "by=1Gi,max=2Gi");
+
+    eventually("the claim has grown", || capacity(&ns, "data-db-0") == "2Gi");
+    super::await_closed(&ns);
+    watch.assert_untroubled();
 }
 
 #[test]

@@ -48,6 +48,8 @@ enum Case {
     Downtime,
     /// Copy PostgreSQL and other volumes while their pods write (needs root)
     Migrate,
+    /// Copy 100,000 and 1,000,000 files (needs root)
+    ManyFiles,
     /// Resize 1,000 claims in 100 StatefulSets
     Fleet,
     /// `status -A` over 1,000 and 10,000 claims
@@ -99,6 +101,7 @@ fn measure(setup: &Setup, cases: &[Case], rows: &mut Vec<Row>) -> Result<()> {
         (Case::RealNodes, RealCase::Resize),
         (Case::Downtime, RealCase::Downtime),
         (Case::Migrate, RealCase::Migrate),
+        (Case::ManyFiles, RealCase::ManyFiles),
     ];
     for (case, real) in on_real_nodes {
         if cases.contains(&case) {

@@ -13,6 +13,7 @@ pub enum RealCase {
     Resize,
     Downtime,
     Migrate,
+    ManyFiles,
 }
 
 #[derive(clap::Args)]
@@ -52,6 +53,7 @@ pub fn inside(args: &Args) -> Result<()> {
         RealCase::Resize => vec![real_nodes::measure(&rig)?],
         RealCase::Downtime => downtime::measure(&rig)?.into(),
         RealCase::Migrate => migrate::measure(&rig)?,
+        RealCase::ManyFiles => migrate::many_files(&rig)?,
     };
     Ok(fs::write(&args.report, serde_json::to_vec(&rows)?)?)
 }

@@ -41,8 +41,9 @@ pub fn on_real_nodes(version: Version, program: &Command) -> Result<ExitStatus> 
     ensure!(missing.is_empty(), "real nodes need {}: see docs/testing.md", missing.join(", "));
     // There is no network inside.
     let kubernetes = [version, Version::LEGACY].map(Package::Kubernetes);
-    for package in
-        [Package::Etcd, Package::Helm(Helm::V3), Package::Helm(Helm::V4)].into_iter().chain(kubernetes)
+    for package in [Package::Etcd, Package::Prometheus, Package::Helm(Helm::V3), Package::Helm(Helm::V4)]
+        .into_iter()
+        .chain(kubernetes)
     {
         binaries::locate(package)?;
     }

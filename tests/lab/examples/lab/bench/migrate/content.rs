@@ -34,10 +34,14 @@ impl Content {
         let fill =
             r#"head -c $(($1 << 20)) /dev/urandom | dd of=/data/changing bs=1M conv=notrunc; sync -f /data"#;
         ns.pod(POD).exec(fill, &[&changing]);
-        let found = ns.pod(POD).exec("find /data/resting -type f | wc -l", &[]);
-        ensure!(found.trim().parse() == Ok(self.directories * 1000), "the volume has {found} files");
-        Ok(())
+        check_count(ns, self.directories)
     }
+}
+
+pub fn check_count(ns: &Namespace, directories: u64) -> Result<()> {
+    let found = ns.pod(POD).exec("find /data/resting -type f | wc -l", &[]);
+    ensure!(found.trim().parse() == Ok(directories * 1000), "the volume has {found} files");
+    Ok(())
 }
 
 /// Returns one checksum of their names and contents.

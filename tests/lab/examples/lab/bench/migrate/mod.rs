@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use content::Content;
-use shrink::{POD, median, restart, shrink};
+use shrink::{POD, median, restart, shrink, timed_shrink};
 
 use super::{
     rig::Rig,
@@ -31,6 +31,30 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
     ];
     rows.extend(alone::measure(rig)?);
     Ok(rows)
+}
+
+/// A whole `migrate`, with the mover under its pod's memory limit.
+pub fn many_files(rig: &Rig) -> Result<Vec<Row>> {
+    let migrate = |directories: u64| {
+        rig.in_namespace("files", |rig| {
+            eprintln!("Filling a volume with {directories},000 files...");
+            Content { directories, changing_mebibytes: 1 }.start(&rig.ns, "8Gi")?;
+            let pod = rig.ns.pod(POD).uid();
+            let times = timed_shrink(rig, 7)?;
+            content::check_last_writes(&rig.ns, &pod)?;
+            content::check_count(&rig.ns, directories).map(|()| times)
+        })
+    };
+    let (tenth, million) = (migrate(rig.scale.pick(100, 1))?, migrate(rig.scale.pick(1000, 10))?);
+    let times = million.0.div_duration_f64(tenth.0);
+    Ok(vec![Row {
+        work: "`migrate` 1,000,000 files beside 100,000".into(),
+        plugin: format!("{}, {} down", time(million.0), time(million.1)),
+        baseline: format!("{}, {} down", time(tenth.0), time(tenth.1)),
+        result: format!("{times:.1}× the time"),
+        goal: "At most 10×".into(),
+        is_met: Some(times <= 10.0),
+    }])
 }
 
 fn beside_restart(rig: &Rig, what: &str, content: Content) -> Result<Row> {

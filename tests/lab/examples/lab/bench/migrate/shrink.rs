@@ -27,15 +27,21 @@ pub fn restart(rig: &Rig) -> Result<Duration> {
 }
 
 pub fn shrink(rig: &Rig, gibibytes: usize) -> Result<Duration> {
+    Ok(timed_shrink(rig, gibibytes)?.1)
+}
+
+/// Returns how long the command took, and the downtime.
+pub fn timed_shrink(rig: &Rig, gibibytes: usize) -> Result<(Duration, Duration)> {
     let (ns, image) = (&rig.ns, rig.ns.lab().mover_image());
     let old = ns.disk(CLAIM);
     let line = format!("migrate sts/db {gibibytes}Gi --image {image} --allow-restart --yes");
-    let downtime = downtime(rig, || rig.plugin(&line))?;
+    let outages = Outages::watch(ns);
+    let (run, downtime) = (rig.plugin(&line)?, outages.of(POD)?);
     ensure!(ns.disk(CLAIM).id() != old.id(), "{CLAIM} still has the old disk");
     // Old copies would crowd the next one out of the page cache.
     ns.patch("pv", old.id(), json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
     eventually("the old disk is deleted", || !old.exists());
-    Ok(downtime)
+    Ok((run.usage.wall, downtime))
 }
 
 pub fn median(runs: usize, run: impl FnMut(usize) -> Result<Duration>) -> Result<Duration> {
