@@ -14,7 +14,7 @@ use crate::api::Object;
 pub(super) const ATTRIBUTES_CLASSES: &str = "/apis/storage.k8s.io/v1/volumeattributesclasses";
 const MAX_IOPS: u64 = 16_000;
 
-/// `docs/testing.md` describes each.
+/// [`crate::Namespace::class`] describes each.
 pub(super) struct Attributes {
     pub iops: Option<u64>,
     pub modify_time: Duration,

@@ -75,7 +75,7 @@ impl Failures {
     }
 }
 
-/// `docs/testing.md` describes each.
+/// [`crate::Namespace::class`] describes each.
 #[derive(Clone, Debug)]
 pub(crate) struct Parameters {
     pub max_size: Option<u64>,

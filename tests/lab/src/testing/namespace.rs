@@ -117,6 +117,30 @@ impl Namespace {
     }
 
     /// Creates a late-binding, expandable StorageClass with these faults, and returns its name.
+    ///
+    /// The lab has the nodes `node-a` and `node-b`. The class `standard` pins volumes to a node, and `cloud` to a zone. Both
+    /// refuse more than 100Gi. Only `cloud` has attributes classes, and snapshots after `lab.install_snapshots()`. The other
+    /// classes each have a fault:
+    ///
+    /// - `vague`, `stubborn`: refuse with `Internal`, or with `ResourceExhausted`, instead of `OutOfRange`.
+    /// - `node-only`: the PV is enlarged before the node refuses.
+    /// - `offline`, `cloud-offline`: refuse to grow a disk in use.
+    /// - `fixed`, `cloud-fixed`, `no-resizer`: forbid expansion, or never answer.
+    /// - `scarce`, `cloud-scarce`: have no room on `node-a`, or in `zone-1`.
+    /// - `rounding`: rounds sizes up to a multiple of 4Gi.
+    ///
+    /// Another class takes these parameters:
+    ///
+    /// - `maxSize`, `maxSizeCode`, `roundTo`: the largest size, the gRPC code beyond it, and the unit of allocation.
+    /// - `offline`, `offlineCode`, `offlineMessage`: refuse to grow a disk in use.
+    /// - `failures` (a count or `always`), `failureSeconds`, `failureCode`, `failureMessage`: errors that pass.
+    /// - `expandSeconds`, `detachSeconds`, `stopSeconds`: a slow expansion, a slow detach, and pods that are slow to stop.
+    /// - `subDir`: gives out directories by this pattern, as csi-driver-nfs does, on stand-in nodes.
+    /// - `nodeStep`, `nodeCode`: whether the node grows the filesystem, and how that fails.
+    /// - `pool`, `room.NODE`, `provisionCode`, `fullCode`: shared room, and the codes when it runs out.
+    ///
+    /// Snapshot classes take `readySeconds` and `failedCalls`. Attributes classes take `modifySeconds`, and `iops`, which fails above 16000 with
+    /// `maxIopsCode`.
     #[track_caller]
     pub fn class(&self, driver: Driver, parameters: &[(&str, &str)]) -> String {
         let name = self.lab().unique_name(&format!("{}-class", self.name()));

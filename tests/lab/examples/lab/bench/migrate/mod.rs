@@ -37,7 +37,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Row>> {
 pub fn many_files(rig: &Rig) -> Result<Vec<Row>> {
     let migrate = |directories: u64| {
         rig.in_namespace("files", |rig| {
-            eprintln!("Filling a volume with {directories},000 files...");
+            eprintln!("Filling a volume with {} files...", directories * 1000);
             Content { directories, changing_mebibytes: 1 }.start(&rig.ns, "8Gi")?;
             let pod = rig.ns.pod(POD).uid();
             let times = timed_shrink(rig, 7)?;
