@@ -129,3 +129,23 @@ fn a_volume_whose_driver_refuses_a_second_mount_is_copied_once_its_pod_has_stopp
 
     super::moves(&ns, "db 512Mi").0.says("-checker");
 }
+
+#[test]
+#[ignore = "needs real nodes: run it with `cargo real-nodes`"]
+fn a_deployment_whose_driver_refuses_a_second_mount_is_copied_without_scaling() {
+    let ns = Lab::shared().namespace("single-mount-web");
+    ns.create(claim("uploads", "standard"));
+    ns.create(deployment(mounting(&["uploads"])));
+    let in_pod = |script| {
+        ns.kubectl(&["rollout", "status", "deployment/web"]);
+        ns.kubectl(&["exec", "deployment/web", "--", "sh", "-c", script])
+    };
+    in_pod("echo kept >/uploads/file");
+    ns.disk("uploads").refuse_second_mount();
+
+    volume(&ns, &migrating(&ns, "deploy/web 512Mi")).exits(0).says("pvc/uploads-source-");
+
+    assert_eq!(capacity(&ns, "uploads"), "512Mi");
+    assert_eq!(in_pod("cat /uploads/file").trim(), "kept");
+    assert_tidy(&ns);
+}
