@@ -185,7 +185,13 @@ impl StepSender<'_> {
         loop {
             match self.patch(step.object().0, &object.name, &patch).await {
                 Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Invalid) => {
-                    return StepResult::of_failed_wake(step, error.to_string()).ok_or(error);
+                    // Whoever could add an annotation can usually remove it, so that gets a second try.
+                    let is_removal =
+                        matches!(step, Step::Unwake { .. } | Step::Edit { edit: Edit::UnwakeResizer, .. });
+                    if !is_removal || backoff.failures() > 0 {
+                        return StepResult::of_failed_wake(step, error.to_string()).ok_or(error);
+                    }
+                    tokio::time::sleep(backoff.after(&error)).await;
                 }
                 // The patch is retried here. The next reconcile may not need it, and a delayed patch could
                 // then arrive after the run's cleanup. Any definite answer means that the object has changed,

@@ -175,3 +175,21 @@ fn a_wake_up_that_arrives_after_the_run_has_ended_leaves_no_annotation() {
     let late = requests.into_iter().find(|request| request.is("PATCH", "/pods/db-0")).unwrap();
     assert!(ns.try_patch("pod", "db-0", late.body).unwrap_err().is_conflict());
 }
+
+#[test]
+fn one_refusal_to_remove_a_pods_annotation_leaves_nothing_behind() {
+    let ns = running("unwake-refused", db(1, "standard"));
+    let_kubelets_settle();
+    let first = FirstTime::default();
+    let (output, writes) = disturbed(&ns, "resize db 2Gi -y", move |request, _| {
+        let is_removal = request.body.to_string().contains(r#""kubectl-volume.io/wake":null"#);
+        if is_removal && request.path.contains("/pods/") && first.is_now() {
+            return Verdict::refuse(403, "injected");
+        }
+        Verdict::Forward
+    });
+
+    output.exits(0);
+    assert!(writes.iter().any(|write| write.status == Some(403)), "no removal was refused");
+    assert_resized(&ns, "db", "2Gi");
+}
