@@ -102,14 +102,7 @@ fn still_to_come(input: &CheckInput, class: Option<&str>) -> Size {
 /// Returns whether the quota covers the claim. VolumeAttributesClass is the only scope that matches claims.
 fn in_scope(quota: &Value, claim: &Claim) -> bool {
     const SCOPE: &str = "VolumeAttributesClass";
-    let classes: Vec<_> = [
-        "/spec/volumeAttributesClassName",
-        "/status/currentVolumeAttributesClassName",
-        "/status/modifyVolumeStatus/targetVolumeAttributesClassName",
-    ]
-    .iter()
-    .filter_map(|at| claim.raw.text(at))
-    .collect();
+    let classes = claim.attributes_classes();
     let matches = |rule: &Value| {
         let is_listed = |class: &String| rule.texts("/values").contains(class);
         rule["scopeName"] == SCOPE

@@ -175,6 +175,12 @@ impl Claim {
         self.raw.text("/status/currentVolumeAttributesClassName")
     }
 
+    /// Returns the attributes classes that the claim asks for, has, or is getting.
+    pub(crate) fn attributes_classes(&self) -> Vec<String> {
+        let wanted = self.spec().text("/volumeAttributesClassName");
+        [wanted, self.current_attributes_class(), self.modification().0].into_iter().flatten().collect()
+    }
+
     /// Returns the attributes class that the resizer is working on, and how far it has come.
     pub(crate) fn modification(&self) -> (Option<String>, Option<&str>) {
         let status = self.raw.at("/status/modifyVolumeStatus");

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::request::MigrateWorkloads;
+use crate::diagnose::modification::attributes_class;
 use crate::journal::copy::Destination;
 use crate::journal::size_request::Sizes;
 use crate::k8s::claim::Claim;
@@ -18,8 +19,6 @@ pub(crate) struct Move<'a> {
     pub size: Size,
     pub destination: Destination,
 }
-
-const ATTRIBUTES_CLASS: &str = "/spec/volumeAttributesClassName";
 
 /// Whether the class belongs to another driver, for which a VolumeAttributesClass of `driver` means nothing.
 pub(crate) fn is_other_driver(cluster: &ClusterState, driver: Option<&str>, class: Option<&String>) -> bool {
@@ -64,7 +63,7 @@ impl MigrateWorkloads {
         let own_modes = claim.access_modes_in_order();
         let class = options.class.clone().or_else(|| follows?.class.clone()).or_else(|| claim.class.clone());
         let destination = Destination {
-            drops_attributes_class: claim.raw.text(ATTRIBUTES_CLASS).is_some()
+            drops_attributes_class: attributes_class(&claim.raw).is_some()
                 && is_other_driver(cluster, cluster.driver_of(claim), class.as_ref()),
             is_static: provisioner_of(cluster, class.as_ref()) == Some(NO_PROVISIONER),
             class: class.unwrap_or_default(),

@@ -125,7 +125,7 @@ fn slot<'a>(cluster: &'a ClusterState, pod: &Pod, claim: &Claim) -> Option<(&'a 
 }
 
 fn origin(claim: &Claim, volume: &Volume) -> Sign {
-    if ["/spec/dataSource", "/spec/dataSourceRef"].iter().any(|source| !claim.raw.at(source).is_null()) {
+    if claim.has_data_source() {
         Err("the volume was filled from a snapshot or another source".into())
     } else if !volume.is_dynamic() {
         Err("the volume was provisioned statically, and may have come with data".into())

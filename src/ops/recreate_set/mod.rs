@@ -136,9 +136,13 @@ fn create(cluster: &ClusterState, journal: &Journal, swap: &Swap, saved_set: &Sa
     let workload = &journal.workload;
     // A set can still be scaled or annotated while it is terminating.
     let departed = cluster.departed.get(&workload.target.name).filter(|set| set.meta.uid == swap.uid);
-    let parts = ["/spec", "/metadata/labels", "/metadata/annotations"];
-    if let Some(last) = departed.filter(|last| parts.iter().any(|at| last.raw.at(at) != saved_set.set.at(at)))
-    {
+    let saved = Set::of(saved_set.set.clone());
+    let has_changed = |last: &&Set| {
+        last.spec() != saved.spec()
+            || last.meta.labels != saved.meta.labels
+            || last.meta.annotations != saved.meta.annotations
+    };
+    if let Some(last) = departed.filter(has_changed) {
         return amend(journal, |amended| {
             amended.saved_set = Some(SavedStatefulSet::capture(cluster, last, swap.field_owners(last)))
         });

@@ -23,8 +23,7 @@ use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};
 
 pub(super) fn mover_of(it: Replacement, rebind: &Rebind) -> Option<VolumeCopy> {
-    let (goal, copying) = (it.journal.goal.copy.as_ref()?, it.journal.progress.copying.as_ref()?);
-    let mover = goal.volume_copy(&it.journal.id, it.cluster, &rebind.claim, &copying.workload);
+    let mover = it.volume_copy(rebind)?;
     Some(match source_claim::find(it, rebind) {
         Some(claim) => mover.through(claim.name()),
         None => mover,
@@ -202,8 +201,10 @@ fn switch(it: Replacement) -> Next {
         (rebind.volume, rebind.volume_size) = (volume.meta.name.clone(), volume.size);
         rebind.capacity = wanted.change.to.min(volume.size);
     }
-    let leaving = it.each(source_claim::close).or_else(|| it.each(park_old_volume));
-    if let Some(next) = leaving.or_else(|| remove_movers(it)) {
+    if let Some(close) = it.each(source_claim::close) {
+        return remove_movers(it).unwrap_or(close);
+    }
+    if let Some(next) = it.each(park_old_volume).or_else(|| remove_movers(it)) {
         return next;
     }
     // Only a Ready pod shows that the workload can run on its copy.

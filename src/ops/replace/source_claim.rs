@@ -4,7 +4,7 @@
 //! the volume allows no second mount, no mover could mount the claim beforehand either.
 
 use super::view::Replacement;
-use super::{binding, copy, keep_data};
+use super::{binding, keep_data};
 use crate::journal::copy::source_name;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::temporary_claim::source_claim;
@@ -26,7 +26,7 @@ pub(super) fn is_needed(it: Replacement, rebind: &Rebind) -> bool {
     }
     match find(it, rebind) {
         Some(claim) => !claim.meta.terminating,
-        None => copy::mover_of(it, rebind).is_some_and(|mover| mover.has_skipped_live_pass(it.cluster)),
+        None => it.volume_copy(rebind).is_some_and(|mover| mover.has_skipped_live_pass(it.cluster)),
     }
 }
 
@@ -60,10 +60,10 @@ pub(super) fn open(it: Replacement, rebind: &Rebind) -> Option<Next> {
     Some(Next::step(Step::Create(vec![(Kind::PersistentVolumeClaim, body)])))
 }
 
-/// Deletes the second claim, and leaves the volume as its own claim had left it.
+/// Deletes the second claim, and leaves the volume as its own claim had left it. The movers must go first.
 pub(super) fn close(it: Replacement, rebind: &Rebind) -> Option<Next> {
     if let Some(claim) = find(it, rebind) {
-        return copy::remove_movers(it).or_else(|| keep_data::delete_holder(it, rebind, claim));
+        return keep_data::delete_holder(it, rebind, claim);
     }
     let (volume, namespace) = (it.marked_volume(rebind)?, &it.cluster.namespace);
     if !volume.is_reserved_for(namespace, &source_name(&it.journal.id, &rebind.claim)) {

@@ -1,5 +1,6 @@
 //! Combines what the journal and the cluster show about an open replacement.
 
+use crate::copy_pods::VolumeCopy;
 use crate::journal::Journal;
 use crate::journal::goal::Origin;
 use crate::journal::pod_stop::{PodStop, Rebind};
@@ -83,6 +84,11 @@ impl<'a> Replacement<'a> {
             _ => claim.meta.is_marked(&self.journal.id),
         };
         is_planned.then_some(claim)
+    }
+
+    pub(super) fn volume_copy(self, rebind: &Rebind) -> Option<VolumeCopy> {
+        let (goal, copying) = (self.journal.goal.copy.as_ref()?, self.journal.progress.copying.as_ref()?);
+        Some(goal.volume_copy(&self.journal.id, self.cluster, &rebind.claim, &copying.workload))
     }
 
     pub(super) fn amend(self, rebind: &Rebind, change: impl Fn(&mut Rebind)) -> Next {
