@@ -9,11 +9,12 @@ use super::input::{CheckInput, ResizedClaim, grouped, largest_fit, names};
 use super::lookups::Lookup;
 use crate::diagnose::drivers::is_node_local;
 use crate::journal::goal::Change;
+use crate::k8s::body::Body;
+use crate::k8s::capacity::{Capacity, is_published_by};
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::meta::{Labels, selects};
+use crate::k8s::meta::Labels;
 use crate::k8s::size::{Size, roughly};
-use crate::k8s::target::Target;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, migration};
 use crate::text::note::{Command, Note};
@@ -74,10 +75,10 @@ fn check_pools(
             roughly(more)
         );
         if pool.is_thin {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "{shortage}. The class is thin-provisioned, so the growth can succeed, but the node may \
                  then run out of real space"
-            )));
+            ));
         } else {
             shortages.push(shortage);
             short.extend(claims.iter().copied());
@@ -96,13 +97,13 @@ fn check_pools(
             .find_map(|pod| pod.node.clone())
             .or(node)
             .unwrap_or_default();
-        let copy = migration::command(&Target::claim(growing.claim.name()), Some(growing.to))
-            .arg(format!("--from-node={node}"));
+        let copy =
+            migration::command(&growing.claim.target(), Some(growing.to)).arg(format!("--from-node={node}"));
         note = note.suggest(format!("To copy pvc/{} to a node with room", growing.claim.name()), copy);
     }
     let short: BTreeSet<_> = short.iter().map(|growing| growing.claim.name()).collect();
     for (size, others) in grouped(input.growing(), |g| (!short.contains(g.claim.name())).then_some(g.to)) {
-        let targets = others.iter().map(|growing| Target::claim(growing.claim.name()));
+        let targets = others.iter().map(|growing| growing.claim.target());
         note =
             note.suggest("To grow the other claims now", Command::plugin("resize").args(targets).arg(size));
     }
@@ -122,13 +123,13 @@ fn pool(input: &CheckInput, growing: &ResizedClaim) -> Result<Option<Pool>, &'st
     }
     let published =
         input.ask(Lookup::Capacities(driver.clone())).ok_or("you may not list csistoragecapacities")?;
-    let of_class: Vec<_> = published.iter().filter(|room| room["storageClassName"] == **class).collect();
+    let of_class = Capacity::of_class(published, class);
     if of_class.is_empty() && !is_node_local(driver) {
         return Ok(None);
     }
     let labels = topology(input, growing, term);
-    let here = of_class.into_iter().filter(|room| selects(&room["nodeTopology"], &labels));
-    let free = |room: &Value| room.size("/capacity").or_else(|| room.size("/maximumVolumeSize"));
+    let here = of_class.into_iter().filter(|room| room.serves(&labels));
+    let free = |room: Capacity| room.total.or(room.largest_volume);
     let free = here.filter_map(free).max().ok_or("the driver does not publish the free space there")?;
     let parameters = input.class_of(growing.claim).map(|class| class.parameters).unwrap_or_default();
     let is_thin =
@@ -140,7 +141,7 @@ fn pool(input: &CheckInput, growing: &ResizedClaim) -> Result<Option<Pool>, &'st
 /// Returns whether the driver may publish CSIStorageCapacity objects. Most drivers do not, and their
 /// CSIDriver says so, which avoids the only cluster-wide list.
 fn may_publish(input: &CheckInput, driver: &str) -> bool {
-    let says_so = |found: &[Value]| found.iter().any(|object| object.flag("/spec/storageCapacity"));
+    let says_so = |found: &[Value]| found.iter().any(is_published_by);
     let lookup = Lookup::Named(Kind::CSIDriver, driver.into());
     is_node_local(driver) || input.is_unreadable(&lookup) || input.ask(lookup).is_some_and(says_so)
 }
@@ -149,7 +150,7 @@ fn may_publish(input: &CheckInput, driver: &str) -> bool {
 /// the volume's node affinity uses.
 fn topology(input: &CheckInput, growing: &ResizedClaim, term: &Value) -> Labels {
     let running_on = input.cluster.users(growing.claim.name()).find_map(|pod| pod.node.as_deref());
-    let name = running_on.or_else(|| growing.claim.meta.annotation("volume.kubernetes.io/selected-node"));
+    let name = running_on.or_else(|| growing.claim.selected_node());
     let node = name.and_then(|name| input.ask(Lookup::Named(Kind::Node, name.into()))?.first());
     let mut labels = node.map(|node| node.labels()).unwrap_or_default();
     labels.extend(pinned(term));

@@ -30,13 +30,13 @@ pub(super) fn warn(plans: &mut [Plan], cluster: &ClusterState) {
         if plans.iter().any(is_covered) {
             continue;
         }
-        let pods = || cluster.users(claim.name()).filter(|pod| !pod.ended);
+        let pods = || cluster.live_users(claim.name());
         let related = pods().flat_map(|pod| &pod.claims).filter_map(|used| cluster.claims.get(&used.claim));
         let workloads: Vec<_> = related.map(|claim| cluster.workload_of(claim)).collect();
         let note = Note::new(format!(
             "Do not stop {} yet. pvc/{} is Terminating, and disappears with its pod. Its data is then erased, \
              unless pv/{volume} has the policy Retain",
-            listing(pods().map(|pod| format!("pod/{}", pod.name()))),
+            listing(pods().map(|pod| pod.target())),
             claim.name()
         ));
         let note = note.suggest("To keep the data safe now, with no restart", retain_command(volume));

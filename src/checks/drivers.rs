@@ -6,7 +6,9 @@ use super::input::{CheckInput, ResizedClaim, names};
 use super::lookups::{CustomKind, CustomResource, Lookup};
 use crate::diagnose::drivers::{DriverFact, FACTS, Fact, When, facts_about};
 use crate::diagnose::expansion::is_known_to_need_detach;
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
+use crate::k8s::snapshot::Snapshot;
 use crate::k8s::storage::{MIGRATED_TO, Volume};
 use crate::plan::Plan;
 use crate::plan::reason::Reason;
@@ -31,10 +33,10 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         }
         let about = |claims| Note::new(format!("{}: {text}", names(claims)));
         match when {
-            When::Always => plan.warnings.push(Note::new(*text)),
-            When::HandleHas(_) | When::Migrated => plan.warnings.push(about(&claims)),
+            When::Always => plan.warn(*text),
+            When::HandleHas(_) | When::Migrated => plan.warn(about(&claims)),
             When::Above(most) | When::TypeAbove(_, most) | When::Crossing(most) => {
-                plan.warnings.push(input.suggest_size_up_to(about(&claims), *most, &claims));
+                plan.warn(input.suggest_size_up_to(about(&claims), *most, &claims));
             }
             When::Snapshotted => snapshots(plan, input, &claims, text),
         }
@@ -50,10 +52,10 @@ fn snapshots(plan: &mut Plan, input: &CheckInput, claims: &[ResizedClaim], text:
         );
     };
     for claim in claims.iter().map(|growing| growing.claim.name()) {
-        let own = snapshots.iter().filter(|s| s.at("/spec/source/persistentVolumeClaimName") == claim);
-        let own: Vec<_> = own.filter_map(|s| Some(format!("volumesnapshot/{}", s.object_name()?))).collect();
+        let own = snapshots.iter().map(Snapshot::of).filter(|it| it.claim.as_deref() == Some(claim));
+        let own: Vec<_> = own.map(|it| format!("volumesnapshot/{}", it.meta.name)).collect();
         if !own.is_empty() {
-            plan.warnings.push(Note::new(format!("pvc/{claim} has {}. {text}", listing(own))));
+            plan.warn(format!("pvc/{claim} has {}. {text}", listing(own)));
         }
     }
 }
@@ -77,7 +79,7 @@ fn applies(when: &When, input: &CheckInput, growing: &ResizedClaim) -> bool {
 
 /// Once a claim is patched in vain, the resizer's backoff adds to the time for which its pod is stopped later.
 fn warn_of_detach(plan: &mut Plan, input: &CheckInput) {
-    let is_used = |growing: &ResizedClaim| input.cluster.users(growing.claim.name()).any(|pod| !pod.ended);
+    let is_used = |growing: &ResizedClaim| input.cluster.is_used(growing.claim.name());
     let claims: Vec<_> = input
         .growing()
         .filter(|it| is_used(it) && is_known_to_need_detach(input.cluster, it.claim))
@@ -86,8 +88,7 @@ fn warn_of_detach(plan: &mut Plan, input: &CheckInput) {
         return;
     }
     let note = Note::new(format!("The driver of {} is known to grow only detached volumes", names(&claims)));
-    plan.warnings
-        .push(note.suggest("To stop the pods, one at a time", input.command().arg("--allow-restart")));
+    plan.warn(note.suggest("To stop the pods, one at a time", input.command().arg("--allow-restart")));
 }
 
 /// Blocks a recovery that the driver would report as done, although it has changed nothing.
@@ -107,7 +108,7 @@ fn block_stored_size(
     };
     let found = input.ask(Lookup::Resource(resource.clone())).and_then(<[_]>::first);
     if found
-        .and_then(|found| found.size("/spec/capacity"))
+        .and_then(|found| found.spec().size("/capacity"))
         .is_some_and(|stored| stored <= lowered.claim.capacity)
     {
         return;
@@ -121,7 +122,7 @@ fn block_stored_size(
     let Some(found) = found else {
         return plan.block(
             Reason::ExpansionFailed,
-            Note::new(format!("{}. It cannot be read, which needs `list` on {plural}.{group}", note.message)),
+            format!("{}. It cannot be read, which needs `list` on {plural}.{group}", note.message),
         );
     };
     resource.namespace = found.object_namespace();

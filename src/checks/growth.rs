@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use super::input::{CheckInput, ResizedClaim};
 use crate::k8s::cluster_state::with_prefix;
-use crate::k8s::kind::Kind;
 use crate::k8s::size::{Size, roughly};
-use crate::k8s::target::Target;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
@@ -71,19 +69,15 @@ fn wedged_pods(plan: &mut Plan, input: &CheckInput) {
     }
     let Some(set) = input.set else { return };
     for template in &set.templates {
-        let wedged: Vec<_> = input
-            .cluster
-            .pods_without(set, template)
-            .iter()
-            .map(|pod| Target::new(Kind::Pod, pod.name()))
-            .collect();
+        let wedged: Vec<_> =
+            input.cluster.pods_without(set, template).iter().map(|pod| pod.target()).collect();
         if !wedged.is_empty() {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "Template {:?} is newer than {}. A pod cannot be given another volume, so the controller \
                  reports FailedUpdate and rolls nothing out until each of those pods is deleted",
                 template.name,
                 listing(wedged)
-            )));
+            ));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
 use crate::k8s::storage::{Class, Volume};
-use crate::k8s::target::{Target, Workload};
+use crate::k8s::target::Workload;
 use crate::plan::consents::Consents;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Job, Jobs};
@@ -55,7 +55,7 @@ impl<'a> CheckInput<'a> {
     ) -> Option<Self> {
         // A plan that shrinks is not checked, because every suggested command would repeat the
         // impossible size.
-        let shrinks = plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink);
+        let shrinks = plan.is_blocked_for(Reason::Shrink);
         if shrinks || matches!(plan.work, Work::Abort(_)) {
             return None;
         }
@@ -183,13 +183,15 @@ impl<'a> CheckInput<'a> {
                 Scope::Claims(helped.iter().map(|r| r.claim.meta.name.clone()).collect());
             goal.claims.retain(|claim| helped.iter().any(|r| r.claim.name() == claim.name));
         }
-        goal.claims.iter_mut().for_each(|claim| claim.change.to = claim.change.to.min(most));
+        for claim in &mut goal.claims {
+            claim.change.to = claim.change.to.min(most);
+        }
         note.suggest(format!("To grow to {most} instead"), self.command_for(&goal))
     }
 }
 
 pub(crate) fn names(claims: &[ResizedClaim]) -> String {
-    listing(claims.iter().map(|resized| Target::claim(resized.claim.name())))
+    listing(claims.iter().map(|resized| resized.claim.target()))
 }
 
 /// Groups claims by finding. One cause usually applies to all claims, so the user should read it only once.

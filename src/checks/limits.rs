@@ -3,16 +3,16 @@
 
 use super::input::CheckInput;
 use super::lookups::Lookup;
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
+use crate::k8s::quota::claim_limits;
 use crate::k8s::size::Size;
-use crate::k8s::target::Target;
 use crate::plan::Plan;
 use crate::plan::reason::Reason;
 use crate::text::note::{Note, listing};
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
-    let claims = input.resized().map(|r| (Target::claim(r.claim.name()).to_string(), r.to));
+    let claims = input.resized().map(|r| (r.claim.target().to_string(), r.to));
     let templates = input.templates().map(|(name, change)| (format!("template {name:?}"), change.to));
     let sizes: Vec<(String, Size)> = templates.chain(claims).collect();
     if sizes.is_empty() {
@@ -33,14 +33,14 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
             );
             (!outside.is_empty()).then(|| Note::new(message))
         };
-        for limit in range.items("/spec/limits").iter().filter(|l| l["type"] == "PersistentVolumeClaim") {
-            if let Some(most) = limit.size("/max/storage")
+        for (least, most) in claim_limits(range) {
+            if let Some(most) = most
                 && let Some(note) = breach(format!("at most {most}"), &|size| size > most)
             {
                 let affected: Vec<_> = input.growing().filter(|growing| growing.to > most).collect();
                 plan.block(Reason::LimitRange, input.suggest_size_up_to(note, most, &affected));
             }
-            if let Some(least) = limit.size("/min/storage")
+            if let Some(least) = least
                 && let Some(note) = breach(format!("no less than {least}"), &|size| size < least)
             {
                 plan.block(Reason::LimitRange, note);

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 
 use super::input::CheckInput;
 use super::lookups::{CustomKind, CustomResource, Lookup};
-use crate::k8s::json::Json;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::kind::Kind;
 use crate::k8s::set_edit::comparable_templates;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
-use crate::text::note::Note;
+use serde_json::Value;
 
 const ATTRIBUTES_CLASS: CustomKind =
     CustomKind::new("VolumeAttributesClass", "volumeattributesclasses", "storage.k8s.io");
@@ -19,21 +19,19 @@ const ATTRIBUTES_CLASS: CustomKind =
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     let Some((edit, set)) = input.goal.set_edit.as_ref().zip(input.set) else { return };
     let old = comparable_templates(set.spec());
-    let new_names = |at: &'static str| {
-        let names = edit.templates.iter().filter_map(|template| template.text(at));
-        BTreeSet::from_iter(names.filter(|name| old.iter().all(|template| template.at(at) != name)))
+    let new_names = |class_of: fn(&Value) -> Option<String>| {
+        let before = BTreeSet::from_iter(old.iter().filter_map(class_of));
+        &BTreeSet::from_iter(edit.templates.iter().filter_map(class_of)) - &before
     };
-    let classes = new_names("/spec/storageClassName")
-        .into_iter()
-        .map(|name| ("StorageClass", name.clone(), Lookup::Named(Kind::StorageClass, name)));
-    let attributes = new_names("/spec/volumeAttributesClassName").into_iter().map(|name| {
-        (
-            ATTRIBUTES_CLASS.kind,
-            name.clone(),
-            Lookup::Resource(CustomResource { custom: ATTRIBUTES_CLASS, namespace: None, name }),
-        )
-    });
-    for (kind, name, lookup) in classes.chain(attributes) {
+    let mut classes = Vec::new();
+    for name in new_names(Value::storage_class) {
+        classes.push(("StorageClass", name.clone(), Lookup::Named(Kind::StorageClass, name)));
+    }
+    for name in new_names(Value::attributes_class) {
+        let resource = CustomResource { custom: ATTRIBUTES_CLASS, namespace: None, name: name.clone() };
+        classes.push((ATTRIBUTES_CLASS.kind, name, Lookup::Resource(resource)));
+    }
+    for (kind, name, lookup) in classes {
         let message = format!(
             "The {kind} {name} does not exist, so a claim that names it waits until the class is created"
         );
@@ -43,11 +41,9 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
             // A claim that names a missing StorageClass can still bind a static volume, and a chart may bring
             // the class along.
             Some([]) if kind == "StorageClass" && !input.effects.contains(&Effect::ReplacePods) => {
-                plan.warnings.push(Note::new(message))
+                plan.warn(message)
             }
-            Some([]) => {
-                plan.block(Reason::MissingClass, Note::new(format!("{message}. Create the class first")))
-            }
+            Some([]) => plan.block(Reason::MissingClass, format!("{message}. Create the class first")),
         }
     }
 }

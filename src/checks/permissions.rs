@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::input::CheckInput;
 use super::lookups::{Access, Lookup};
 use super::rights::{self, Right};
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::review;
 use crate::plan::Plan;
 use crate::plan::reason::Reason;
 use crate::text::note::{Note, listing};
@@ -31,10 +31,10 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         if copy.max_downtime.is_some() {
             denied.entry((Kind::Pod, Some("log"))).or_default().push("get");
         }
-        plan.warnings.push(Note::new(
+        plan.warn(
             "You may not get pods/log, so the copy shows no progress, and all of its time counts towards \
              --timeout. At the timeout the copy goes on, and resume continues with it",
-        ));
+        );
     }
     if is_unknown {
         plan.not_checked
@@ -66,7 +66,7 @@ fn may(input: &CheckInput, right: Right, names: &BTreeSet<String>, verb: &'stati
         let Right { kind, subresource, .. } = right;
         let access =
             Access { namespace: input.namespace().into(), verb, kind, subresource, name: name.cloned() };
-        Some(input.ask(Lookup::May(access))?.first()?.flag("/status/allowed"))
+        input.ask(Lookup::May(access))?.first().map(review::is_allowed)
     };
     if ask(None)? {
         return Some(true);

@@ -69,7 +69,9 @@ pub(crate) fn check(
     quota::check(&mut starting);
     capacity::check(&mut starting);
     let new = starting.iter_mut().filter(|(_, input)| !input.is_resumed);
-    new.for_each(|(findings, input)| reconnect::warn_if_blocked(findings, input));
+    for (findings, input) in new {
+        reconnect::warn_if_blocked(findings, input);
+    }
     // Midway through an operation, a pod or a claim may be down. The run restores that pod or claim before
     // it reaches any of these blockers, so the blockers become warnings.
     for (index, earlier) in midway {
@@ -107,7 +109,7 @@ const DUPLICATE_REFUSALS: [(Reason, &str); 5] = [
 
 fn drop_duplicate_refusals(plan: &mut Plan) {
     for (reason, words) in DUPLICATE_REFUSALS {
-        if plan.blockers.iter().any(|blocker| blocker.reason == reason) {
+        if plan.is_blocked_for(reason) {
             plan.blockers.retain(|b| b.reason != Reason::RefusedByServer || !b.note.message.contains(words));
         }
     }

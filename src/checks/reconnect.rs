@@ -4,7 +4,6 @@ use super::input::CheckInput;
 use super::restarts::{NotChecked, refusals};
 use crate::diagnose::deleted_claim::{retain_command, scale_down_danger};
 use crate::journal::goal::Goal;
-use crate::k8s::storage::ReclaimPolicy;
 use crate::plan::effect::Effect;
 use crate::plan::reason::Reason;
 use crate::plan::{Blocker, Plan};
@@ -26,7 +25,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         if !is_new || (is_in_use && input.goal.set_edit.is_some()) {
             continue;
         }
-        let Some(pod) = cluster.users(claim).find(|pod| !pod.ended) else {
+        let Some(pod) = cluster.live_users(claim).next() else {
             plan.not_checked.push(format!(
                 "whether a later pod could run beside pv/{volume} (no pod uses pvc/{claim} now)"
             ));
@@ -35,15 +34,15 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
         match refusals(input.lookups, cluster, input.goal, pod) {
             Ok(None) => {}
             Ok(Some(why)) => {
-                let advice = if pod.claims.len() <= 1 {
+                let advice: Note = if pod.claims.len() <= 1 {
                     "Remove that cause first".into()
                 } else if let Some(danger) = scale_down_danger(cluster, pod) {
-                    format!("Several claims go back only while no pod runs. {danger}")
+                    danger.prefixed("Several claims go back only while no pod runs. ")
                 } else {
                     "If the pod's other claims must go back too, scale its workload to 0, put each claim back, and \
                      scale up again".into()
                 };
-                let note = Note::new(format!("pv/{volume} does not fit pod/{}: {why}. {advice}", pod.name()));
+                let note = advice.prefixed(format!("pv/{volume} does not fit pod/{}: {why}. ", pod.name()));
                 plan.block(Reason::NoNodeFits, note)
             }
             Err(NotChecked) => plan.not_checked.push(format!(
@@ -63,7 +62,7 @@ pub(crate) fn warn_if_blocked(plan: &mut Plan, input: &CheckInput) {
             .claims
             .get(*claim)
             .is_some_and(|it| it.meta.terminating && it.volume.as_deref() == Some(volume))
-            && cluster.volumes.get(*volume).is_some_and(|volume| volume.policy != ReclaimPolicy::Retain)
+            && cluster.volumes.get(*volume).is_some_and(|volume| !volume.is_retained())
     };
     let volumes: Vec<_> = input.goal.reconnects().filter(is_at_risk).map(|(_, volume)| volume).collect();
     if volumes.is_empty() || plan.blockers.is_empty() {

@@ -9,8 +9,8 @@ use super::lookups::{Lookup, Lookups};
 use crate::diagnose::expansion::diagnose;
 use crate::diagnose::restart::pod_to_stop;
 use crate::journal::goal::Goal;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
 use crate::k8s::pod::Pod;
@@ -19,6 +19,7 @@ use crate::placement::fit;
 use crate::placement::neighbours;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
+use crate::plan::migration;
 use crate::plan::reason::Reason;
 use crate::text::note::{Command, Note, listing};
 
@@ -27,7 +28,7 @@ pub(crate) struct NotChecked;
 
 pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     // Advice about the pods' present nodes would contradict a plan that wants them elsewhere.
-    if plan.blockers.iter().any(|blocker| blocker.reason == Reason::NoNodeFits) && input.goal.copy.is_some() {
+    if plan.is_blocked_for(Reason::NoNodeFits) && input.goal.copy.is_some() {
         return;
     }
     let CheckInput { goal, cluster, .. } = input;
@@ -52,9 +53,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     // If a pod stop is certain, the planner and the dry runs have already made these checks.
     if is_optional && is_settled(input) {
         let names: Vec<&str> = stopped.keys().copied().collect();
-        notes.extend(
-            stopped.values().find_map(|(_, claim)| pod_to_stop(cluster, claim, &names).err()).map(Note::new),
-        );
+        notes.extend(stopped.values().find_map(|(_, claim)| pod_to_stop(cluster, claim, &names).err()));
         notes.extend(refused_eviction(input, stopped.values().map(|(pod, _)| *pod)));
     }
     for note in notes {
@@ -153,10 +152,10 @@ pub(crate) fn lack_of_node(
         None if goal.reconnects().next().is_some() => {
             Note::new(format!("{message}. Remove that cause first"))
         }
-        None => Note::new(format!(
-            "{message}. Remove that cause first, or copy the pod's volumes to another node with kubectl volume \
-             migrate --to-node"
-        )),
+        None => Note::new(format!("{message}. Remove that cause first")).suggest(
+            "Or, to copy the pod's volumes to another node, put its name in place of NODE",
+            migration::command_to_node(&[pod.target()], "NODE"),
+        ),
     }))
 }
 

@@ -44,6 +44,8 @@ pub(crate) const TO_RUN: &[Right] = &[
     by_name(&["get", "patch", "delete"], Kind::Lease),
 ];
 pub(crate) const TO_PATCH_CLAIM: &[Right] = &[by_name(&["get", "patch"], Kind::PersistentVolumeClaim)];
+const TO_CLEAR_STAGE: &[Right] =
+    &[Right { subresource: Some("status"), ..by_name(&["patch"], Kind::PersistentVolumeClaim) }];
 pub(crate) const TO_PATCH_SET: &[Right] = &[by_name(&["get", "patch"], Kind::StatefulSet)];
 pub(crate) const TO_DELETE_SET: &[Right] = &[by_name(&["delete"], Kind::StatefulSet)];
 pub(crate) const TO_CREATE_SET: &[Right] = &[on_all(&["create"], Kind::StatefulSet)];
@@ -87,13 +89,7 @@ pub(crate) fn needed(input: &CheckInput) -> Vec<(Right, BTreeSet<String>)> {
             {
                 need(TO_PATCH_CLAIM, claim);
                 if input.has_leftover_stage(claim) {
-                    need(
-                        &[Right {
-                            subresource: Some("status"),
-                            ..by_name(&["patch"], Kind::PersistentVolumeClaim)
-                        }],
-                        claim,
-                    );
+                    need(TO_CLEAR_STAGE, claim);
                 }
             }
             Effect::ReplaceClaim { claim }
@@ -101,19 +97,20 @@ pub(crate) fn needed(input: &CheckInput) -> Vec<(Right, BTreeSet<String>)> {
             | Effect::TakeVolumeOf { claim }
             | Effect::ParkVolume { claim, .. } => need(TO_RECREATE_CLAIM, claim),
             Effect::StopPod { claim, .. } if input.goal.allow_restart => {
-                input.cluster.users(claim).for_each(|pod| need(TO_STOP_POD, pod.name()));
+                for pod in input.cluster.users(claim) {
+                    need(TO_STOP_POD, pod.name());
+                }
             }
             Effect::EditClaims { template, .. } => {
-                let members = input.set.into_iter().flat_map(|set| input.cluster.members(set));
-                members
-                    .filter(|member| member.template.name == *template)
-                    .for_each(|member| need(TO_PATCH_CLAIM, member.claim.name()));
+                for claim in input.cluster.claims_of_template(input.workload, template) {
+                    need(TO_PATCH_CLAIM, claim.name());
+                }
             }
-            Effect::ReplacePods => input
-                .set
-                .into_iter()
-                .flat_map(|set| input.cluster.pods_of(set))
-                .for_each(|(_, pod)| need(TO_STOP_POD, pod.name())),
+            Effect::ReplacePods => {
+                for (_, pod) in input.set.iter().flat_map(|set| input.cluster.pods_of(set)) {
+                    need(TO_STOP_POD, pod.name());
+                }
+            }
             Effect::RestoreAttributesClass { claim } => need(TO_PATCH_CLAIM, claim),
             Effect::RestoreClaim { claim, .. } => {
                 need(&[TO_RECREATE_CLAIM, TO_USE_TEMPORARY_CLAIM].concat(), claim)
@@ -138,8 +135,9 @@ pub(crate) fn needed(input: &CheckInput) -> Vec<(Right, BTreeSet<String>)> {
                     for (kind, object) in shield::objects(input.cluster, live) {
                         need(&[by_name(&["patch"], kind)], &object.name);
                     }
-                    Dependent::claims(input.cluster, live)
-                        .for_each(|claim| need(TO_PATCH_CLAIM, &claim.name));
+                    for claim in Dependent::claims(input.cluster, live) {
+                        need(TO_PATCH_CLAIM, &claim.name);
+                    }
                 }
                 need(TO_CREATE_SET, set);
             }

@@ -96,5 +96,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
     };
     let problems: BTreeSet<String> =
         changed.iter().filter_map(|name| problem(input.cluster.claims.get(name)?)).collect();
-    problems.into_iter().for_each(|why| plan.block(Reason::NoSnapshotClass, Note::new(why)));
+    for why in problems {
+        plan.block(Reason::NoSnapshotClass, why);
+    }
 }

@@ -95,10 +95,10 @@ fn secrets(plan: &mut Plan, input: &CheckInput) {
     // A node expand secret cannot be added to a volume, and most drivers need it only for encrypted volumes.
     for ((namespace, name), claims) in lacking("node") {
         let volumes = listing(claims.iter().filter_map(|g| Some(format!("pv/{}", g.claim.volume.as_ref()?))));
-        plan.warnings.push(Note::new(format!(
+        plan.warn(format!(
             "The node expand secret {namespace}/{name} of the class is missing from {volumes}. \
              If the driver needs it, growing the filesystem fails"
-        )));
+        ));
     }
 }
 

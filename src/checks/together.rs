@@ -2,7 +2,6 @@
 
 use super::input::CheckInput;
 use super::lookups::Lookup;
-use crate::diagnose::deleted_claim::why_not_recreatable;
 use crate::diagnose::restart::{StoppedPod, pods_to_stop_together};
 use crate::journal::goal::Goal;
 use crate::k8s::budget::Budget;
@@ -24,10 +23,10 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
                 "pvc/{} is Terminating, and its volume could be erased when its pod stops",
                 claim.name()
             ));
-            let recover = Command::plugin("recover").arg(Target::claim(claim.name())).arg("--allow-restart");
+            let recover = Command::plugin("recover").arg(claim.target()).arg("--allow-restart");
             plan.block(Reason::Terminating, note.suggest("To save that volume first", recover));
-        } else if let Some(why) = why_not_recreatable(claim) {
-            plan.block(Reason::CannotRebind, Note::new(why));
+        } else if let Some(why) = claim.why_not_recreatable() {
+            plan.block(Reason::CannotRebind, why);
         }
     }
     let pods = match pods_to_stop_together(cluster, &claims) {
@@ -35,7 +34,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) {
             return plan.facts.push("No pod uses these claims, so none is stopped.".into());
         }
         Ok(pods) => pods,
-        Err(why) => return plan.block(Reason::CannotStopPod, Note::new(why)),
+        Err(why) => return plan.block(Reason::CannotStopPod, why),
     };
     let names = listing(pods.iter().map(|pod| Target::new(Kind::Pod, &pod.name)));
     plan.facts.push(match pods.len() {
@@ -76,7 +75,7 @@ fn check_budgets(plan: &mut Plan, input: &CheckInput, pods: &[StoppedPod]) {
             "{target} lets {} stop now, and {covered} must stop together",
             counted(budget.allowed as usize, "pod")
         ));
-        let patch = |patch| Command::kubectl("patch").arg(&target).args(["--type=merge", "-p"]).arg(patch);
+        let patch = |patch| Command::merge_patch(&target, patch);
         let note = note
             .suggest("To lift the budget", patch(budget.lifting_patch()))
             .suggest("Then", input.command_for(&Goal { allow_restart: true, ..input.goal.clone() }))

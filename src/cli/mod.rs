@@ -16,7 +16,7 @@ use crate::command::args::Stdin;
 use crate::command::exit::{Exit, Failure};
 use crate::command::session::Invocation;
 use crate::jobs::{apply, migrate, prune, recover, rename, resize, restore, rollback, snapshot};
-use crate::render::page::Stream;
+use crate::render::page::{KubeContext, Stream};
 use crate::{jobs, status, watch};
 
 pub(crate) fn main() -> ExitCode {
@@ -27,7 +27,9 @@ pub(crate) fn main() -> ExitCode {
             runtime.shutdown_background();
             exit
         }
-        Err(error) => Failure::from(anyhow::Error::new(error).context("cannot start")).print(),
+        Err(error) => {
+            Failure::from(anyhow::Error::new(error).context("cannot start")).print(&KubeContext::default())
+        }
     };
     ExitCode::from(exit.code())
 }

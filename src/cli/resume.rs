@@ -2,8 +2,9 @@
 
 use crate::command::args::{ParallelArgs, SelectorArgs, WriteArgs};
 use crate::command::exit::Failure;
+use crate::command::proposal::Proposal;
 use crate::command::select::Selection;
-use crate::command::session::{Proposal, Session};
+use crate::command::session::Session;
 use crate::command::words;
 use crate::engine::resume::{ResumeRequest, ResumeWorkloads};
 use crate::jobs::migrate::mover_args::MoverArgs;

@@ -12,9 +12,11 @@ use super::error::ApiError;
 use super::options::Filter;
 use super::owned::Owned;
 use crate::journal::swap::Dependent;
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::kind::{Kind, Resource};
 use crate::k8s::meta::{Meta, is_stateful_set};
+use crate::k8s::review;
 use crate::k8s::set::Set;
 
 /// With this type, one answer has the resources of every group. Kubernetes 1.26 to 1.29 know only the second.
@@ -44,9 +46,8 @@ async fn search(api: &Api) -> Result<Owned, ApiError> {
     let mut owned = Owned { began: Instant::now(), objects: Vec::new(), unsearched: Vec::new() };
     let (resources, rules) = future::join(discover(api, &mut owned.unsearched), own_rules(api)).await;
     // A refused request for Secrets can raise an alarm in the cluster's audit, so none is sent knowingly.
-    let is_allowed = |resource: &Resource| {
-        rules.as_ref().is_none_or(|rules| rules.iter().any(|rule| allows_list(rule, resource)))
-    };
+    let is_allowed =
+        |resource: &Resource| !rules.as_ref().is_ok_and(|rules| review::forbids_list(rules, resource));
     let (resources, forbidden): (Vec<_>, Vec<_>) = resources?.into_iter().partition(is_allowed);
     owned.unsearched.extend(forbidden.into_iter().map(|resource| resource.plural));
     // Only metadata is read, so no Secret's content leaves the server.
@@ -70,21 +71,8 @@ async fn search(api: &Api) -> Result<Owned, ApiError> {
     Ok(owned)
 }
 
-/// Returns the user's rules in the namespace, unless the cluster's authorizer cannot list them all.
-async fn own_rules(api: &Api) -> Option<Vec<Value>> {
-    let question = json!({"spec": {"namespace": api.namespace()}});
-    let review = api.dry_run().create(Kind::SelfSubjectRulesReview, question).await.ok()?;
-    (!review.flag("/status/incomplete")).then(|| review.items("/status/resourceRules").to_vec())
-}
-
-fn allows_list(rule: &Value, resource: &Resource) -> bool {
-    let has =
-        |field: &str, wanted: &str| rule.items(field).iter().any(|given| given == wanted || given == "*");
-    let group = resource.api_version.split_once('/').map_or("", |(group, _)| group);
-    has("/verbs", "list")
-        && has("/apiGroups", group)
-        && has("/resources", &resource.plural)
-        && rule.items("/resourceNames").is_empty()
+async fn own_rules(api: &Api) -> Result<Value, ApiError> {
+    api.dry_run().create(Kind::SelfSubjectRulesReview, json!({"spec": {"namespace": api.namespace()}})).await
 }
 
 async fn discover(api: &Api, unsearched: &mut Vec<String>) -> Result<Vec<Resource>, ApiError> {

@@ -3,30 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::api::Api;
 use super::dry_run_answer::{OPERATION, refusal_as_answer};
+use super::dry_run_writes::Writes;
 use super::error::ApiError;
 use super::options::{Patch, Propagation};
 use super::{CONCURRENCY, dependents, movers};
 use crate::diagnose::expansion::diagnose;
-use crate::diagnose::modification::{self};
-use crate::diagnose::restart::{StopMethod, StoppedPod, pod_to_stop, workload_pods};
 use crate::journal::goal::Goal;
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::swap::SavedStatefulSet;
-use crate::journal::temporary_claim::temporary_claim;
-use crate::k8s::claim::Claim;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::{Meta, ObjectVersion};
 use crate::k8s::parked::Disposal;
+use crate::k8s::patches;
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::SetChange;
 use crate::k8s::size::Size;
-use crate::k8s::{json, patches};
-use crate::ops::replace::{existing, renaming};
 use crate::plan::dry_run_results::{
     DryRunAnswer, DryRunResults, PodStopDryRun, RebindDryRun, SwapDryRun, TemplateDryRun,
 };
@@ -43,136 +40,39 @@ pub(crate) async fn effects(
     goal: &Goal,
     effects: &[Effect],
 ) -> Result<DryRunResults, ApiError> {
-    let (mut changed, mut stops, mut releases, mut changes_set) = (Vec::new(), Vec::new(), Vec::new(), false);
-    let (mut edits, mut creations) = (Vec::new(), Vec::<(Kind, Value)>::new());
+    let mut writes = Writes::default();
     for effect in effects {
-        match effect {
-            Effect::SetRequest { claim, change } => {
-                let is_patched = |claim: &&Claim| {
-                    claim.bound && claim.request != change.to && !goal.plans_rebind(claim.name())
-                };
-                changed.extend(
-                    cluster
-                        .claims
-                        .get(claim)
-                        .filter(is_patched)
-                        .map(|claim| (claim.meta.object_version(), change.to)),
-                );
-            }
-            Effect::ReplaceClaim { claim: name } => stops.extend(cluster.claims.get(name).map(|claim| {
-                let pod = pod_to_stop(cluster, name, &[]).ok().flatten();
-                PodStop::to_rebind(cluster, goal, claim, pod, |other| other.name() == name)
-            })),
-            Effect::ParkVolume { claim, .. } => {
-                releases.extend(cluster.claims.get(claim).and_then(|claim| {
-                    let rebind = Rebind::new(claim, cluster.volume_of(claim)?, false);
-                    Some(PodStop::of(None, vec![rebind]))
-                }))
-            }
-            Effect::ReconnectClaim { claim, .. }
-            | Effect::RestoreClaim { claim, .. }
-            | Effect::TakeVolumeOf { claim }
-                if goal.stops_pods_together() =>
-            {
-                let pods = workload_pods(cluster, claim)
-                    .map(|pod| StoppedPod::of(pod, StopMethod::Hold, claim))
-                    .collect();
-                let old = cluster.claims.get(claim).filter(|old| old.bound && !old.meta.terminating);
-                let rebinds = old.and_then(|old| Some(Rebind::new(old, cluster.volume_of(old)?, false)));
-                stops.push(PodStop { pods, ..PodStop::of(None, Vec::from_iter(rebinds)) });
-                creations.extend(temporary_claim_of(cluster, goal, claim));
-                let early = set.and_then(|set| renaming::early_claim(cluster, set, goal, claim, OPERATION));
-                creations.extend(early.map(|body| (Kind::PersistentVolumeClaim, body)));
-            }
-            Effect::RestoreClaim { .. } | Effect::TakeVolumeOf { .. } => {}
-            Effect::ReconnectClaim { claim, .. } => {
-                // A refusal must not keep the volume from being retained, so only a plan that may stop pods
-                // is tried.
-                let claim = cluster.claims.get(claim).filter(|claim| goal.allow_restart && !claim.is_lost());
-                let pod = claim
-                    .and_then(|claim| pod_to_stop(cluster, claim.name(), &goal.reconnected_claims()).ok()?);
-                stops.push(PodStop::of(pod, Vec::new()));
-            }
-            Effect::UpdateSet | Effect::RecreateSet => changes_set = true,
-            Effect::EditClaims { template, edit } => {
-                let members = set
-                    .into_iter()
-                    .flat_map(|set| cluster.members(set))
-                    .filter(|member| member.template.name == *template);
-                edits.extend(members.filter_map(|member| {
-                    Some((member.claim.meta.object_version(), edit.whole_patch(member.claim)?))
-                }));
-            }
-            Effect::RestoreAttributesClass { claim } => {
-                edits.extend(cluster.claims.get(claim).map(|claim| {
-                    (
-                        claim.meta.object_version(),
-                        modification::request(claim.current_attributes_class().as_ref()),
-                    )
-                }))
-            }
-            Effect::CopyClaim { claim } => {
-                creations.extend(temporary_claim_of(cluster, goal, claim));
-                // The movers of one plan are much alike, so only those of the first claim are tried.
-                if let Some(copy) = goal.copy.as_ref().filter(|copy| copy.image.is_some())
-                    && creations.iter().all(|(kind, _)| *kind != Kind::Pod)
-                {
-                    let workload = movers::workload(api, cluster, copy, claim).await?;
-                    creations.extend(copy.volume_copy(OPERATION, cluster, claim, &workload).objects(cluster));
-                }
-                let old = cluster
-                    .claims
-                    .get(claim)
-                    .and_then(|old| Some(Rebind::new(old, cluster.volume_of(old)?, false)));
-                stops.push(PodStop::of(pod_to_stop(cluster, claim, &[]).ok().flatten(), Vec::from_iter(old)));
-            }
-            // A check reads the snapshot classes, which shows whether the API is there at all.
-            Effect::Snapshot { .. } => {}
-            Effect::ReplacePods => {
-                let first = set.and_then(|set| cluster.pods_of(set).min_by_key(|(ordinal, _)| *ordinal));
-                stops.push(PodStop::of(
-                    first.map(|(_, pod)| StoppedPod::of(pod, StopMethod::Hold, "")),
-                    Vec::new(),
-                ));
-            }
-            // The dry runs of the set and of a replaced claim cover these effects. A check tries any
-            // other eviction.
-            Effect::ResizeTemplate { .. } | Effect::StopPod { .. } => {}
-            // These effects only patch claims and volumes, as a release does.
-            Effect::MovePod { .. } | Effect::EraseUnusedVolumes => {}
-        }
+        writes.add(cluster, set, goal, effect);
+    }
+    // The movers of one plan are much alike, so only those of the first claim are tried.
+    if let Some(copy) = &goal.copy
+        && copy.image.is_some()
+        && let Some(claim) = writes.first_copied
+    {
+        let workload = movers::workload(api, cluster, copy, claim).await?;
+        writes.creations.extend(copy.volume_copy(OPERATION, cluster, claim, &workload).objects(cluster));
     }
     let mut pod_stops = Vec::new();
-    for stop in stops.iter().chain(releases.iter().take(RELEASES)) {
+    for stop in writes.stops.iter().chain(writes.releases.iter().take(RELEASES)) {
         pod_stops.push(pod_stop(api, cluster, stop).await?);
     }
     let template = async {
         match set {
-            Some(set) if changes_set => template(api, cluster, set, &goal.set_change()).await.map(Some),
+            Some(set) if writes.changes_set => {
+                template(api, cluster, set, &goal.set_change()).await.map(Some)
+            }
             _ => Ok(None),
         }
     };
-    let (requests, template) = future::try_join(requests(api, changed), template).await?;
+    let (requests, template) = future::try_join(requests(api, writes.requests), template).await?;
     let mut refused_creations = Vec::new();
-    for (kind, body) in creations {
-        refused_creations.extend(
-            refusal_as_answer(api.dry_run().create(kind, body).await)?.err().map(|message| (kind, message)),
-        );
+    for (kind, body) in writes.creations {
+        if let Err(message) = refusal_as_answer(api.dry_run().create(kind, body).await)? {
+            refused_creations.push((kind, message));
+        }
     }
-    Ok(DryRunResults {
-        refused_creations,
-        requests,
-        edits: claim_patches(api, edits).await?,
-        template,
-        pod_stops,
-    })
-}
-
-fn temporary_claim_of(cluster: &ClusterState, goal: &Goal, claim: &str) -> Option<(Kind, Value)> {
-    Some((
-        Kind::PersistentVolumeClaim,
-        temporary_claim(OPERATION, goal, &existing::model_of(cluster, claim))?,
-    ))
+    let edits = claim_patches(api, writes.edits).await?;
+    Ok(DryRunResults { refused_creations, requests, edits, template, pod_stops })
 }
 
 /// Returns the failed claims whose request the server would lower. A dry run is needed, because neither
@@ -254,7 +154,7 @@ pub(crate) async fn swap(
     let interim = saved_set.interim(OPERATION, change);
     // A create under the set's own name gets a 409, which hides what admission changed, so a copy is renamed.
     let mut twin = interim.clone();
-    json::put(&mut twin, &["metadata", "name"], json!(twin_name(set.name())));
+    twin.set_metadata("name", twin_name(set.name()));
     let observed = set.meta.object_version();
     let mark = Patch::if_same(&observed, patches::mark(set, OPERATION));
     let (marked, deleted, created, twin, dependents) = future::join5(
@@ -277,10 +177,9 @@ pub(crate) async fn swap(
     if let Some(claim) = owned_claim {
         // The new set's UID is not known yet. Admission only notices that the UID differs.
         let mut owners = claim.owners.clone();
-        owners
-            .iter_mut()
-            .filter(|owner| owner.uid == set.meta.uid)
-            .for_each(|owner| owner.uid = OPERATION.into());
+        for owner in owners.iter_mut().filter(|owner| owner.uid == set.meta.uid) {
+            owner.uid = OPERATION.into();
+        }
         let patch = Patch::if_same(&claim.object_version(), patches::owners(&owners));
         let answer = refusal_as_answer(dry.patch(Kind::PersistentVolumeClaim, &claim.name, &patch).await)?;
         owner_change = Some((claim.name, answer));
@@ -316,7 +215,7 @@ pub(crate) fn pod_stop(
         }
         for (claim, charge, (volume, retain), body) in parts {
             let mut twin = body.clone();
-            json::put(&mut twin, &["metadata", "name"], json!(twin_name(&claim.name)));
+            twin.set_metadata("name", twin_name(&claim.name));
             let (retained, deleted, twin) = future::join3(
                 dry.patch(Kind::PersistentVolume, &volume, &retain),
                 dry.delete(Kind::PersistentVolumeClaim, &claim, Propagation::Background),

@@ -37,12 +37,10 @@ pub(crate) async fn read(api: &Api) -> Result<Inventory, ApiError> {
         if kind == Kind::Pod {
             inventory.pods_version = Some(listing.version);
         }
-        listing.items.into_iter().for_each(|item| inventory.cluster.insert(kind, item));
+        inventory.cluster.extend(kind, listing.items);
     }
     match events {
-        Some(listing) => {
-            listing.items.into_iter().for_each(|item| inventory.cluster.insert(Kind::Event, item))
-        }
+        Some(listing) => inventory.cluster.extend(Kind::Event, listing.items),
         None => drop(inventory.cluster.unreadable.insert(Kind::Event)),
     }
     Ok(inventory)
@@ -75,7 +73,7 @@ pub(crate) async fn add_volumes(
 /// Adds the volumes and the owners that the journals name, so that the journals can be checked against them.
 pub(crate) async fn add_journal_evidence(api: &Api, inventory: &mut Inventory) -> Result<(), ApiError> {
     let api = api.within(&inventory.cluster.namespace);
-    for journal in inventory.records.iter().filter_map(|record| record.journal.as_ref().ok()) {
+    for journal in inventory.records.iter().flat_map(|record| &record.journal) {
         for name in journal.progress.marked_volumes().filter(|name| is_valid_name(name)) {
             if let Some(volume) = if_allowed(api.get(Kind::PersistentVolume, name).await)?.flatten() {
                 inventory.cluster.insert(Kind::PersistentVolume, volume);
@@ -101,9 +99,7 @@ pub(crate) fn if_allowed<T>(answer: Result<T, ApiError>) -> Result<Option<T>, Ap
 
 pub(crate) async fn add_volume(api: &Api, inventory: &mut Inventory, name: &str) -> Result<(), ApiError> {
     match if_allowed(api.get(Kind::PersistentVolume, name).await)? {
-        Some(found) => {
-            found.into_iter().for_each(|volume| inventory.cluster.insert(Kind::PersistentVolume, volume))
-        }
+        Some(found) => inventory.cluster.extend(Kind::PersistentVolume, found),
         None => drop(inventory.cluster.unreadable.insert(Kind::PersistentVolume)),
     }
     Ok(())

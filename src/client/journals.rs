@@ -11,7 +11,7 @@ use super::options::{Filter, Patch, Propagation};
 use crate::journal::Journal;
 use crate::journal::original::Original;
 use crate::journal::record::{Record, record_name};
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::{Meta, ObjectVersion};

@@ -20,8 +20,8 @@ use tokio::time::Instant;
 use super::api::{Api, Fence};
 use super::error::{ApiError, Backoff, ErrorKind};
 use super::options::{Filter, Patch, Propagation};
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::lease::Lease;
 use crate::k8s::meta::{Meta, ObjectVersion};
 
 /// A lease's duration is capped, or anyone who can write a Lease could keep this tool waiting for days.
@@ -37,11 +37,10 @@ pub(crate) struct ExistingLease {
 }
 
 pub(crate) async fn find(api: &Api, name: &str) -> Result<Option<ExistingLease>, ApiError> {
-    Ok(api.get(Kind::Lease, name).await?.map(|lease| ExistingLease {
-        holder: lease.text("/spec/holderIdentity").unwrap_or_default(),
-        duration: Duration::from_secs(lease.count("/spec/leaseDurationSeconds").unwrap_or(0)).min(LONGEST),
-        observed: Meta::of(&lease).object_version(),
-    }))
+    let Some(raw) = api.get(Kind::Lease, name).await? else { return Ok(None) };
+    let Lease { holder, seconds, .. } = Lease::of(&raw);
+    let duration = Duration::from_secs(seconds).min(LONGEST);
+    Ok(Some(ExistingLease { holder, duration, observed: Meta::of(&raw).object_version() }))
 }
 
 impl ExistingLease {

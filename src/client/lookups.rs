@@ -14,7 +14,8 @@ use super::options::Filter;
 use super::placement;
 use crate::checks::lookups::{Access, CustomKind, CustomResource, Lookup, LookupResults};
 use crate::journal::pause::SyncKind;
-use crate::k8s::json::{self, Json};
+use crate::k8s::body::Body;
+use crate::k8s::json::Json;
 use crate::k8s::kind::{Kind, Resource};
 use crate::k8s::meta::{Meta, ObjectVersion};
 use crate::k8s::{argo, marks, patches};
@@ -139,7 +140,7 @@ pub(crate) async fn patch_custom(
     found: &Value,
     mut patch: Value,
 ) -> Result<(), ApiError> {
-    json::put(&mut patch, &["metadata", "resourceVersion"], json!(Meta::of(found).version));
+    patch.set_metadata("resourceVersion", Meta::of(found).version);
     let api = api.within(resource.namespace.as_deref().unwrap_or_default());
     let version = found.text("/apiVersion").unwrap_or_default();
     api.patch_custom(&version, resource.custom.plural, &resource.name, &patch).await.map(drop)

@@ -16,8 +16,8 @@ use super::api::Api;
 use super::error::{ApiError, Backoff, ErrorKind};
 use super::inventory::{self, ESSENTIAL};
 use super::options::Filter;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 
@@ -231,7 +231,7 @@ impl Watcher {
         let listing = self.api.list(self.source.kind, &self.filter).await?;
         self.view.send_modify(|view| {
             view.cluster.remove(self.source.kind, self.source.name.as_deref());
-            listing.items.into_iter().for_each(|item| view.cluster.insert(self.source.kind, item));
+            view.cluster.extend(self.source.kind, listing.items);
             let version = listing.version.parse().unwrap_or(0);
             view.positions.insert(self.source.clone(), Position { version, relist });
         });
@@ -262,7 +262,7 @@ impl Watcher {
     fn apply(&self, mut change: Value) -> Option<String> {
         let object = change.get_mut("object")?.take();
         let (kind, name) = (self.source.kind, object.object_name().unwrap_or_default());
-        let version = object.text("/metadata/resourceVersion");
+        let version = object.resource_version();
         self.view.send_modify(|view| {
             view.positions.entry(self.source.clone()).or_default().version = version_of(&object).unwrap_or(0);
             match change["type"].as_str() {
@@ -281,5 +281,5 @@ impl Watcher {
 }
 
 fn version_of(object: &Value) -> Option<u64> {
-    object.at("/metadata/resourceVersion").as_str()?.parse().ok()
+    object.resource_version()?.parse().ok()
 }

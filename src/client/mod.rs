@@ -4,6 +4,7 @@ pub(crate) mod api;
 mod dependents;
 pub(crate) mod dry_run;
 mod dry_run_answer;
+mod dry_run_writes;
 pub(crate) mod error;
 pub(crate) mod events;
 mod gate;

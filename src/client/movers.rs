@@ -9,8 +9,8 @@ use super::inventory::if_allowed;
 use super::options::Filter;
 use crate::copy_pods::{VolumeCopy, is_mover, with_each_rights};
 use crate::journal::copy::{CopyGoal, without_passwords, workload_spec};
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::deployment_using;
 
@@ -43,12 +43,12 @@ async fn pod_spec(api: &Api, user: Option<String>, of_set: Value, claim: &str) -
     if let Some(name) = user
         && let Some(pod) = api.get(Kind::Pod, &name).await?
     {
-        return Ok(without_passwords(pod.at("/spec").clone()));
+        return Ok(without_passwords(pod.spec().clone()));
     }
     if of_set.is_null()
         && let Some(deployment) = deployment_using(&deployments(api).await?, claim)
     {
-        return Ok(without_passwords(deployment.at("/spec/template/spec").clone()));
+        return Ok(without_passwords(deployment.pod_template().spec().clone()));
     }
     Ok(of_set)
 }

@@ -1,8 +1,8 @@
 //! What a caller can ask of a list, a patch or a delete.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::k8s::json;
+use crate::k8s::body::Body;
 use crate::k8s::meta::ObjectVersion;
 
 #[derive(Clone, Debug, Default)]
@@ -44,13 +44,13 @@ pub(crate) enum Patch {
 impl Patch {
     /// Builds a patch that applies only if the object still has the observed UID and resource version.
     pub(crate) fn if_unchanged(observed: &ObjectVersion, mut body: Value) -> Self {
-        json::put(&mut body, &["metadata", "resourceVersion"], json!(observed.version));
+        body.set_metadata("resourceVersion", &observed.version);
         Self::if_same(observed, body)
     }
 
     /// Builds a patch that applies only to the observed UID, and not to a new object with the same name.
     pub(crate) fn if_same(observed: &ObjectVersion, mut body: Value) -> Self {
-        json::put(&mut body, &["metadata", "uid"], json!(observed.uid));
+        body.set_metadata("uid", &observed.uid);
         Self::Merge(body)
     }
 }

@@ -2,18 +2,19 @@
 //! that is waiting.
 
 use futures::future;
-use serde_json::Value;
 
 use super::api::Api;
 use super::error::ApiError;
 use super::inventory::{add_snapshots, if_allowed};
 use super::options::Filter;
+use crate::k8s::body::Body;
+use crate::k8s::capacity::registered_drivers;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::storage::{Class, Volume};
 use crate::placement::facts::PlacementFacts;
+use std::collections::BTreeMap;
 
 pub(super) fn not_ended() -> Filter {
     Filter::fields("status.phase!=Succeeded,status.phase!=Failed")
@@ -46,28 +47,15 @@ pub(crate) async fn read(everywhere: &Api, cluster: &mut ClusterState) -> Result
         Some(pods) => pods,
         None => here.list(Kind::Pod, &alive).await?.items,
     };
-    let attachments = attachments.unwrap_or_default();
-    for (kind, items) in [
-        (Kind::Node, nodes.items),
-        (Kind::PersistentVolume, volumes.items),
-        (Kind::VolumeAttachment, attachments),
-    ] {
-        items.into_iter().for_each(|item| cluster.insert(kind, item));
+    cluster.extend(Kind::Node, nodes.items);
+    cluster.extend(Kind::PersistentVolume, volumes.items);
+    cluster.extend(Kind::VolumeAttachment, attachments.unwrap_or_default());
+    let classes = Class::by_name(&classes.items);
+    cluster.classes = Some(classes.clone());
+    let mut drivers = BTreeMap::new();
+    for node in optional(everywhere, Kind::CSINode, &all).await?.unwrap_or_default() {
+        drivers.insert(node.object_name().unwrap_or_default(), registered_drivers(&node));
     }
-    cluster.classes = Some(Class::by_name(&classes.items));
-    let classes = classes.items.into_iter().filter_map(|class| Some((class.object_name()?, class))).collect();
-    let registered = |node: Value| {
-        Some((
-            node.object_name()?,
-            node.items("/spec/drivers").iter().filter_map(|driver| driver.text("/name")).collect(),
-        ))
-    };
-    let drivers = optional(everywhere, Kind::CSINode, &all)
-        .await?
-        .into_iter()
-        .flatten()
-        .filter_map(registered)
-        .collect();
     Ok(PlacementFacts { drivers, classes, pods, is_partial, capacities, events, has_attachments })
 }
 

@@ -192,7 +192,7 @@ impl<'a> Client<'a> {
         Ok(())
     }
 
-    /// Reads what the series showed when each claim was last growthd.
+    /// Reads what the series showed when each claim last grew.
     async fn add_past(
         &self,
         reports: &mut Reports,

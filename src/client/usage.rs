@@ -47,7 +47,7 @@ impl UsageQuery {
     pub(crate) fn of<'a>(claims: impl IntoIterator<Item = (&'a ClusterState, &'a Claim)>) -> Self {
         let mut query = Self::default();
         for (cluster, claim) in claims {
-            let pods = cluster.users(claim.name()).filter(|pod| !pod.ended);
+            let pods = cluster.live_users(claim.name());
             let nodes: BTreeSet<String> = pods.filter_map(|pod| pod.node.clone()).collect();
             if !nodes.is_empty() {
                 let mounted = Mounted { nodes, volume: claim.volume.clone(), grown_at: claim.grown_at };

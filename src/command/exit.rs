@@ -5,7 +5,7 @@ use crate::connect::ConnectError;
 use crate::engine::prepare::PrepareError;
 use crate::plan::UsageError;
 use crate::plan::outcome::{Ending, Outcome};
-use crate::render::page::{Page, Stream, Tone};
+use crate::render::page::{KubeContext, Page, Stream, Tone};
 use crate::text::note::Note;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,9 +55,9 @@ impl Failure {
         Self::new(Exit::Failed, "the server sent a warning, and --warnings-as-errors is set")
     }
 
-    pub(crate) fn print(&self) -> Exit {
+    pub(crate) fn print(&self, place: &KubeContext) -> Exit {
         let mut page = Page::on(Stream::Stderr);
-        page.labelled(Tone::Bad, "error", &self.note.message);
+        page.note(Tone::Bad, "error", &self.note, place, "");
         Stream::Stderr.print(page.text());
         self.exit
     }

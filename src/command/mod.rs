@@ -3,6 +3,7 @@
 pub(crate) mod args;
 pub(crate) mod ask;
 pub(crate) mod exit;
+pub(crate) mod proposal;
 pub(crate) mod select;
 pub(crate) mod session;
 pub(crate) mod signals;

@@ -12,7 +12,7 @@ use crate::client::options::Filter;
 use crate::client::{inventory, journals};
 use crate::journal::Journal;
 use crate::journal::size_request::Scope;
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::{Labels, is_stateful_set, selects};
@@ -20,7 +20,7 @@ use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::UsageError;
 use crate::plan::inventory::Inventory;
-use crate::text::note::listing;
+use crate::text::note::{Command, Note, listing};
 
 /// The number of namespaces that are read at a time. Each inventory takes several list requests.
 pub(crate) const NAMESPACES: usize = 4;
@@ -85,7 +85,7 @@ impl Selection {
                 if kind == Kind::ConfigMap { Some(marks::JOURNAL.to_owned()) } else { selector.clone() };
             for item in api.list(kind, &Filter { labels, ..Filter::metadata() }).await?.items {
                 let [namespace, name] =
-                    ["/metadata/namespace", "/metadata/name"].map(|at| item.text(at).unwrap_or_default());
+                    [item.object_namespace(), item.object_name()].map(Option::unwrap_or_default);
                 found.entry(namespace).or_default().push(Target::new(kind, name));
             }
         }
@@ -167,7 +167,7 @@ fn may_select(selector: &str, labels: &Labels) -> bool {
 pub(crate) fn not_found(inventory: &Inventory, target: &Target) -> Failure {
     let cluster = &inventory.cluster;
     if target.kind == Kind::Pod && cluster.pods.contains_key(&target.name) {
-        return without_claims(target);
+        return without_claims(target, &cluster.namespace);
     }
     if let Some(message) = of_other_kind(inventory, target) {
         return Failure::new(Exit::Failed, message);
@@ -214,12 +214,13 @@ fn of_other_kind(inventory: &Inventory, target: &Target) -> Option<String> {
     ))
 }
 
-fn without_claims(target: &Target) -> Failure {
-    let message = format!(
-        "{target} uses no claim that exists. If a claim is missing, kubectl volume status --problems says \
-         why, and names its earlier volume"
-    );
-    Failure::new(Exit::Failed, message)
+fn without_claims(target: &Target, namespace: &str) -> Failure {
+    let status = Command::plugin("status").arg("--problems").in_namespace(namespace);
+    let note = Note::new(format!("{target} uses no claim that exists"));
+    Failure {
+        exit: Exit::Failed,
+        note: note.suggest("To see why a claim is missing, and its earlier volume", status),
+    }
 }
 
 /// Replaces each Deployment by the claims that its pod template and its pods name.
@@ -234,15 +235,15 @@ async fn with_claims_for_deployments(
         let deployment =
             api.get(target.kind, &target.name).await?.ok_or_else(|| not_found(inventory, &target))?;
         let pods = inventory.cluster.pods.values().filter(|pod| {
-            selects(deployment.at("/spec/selector"), &pod.meta.labels)
+            selects(deployment.selector(), &pod.meta.labels)
                 && pod.meta.controller().is_some_and(|owner| owner.kind == "ReplicaSet")
         });
-        let template = Pod::of(deployment.at("/spec/template"));
+        let template = Pod::of(deployment.pod_template());
         let claims =
             pods.chain([&template]).flat_map(|pod| &pod.claims).map(|used| Target::claim(&used.claim));
         let claims: BTreeSet<_> = claims.filter(|claim| inventory.workload_of(claim).is_some()).collect();
         if claims.is_empty() {
-            return Err(without_claims(&target));
+            return Err(without_claims(&target, api.namespace()));
         }
         targets.extend(claims);
     }

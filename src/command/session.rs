@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -10,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::args::{DryRun, Format, Stdin, WriteArgs};
 
 use super::exit::{Exit, Failure};
+use super::proposal::Proposal;
 use super::select::{SelectedWorkloads, Selection};
 use super::{ask, signals};
 use crate::client::api::Api;
@@ -29,27 +29,14 @@ use crate::k8s::target::Workload;
 use crate::plan::consents::Consents;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
-use crate::plan::outcome::{Ending, Outcome};
+use crate::plan::outcome::Outcome;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError, id};
 use crate::render;
 use crate::render::page::{KubeContext, Page, Stream, Tone};
 use crate::render::progress::ProgressDisplay;
-use crate::text::note::{Note, counted};
+use crate::text::note::counted;
 use crate::text::yaml;
-
-/// The plans that a command returns for the user's approval.
-#[derive(Default)]
-pub(crate) struct Proposal {
-    pub plans: Vec<Plan>,
-    pub consents: Consents,
-    /// The work that remains for each workload whose plan does less than was asked.
-    pub left_for_later: BTreeMap<Workload, Note>,
-    /// The plans stop pods although `--allow-restart` was not given, so the prompt must ask for that too.
-    pub asks_for_restart: bool,
-    /// Reads what the user is told last, once the plans have run.
-    pub last_word: Option<BoxFuture<'static, Result<Note, ApiError>>>,
-}
 
 pub(crate) struct Session {
     jobs: Jobs,
@@ -106,7 +93,7 @@ impl Invocation<'_> {
             }
         };
         let ending = work.await;
-        let exit = ending.as_ref().map_or_else(Failure::print, |exit| *exit);
+        let exit = ending.as_ref().map_or_else(|failure| failure.print(&report.place), |exit| *exit);
         if let Some(format) = write_args.output {
             let error = ending.as_ref().err().map(|failure| &failure.note);
             let document = render::document::document(
@@ -151,7 +138,9 @@ impl Session {
             && reasons.iter().all(|reason| *reason == Reason::NeedsRestart);
         if asks_for_restart {
             consents.allow_restart = true;
-            requests.iter_mut().for_each(|(_, request)| request.allow_restart());
+            for (_, request) in requests.iter_mut() {
+                request.allow_restart();
+            }
             plans = self.planning(&consents).prepare(requests).await?;
         }
         Ok(Proposal { plans, consents, asks_for_restart, ..Proposal::default() })
@@ -172,124 +161,101 @@ impl Session {
 
     async fn carry_out(&self, report: &mut CommandResult) -> Result<Exit, Failure> {
         let CommandResult { place, plan_id, proposal, outcomes } = report;
-        let Proposal { plans, consents, left_for_later, asks_for_restart, last_word } = proposal;
-        let dead_leases = self.unless_interrupted(self.check_leases(plans)).await?;
-        self.unless_interrupted(async { Ok(self.planning(consents).check_resumed(plans).await?) }).await?;
-        // A user who resumes has not typed the consent that the journal holds, so the consent is copied here.
-        consents.allow_restart |=
-            matches!(&plans[..], [plan] if plan.goal().is_some_and(|goal| goal.allow_restart));
-        for plan in plans.iter_mut() {
-            // The workaround for a pod that cannot be stopped is to leave `--allow-restart` out.
-            let blockers = plan.blockers.iter_mut().map(|blocker| (blocker.reason, &mut blocker.note));
-            let (stops, others): (Vec<_>, Vec<_>) =
-                blockers.partition(|(reason, _)| *reason == Reason::CannotStopPod);
-            let without_restart = Consents { allow_restart: false, ..consents.clone() };
-            stops.into_iter().for_each(|(_, note)| without_restart.repeat_in(note));
-            let blockers = others.into_iter().map(|(_, note)| note);
-            blockers.chain(&mut plan.warnings).for_each(|note| consents.repeat_in(note));
+        let dead_leases = self.unless_interrupted(self.check_leases(&mut proposal.plans)).await?;
+        let planning = self.planning(&proposal.consents);
+        self.unless_interrupted(async { Ok(planning.check_resumed(&mut proposal.plans).await?) }).await?;
+        proposal.repeat_consents();
+
+        let runnable = self.review(&proposal.plans, place, plan_id)?;
+        let has_left_out = proposal.plans.iter().any(|plan| !plan.blockers.is_empty());
+        if !runnable.is_empty() && self.write_args.dry_run == DryRun::None {
+            let execution = Execution::new(&self.api, &runnable);
+            self.require_approval(proposal, place).await?;
+            *outcomes = self.execute(&runnable, &execution, dead_leases, &proposal.consents).await;
+            for outcome in outcomes.iter_mut() {
+                proposal.complete(outcome);
+            }
+            self.show_outcomes(&proposal.plans, outcomes, place);
         }
+        if let Some(last_word) = proposal.last_word.take()
+            && (runnable.is_empty() || self.write_args.dry_run == DryRun::None)
+        {
+            let note = last_word.await?;
+            print_apart(Stream::Stderr, |page| {
+                page.note(Tone::Plain, "Notice", &note, place, self.namespace())
+            });
+        }
+        Ok(if has_left_out { Exit::Failed } else { Exit::after(outcomes) })
+    }
+
+    /// Shows the plans, and returns those that may run.
+    fn review(
+        &self,
+        plans: &[Plan],
+        place: &KubeContext,
+        plan_id: &mut String,
+    ) -> Result<Vec<Plan>, Failure> {
+        let args = &self.write_args;
         let left_out = plans.iter().filter(|plan| !plan.blockers.is_empty()).count();
         let runnable =
             Vec::from_iter(plans.iter().filter(|plan| plan.has_work() && plan.blockers.is_empty()).cloned());
-        let is_blocked = left_out > 0 && (!self.write_args.keep_going || runnable.is_empty());
-        let would_write = !is_blocked && self.write_args.dry_run == DryRun::None && !runnable.is_empty();
+        let is_blocked = left_out > 0 && (!args.keep_going || runnable.is_empty());
         *plan_id = id::of(self.jobs, if is_blocked { plans } else { &runnable });
-        let must_ask = would_write && !self.write_args.yes && self.write_args.approve.is_none();
-
-        let is_text = self.write_args.output.is_none();
-        if is_text {
+        let other_id = args.approve.as_ref().filter(|approved| *approved != plan_id);
+        if args.output.is_none() {
             show(Stream::Stdout, plans, place);
+            if !is_blocked && !runnable.is_empty() && (args.dry_run != DryRun::None || other_id.is_some()) {
+                Stream::Stdout.print(&format!("\nPlan ID: {plan_id}\n"));
+            }
         }
-        let other_id = self.write_args.approve.as_ref().filter(|approved| *approved != plan_id);
-        if is_text
-            && !is_blocked
-            && plans.iter().any(Plan::has_work)
-            && (self.write_args.dry_run != DryRun::None || other_id.is_some())
-        {
-            Stream::Stdout.print(&format!("\nPlan ID: {plan_id}\n"));
+        if is_blocked {
+            let mut failure = refusal("the plan is blocked");
+            if !runnable.is_empty() && other_id.is_none() {
+                let workloads = counted(left_out, "blocked workload");
+                failure.note.message +=
+                    &format!(". To leave out {workloads} and go on with the rest, add --keep-going");
+            }
+            return Err(failure);
         }
         // A pipeline that is retried finds the approved plan done.
         if let Some(approved) = other_id
-            && (is_blocked || !runnable.is_empty())
+            && !runnable.is_empty()
         {
-            let message = if is_blocked {
-                "the plan is blocked; nothing was changed".into()
-            } else {
-                format!(
-                    "the plan has the ID {plan_id}, not the approved {approved}; nothing was changed. Review it, and approve the new ID"
-                )
-            };
-            return Err(Failure::new(Exit::Refused, message));
+            let mut failure = refusal(&format!("the plan has the ID {plan_id}, not the approved {approved}"));
+            failure.note.message += ". Review it, and approve the new ID";
+            return Err(failure);
         }
-        // The user must see the plan before the prompt, even if stdout went to a file.
-        if must_ask && self.will_ask && !(is_text && Stream::Stdout.is_terminal()) {
-            show(Stream::Stderr, plans, place);
-        }
-        let refuse = |why: &str| Err(Failure::new(Exit::Refused, format!("{why}; nothing was changed")));
-        if is_blocked && !runnable.is_empty() {
-            let message = format!(
-                "the plan is blocked; nothing was changed. To leave out {} and go on with the rest, add --keep-going",
-                counted(left_out, "blocked workload")
-            );
-            return Err(Failure::new(Exit::Refused, message));
-        } else if is_blocked {
-            return refuse("the plan is blocked");
-        } else if !would_write {
-            if runnable.is_empty() {
-                self.say_last_word(last_word.take(), place).await?;
-            }
-            return Ok(if left_out > 0 { Exit::Failed } else { Exit::Done });
-        } else if must_ask && !self.will_ask {
-            return refuse("there is no terminal on which to ask you, so add --yes to run this plan");
-        }
-        let execution = Execution::new(&self.api, &runnable);
-        if must_ask && !ask::proceed(&self.interrupt, *asks_for_restart).await {
-            return refuse("you did not approve the plan");
-        }
-
-        *outcomes = self.execute(&runnable, &execution, dead_leases, consents).await;
-        for outcome in outcomes.iter_mut() {
-            let done = plans
-                .iter()
-                .filter(|plan| plan.workload == outcome.workload && outcome.ending == Ending::Done);
-            outcome.advice.extend(done.flat_map(|plan| plan.reminders.clone()).collect::<Vec<_>>());
-            if let (Ending::Done, Some(rest)) = (&outcome.ending, left_for_later.remove(&outcome.workload)) {
-                outcome.ending = Ending::Unfinished(rest);
-            }
-            if let Ending::Refused(note) | Ending::Unfinished(note) | Ending::Failed(note) =
-                &mut outcome.ending
-            {
-                consents.repeat_in(note);
-            }
-            let (mut result, mut trouble) = (Page::on(Stream::Stdout), Page::on(Stream::Stderr));
-            render::outcome::write_result(&mut result, outcome);
-            render::outcome::write_trouble(&mut trouble, outcome, place);
-            for (stream, page) in [(Stream::Stdout, result), (Stream::Stderr, trouble)] {
-                if !page.text().is_empty() && (is_text || stream == Stream::Stderr) {
-                    stream.print(&format!("\n{}", page.text()));
-                }
-            }
-        }
-        if self.write_args.keep_going && is_text {
-            let mut page = Page::on(Stream::Stdout);
-            render::outcome::write_summary(&mut page, plans, outcomes);
-            Stream::Stdout.print(&format!("\n{}", page.text()));
-        }
-        self.say_last_word(last_word.take(), place).await?;
-        Ok(if left_out > 0 { Exit::Failed } else { Exit::after(outcomes) })
+        Ok(runnable)
     }
 
-    async fn say_last_word(
-        &self,
-        note: Option<BoxFuture<'_, Result<Note, ApiError>>>,
-        place: &KubeContext,
-    ) -> Result<(), Failure> {
-        if let Some(note) = note {
-            let mut page = Page::on(Stream::Stderr);
-            page.note(Tone::Plain, "Notice", &note.await?, place, self.namespace());
-            Stream::Stderr.print(&format!("\n{}", page.text()));
+    async fn require_approval(&self, proposal: &Proposal, place: &KubeContext) -> Result<(), Failure> {
+        if self.write_args.yes || self.write_args.approve.is_some() {
+            return Ok(());
+        }
+        if !self.will_ask {
+            return Err(refusal("there is no terminal on which to ask you, so add --yes to run this plan"));
+        }
+        // The user must see the plan before the prompt, even if stdout went to a file.
+        if self.write_args.output.is_some() || !Stream::Stdout.is_terminal() {
+            show(Stream::Stderr, &proposal.plans, place);
+        }
+        if !ask::proceed(&self.interrupt, proposal.asks_for_restart).await {
+            return Err(refusal("you did not approve the plan"));
         }
         Ok(())
+    }
+
+    fn show_outcomes(&self, plans: &[Plan], outcomes: &[Outcome], place: &KubeContext) {
+        let is_text = self.write_args.output.is_none();
+        for outcome in outcomes {
+            if is_text {
+                print_apart(Stream::Stdout, |page| render::outcome::write_result(page, outcome));
+            }
+            print_apart(Stream::Stderr, |page| render::outcome::write_trouble(page, outcome, place));
+        }
+        if self.write_args.keep_going && is_text {
+            print_apart(Stream::Stdout, |page| render::outcome::write_summary(page, plans, outcomes));
+        }
     }
 
     /// Blocks the plans of workloads that a live process holds, and returns the leases that are dead.
@@ -310,10 +276,7 @@ impl Session {
             page.paragraph(Tone::Plain, &words);
             Stream::Stderr.print(page.text());
             if found.has_living_holder(&api).await? {
-                plan.block(
-                    Reason::Running,
-                    Note::new(format!("{holder} is working on {} right now", plan.workload)),
-                );
+                plan.block(Reason::Running, format!("{holder} is working on {} right now", plan.workload));
                 return Ok(None);
             }
             // A process that died between closing its journal and unlocking left only this Lease.
@@ -370,8 +333,20 @@ impl Session {
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let interrupted = || Err(Failure::new(Exit::Refused, "interrupted; nothing was changed"));
-        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(interrupted)
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(refusal("interrupted")))
+    }
+}
+
+fn refusal(why: &str) -> Failure {
+    Failure::new(Exit::Refused, format!("{why}; nothing was changed"))
+}
+
+/// Prints what `write` adds to a page, after an empty line.
+fn print_apart(stream: Stream, write: impl FnOnce(&mut Page)) {
+    let mut page = Page::on(stream);
+    write(&mut page);
+    if !page.text().is_empty() {
+        stream.print(&format!("\n{}", page.text()));
     }
 }
 

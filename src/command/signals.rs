@@ -4,6 +4,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::exit::{Exit, Failure};
+use crate::render::page::KubeContext;
 
 pub(crate) fn listen() -> anyhow::Result<CancellationToken> {
     let mut signals = Signals::new()?;
@@ -16,7 +17,7 @@ pub(crate) fn listen() -> anyhow::Result<CancellationToken> {
         while signals.next().await == Signal::HangUp {}
         let message =
             "stopped at once, perhaps midway: run the same command again, or `kubectl volume resume`";
-        std::process::exit(Failure::new(Exit::Failed, message).print().code().into());
+        std::process::exit(Failure::new(Exit::Failed, message).print(&KubeContext::default()).code().into());
     });
     Ok(interrupt)
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::modification::{self, attributes_class};
+use super::modification::{self};
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
-use crate::k8s::json::Json;
+use crate::k8s::claim_body::ClaimBody;
+use crate::k8s::meta::Labels;
 use crate::k8s::set::Set;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,8 +32,7 @@ impl ClaimEdit {
     /// Returns `None` if claims have nothing to follow. A key that the template does not change stays as each
     /// claim has it.
     pub(crate) fn between(old: &Value, new: &Value, set: &Set) -> Option<Self> {
-        let changes = |at: &str, is_kept: &dyn Fn(&str) -> bool| {
-            let (old, new) = (old.text_map(at), new.text_map(at));
+        let changes = |old: Labels, new: Labels, is_kept: &dyn Fn(&str) -> bool| {
             let changed =
                 old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key) && !is_kept(key));
             changed.map(|key| (key.clone(), new.get(key).cloned())).collect()
@@ -39,10 +40,11 @@ impl ClaimEdit {
         // The controller writes the selector's labels over a template's.
         let selector = set.selector_labels();
         let edit = Self {
-            labels: changes("/metadata/labels", &|key| selector.contains_key(key)),
-            annotations: changes("/metadata/annotations", &is_binding_annotation),
-            attributes_class: attributes_class(new)
-                .filter(|class| Some(class) != attributes_class(old).as_ref()),
+            labels: changes(old.labels(), new.labels(), &|key| selector.contains_key(key)),
+            annotations: changes(old.annotations(), new.annotations(), &is_binding_annotation),
+            attributes_class: new
+                .attributes_class()
+                .filter(|class| Some(class) != old.attributes_class().as_ref()),
         };
         (edit != Self::default()).then_some(edit)
     }
@@ -61,7 +63,7 @@ impl ClaimEdit {
         let wanted = self
             .attributes_class
             .as_ref()
-            .filter(|class| claim.bound && attributes_class(&claim.raw).as_ref() != Some(class))?;
+            .filter(|class| claim.bound && claim.raw.attributes_class().as_ref() != Some(class))?;
         Some(modification::request(Some(wanted)))
     }
 

@@ -4,7 +4,6 @@ use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::size::Size;
 use crate::k8s::storage::{Class, Volume, without_resizer};
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +52,7 @@ pub(crate) fn rebind_if_enlarged(
     claim: &Claim,
 ) -> Option<Note> {
     let size = enlarged_size(claim, volume)?;
-    let target = Target::claim(claim.name());
+    let target = claim.target();
     let note = Note::new(format!(
         "The volume of {target} was enlarged by hand to {size}, but a claim takes its volume's size only when it is bound"
     ));
@@ -61,8 +60,7 @@ pub(crate) fn rebind_if_enlarged(
     let note = note.suggest("To bind the claim again at that size, with a restart", rebind);
     let Some(set) = cluster.set_of(claim) else { return Some(note) };
     let (template, _) = set.slot_of(claim.name())?;
-    let resize =
-        Command::plugin("resize").arg(Target::set(set.name())).arg(format!("{}={size}", template.name));
+    let resize = Command::plugin("resize").arg(set.target()).arg(format!("{}={size}", template.name));
     if template.size >= size {
         return Some(note);
     }

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use super::expansion::state::PATIENCE;
 use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::grpc::drivers_words;
-use crate::k8s::json::Json;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +26,7 @@ pub(crate) enum Modification {
 
 impl Modification {
     pub(crate) fn of(claim: &Claim) -> Self {
-        let (wanted, (target, status)) = (attributes_class(&claim.raw), claim.modification());
+        let (wanted, (target, status)) = (claim.raw.attributes_class(), claim.modification());
         if !claim.bound || wanted.is_none() || wanted == claim.current_attributes_class() {
             return Self::Complete;
         }
@@ -46,11 +45,6 @@ impl Modification {
             Some(_) => error.map_or(Self::InProgress, Self::Retrying),
         }
     }
-}
-
-/// Returns the class that a claim or a template asks for.
-pub(crate) fn attributes_class(claim: &Value) -> Option<String> {
-    claim.text("/spec/volumeAttributesClassName")
 }
 
 pub(crate) fn request(class: Option<&String>) -> Value {
@@ -76,14 +70,11 @@ pub(crate) fn advice(claim: &Claim, now: Timestamp) -> Option<Note> {
         Modification::Unanswered if has_lasted(claim.class_requested_at, SILENCE) => IGNORED.into(),
         _ => return None,
     };
-    let target = Target::claim(claim.name());
-    let back = Command::kubectl("patch")
-        .arg(&target)
-        .args(["--type=merge", "-p"])
-        .arg(request(claim.current_attributes_class().as_ref()));
+    let target = claim.target();
+    let back = Command::merge_patch(&target, request(claim.current_attributes_class().as_ref()));
     let note = Note::new(format!(
         "{target} cannot get the attributes class {}, because {why}",
-        attributes_class(&claim.raw)?
+        claim.raw.attributes_class()?
     ));
     Some(note.suggest("To go back to the class that it has", back))
 }

@@ -77,7 +77,7 @@ pub(crate) fn diagnose(cluster: &ClusterState, pod: &Pod) -> Option<PendingDiagn
     }
     let scheduler = pod.unschedulable.as_deref().unwrap_or_default();
     let names = |claims: &[&Claim]| claims.iter().map(|claim| claim.meta.name.clone()).collect::<Vec<_>>();
-    let listed = |claims: &[&Claim]| listing(claims.iter().map(|claim| Target::claim(claim.name())));
+    let listed = |claims: &[&Claim]| listing(claims.iter().map(|claim| claim.target()));
     let which = |test: &dyn Fn(&Claim) -> bool| {
         claims.iter().copied().filter(|claim| test(claim)).collect::<Vec<_>>()
     };

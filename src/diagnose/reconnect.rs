@@ -3,7 +3,7 @@
 use crate::k8s::binding::Phase;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::storage::Volume;
 use crate::k8s::target::Target;
 use crate::text::note::Command;
 
@@ -24,11 +24,6 @@ pub(crate) fn command(claim: &str, volume: &str) -> Command {
 pub(crate) fn is_reconnected(cluster: &ClusterState, claim: &str, volume: &str) -> bool {
     let claim = cluster.claims.get(claim).filter(|claim| !claim.meta.terminating);
     claim.zip(cluster.volumes.get(volume)).is_some_and(|(claim, volume)| volume.is_bound_to(claim))
-}
-
-/// Returns the name of the claim that the volume belongs to, or last belonged to.
-pub(crate) fn last_claim(volume: &Volume) -> Option<String> {
-    volume.claim_name()
 }
 
 /// Returns why the volume may not be given to the claim of this name. A run asks again before each write.
@@ -52,10 +47,10 @@ pub(crate) fn obstacle(cluster: &ClusterState, claim: &str, volume: &Volume) -> 
         cluster.claims.values().filter(has_its_volume).find(|other| other.name() != claim && !other.is_lost())
     {
         Some(format!("pv/{name} is in use by pvc/{}", other.name()))
-    } else if volume.phase() == Phase::Bound && !is_its_own && last_claim(volume).as_deref() != Some(claim) {
+    } else if volume.phase() == Phase::Bound && !is_its_own && volume.claim_name().as_deref() != Some(claim) {
         Some(format!("pv/{name} is still Bound"))
     } else if matches!(volume.phase(), Phase::Released | Phase::Failed)
-        && volume.policy != ReclaimPolicy::Retain
+        && !volume.is_retained()
         && volume.is_dynamic()
         && !is_its_own
     {

@@ -9,7 +9,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, listing};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +66,7 @@ pub(crate) fn pod_to_stop(
     cluster: &ClusterState,
     claim: &str,
     repaired: &[&str],
-) -> Result<Option<StoppedPod>, String> {
+) -> Result<Option<StoppedPod>, Note> {
     if let Some(why) = why_shared(cluster, claim) {
         return Err(why);
     }
@@ -82,7 +81,7 @@ pub(crate) fn pod_to_stop(
 pub(crate) fn pods_to_stop_together(
     cluster: &ClusterState,
     claims: &[(&str, &str)],
-) -> Result<Vec<StoppedPod>, String> {
+) -> Result<Vec<StoppedPod>, Note> {
     let mut pods = BTreeMap::new();
     let mut repaired = Vec::new();
     for (claim, later_name) in claims {
@@ -103,25 +102,25 @@ pub(crate) fn stop_of(
     pod: &Pod,
     claim: &str,
     repaired: &[&str],
-) -> Result<StoppedPod, String> {
+) -> Result<StoppedPod, Note> {
     let name = pod.name();
     let owner = pod.meta.controller();
     let set = owner.and_then(|owner| cluster.sets.get(&owner.name).filter(|set| set.meta.uid == owner.uid));
     let method = match (set, owner) {
         _ if pod.meta.terminating => {
-            return Err(format!("pod/{name} is terminating. Wait until it is replaced"));
+            return Err(Note::new(format!("pod/{name} is terminating. Wait until it is replaced")));
         }
         (Some(set), _) => comes_back(cluster, set, pod, repaired).map(|()| StopMethod::Hold)?,
         (None, Some(owner)) if owner.kind == "ReplicaSet" => StopMethod::Replace,
         _ => {
-            return Err(format!(
+            return Err(Note::new(format!(
                 "No StatefulSet or Deployment would re-create pod/{name}. Stop it yourself, and start it \
                  again afterwards"
-            ));
+            )));
         }
     };
     if let Some(why) = lost_claim(cluster, pod, |other| other != claim && !repaired.contains(&other)) {
-        return Err(format!("{why}, so pod/{name} would not come back on that volume"));
+        return Err(Note::new(format!("{why}, so pod/{name} would not come back on that volume")));
     }
     Ok(StoppedPod::of(pod, method, claim))
 }
@@ -132,14 +131,15 @@ pub(crate) fn workload_pods<'a>(cluster: &'a ClusterState, claim: &'a str) -> im
 }
 
 /// Says what the user must do about a claim that several pods use, because a run stops only one pod.
-pub(crate) fn why_shared(cluster: &ClusterState, claim: &str) -> Option<String> {
+pub(crate) fn why_shared(cluster: &ClusterState, claim: &str) -> Option<Note> {
     let pods: Vec<&Pod> = workload_pods(cluster, claim).collect();
+    if pods.len() < 2 {
+        return None;
+    }
     let danger = pods.iter().find_map(|pod| deleted_claim::scale_down_danger(cluster, pod));
-    let how =
-        danger.as_deref().unwrap_or("For a StatefulSet or Deployment, scale it down, and back afterwards");
+    let how = danger.unwrap_or("For a StatefulSet or Deployment, scale it down, and back afterwards".into());
     let names = listing(pods.iter().map(|pod| pod.name()));
-    (pods.len() > 1)
-        .then(|| format!("pvc/{claim} is shared by the pods {names}. Stop all but one of them first. {how}"))
+    Some(how.prefixed(format!("pvc/{claim} is shared by the pods {names}. Stop all but one of them first. ")))
 }
 
 /// Returns a clause about a claim that a replacement pod could not mount.
@@ -158,33 +158,33 @@ pub(crate) fn lost_claim(cluster: &ClusterState, pod: &Pod, counts: impl Fn(&str
 
 /// Fails if the claim's pod can be created at any moment: a StatefulSet that finds a replica's claim missing
 /// creates an empty claim.
-fn unused(cluster: &ClusterState, claim: &str) -> Result<(), String> {
+fn unused(cluster: &ClusterState, claim: &str) -> Result<(), Note> {
     let expected = cluster.sets.values().find_map(|set| {
         let (_, ordinal) = set.slot_of(claim).filter(|(_, ordinal)| set.ordinals.contains(ordinal))?;
         Some(set.pod_name(ordinal))
     });
     expected.map_or(Ok(()), |pod| {
-        Err(format!(
+        Err(Note::new(format!(
             "pod/{pod} can be created at any moment, and would get an empty volume. Wait until it exists"
-        ))
+        )))
     })
 }
 
-fn comes_back(cluster: &ClusterState, set: &Set, pod: &Pod, repaired: &[&str]) -> Result<(), String> {
+fn comes_back(cluster: &ClusterState, set: &Set, pod: &Pod, repaired: &[&str]) -> Result<(), Note> {
     let name = pod.name();
     let ordinal =
         set.ordinal_of(name).filter(|ordinal| set.ordinals.contains(ordinal) && !set.meta.terminating);
     let Some(ordinal) = ordinal else {
-        return Err(format!("pod/{name} is about to be removed. Wait until it is"));
+        return Err(Note::new(format!("pod/{name} is about to be removed. Wait until it is")));
     };
     let is_ready = |name: &str| cluster.pods.get(name).is_some_and(|pod| pod.ready && !pod.meta.terminating);
     let mut lower = (set.ordinals.start..ordinal).map(|lower| set.pod_name(lower));
     if set.is_ordered()
         && let Some(unready) = lower.find(|lower| !is_ready(lower) && !repaired.contains(&lower.as_str()))
     {
-        return Err(format!(
+        return Err(Note::new(format!(
             "pod/{name} would not be re-created while pod/{unready} is not Ready. Repair that one first"
-        ));
+        )));
     }
     // A pod whose claim template was renamed is meant to come back with the claim of the new name.
     let mut claims = set.templates.iter().map(|template| set.claim_name(&template.name, ordinal));
@@ -194,16 +194,16 @@ fn comes_back(cluster: &ClusterState, set: &Set, pod: &Pod, repaired: &[&str]) -
     let is_held_back = !set.updates_on_delete() && set.is_below_partition(ordinal);
     let revision = if is_held_back { set.current_revision() } else { set.update_revision() };
     if !set.is_observed() || pod.revision() != revision {
-        return Err(format!(
+        return Err(Note::new(format!(
             "pod/{name} would come back on another revision. Finish or undo the rollout first"
-        ));
+        )));
     }
     Ok(())
 }
 
 /// Returns what to tell the user once the disk of a crashing pod has grown.
 pub(crate) fn back_off_advice(cluster: &ClusterState, pod: &Pod) -> Note {
-    let target = Target::new(Kind::Pod, pod.name());
+    let target = pod.target();
     let note =
         Note::new(format!("{target} is still in back-off, so its next start can be up to 5 minutes away"));
     if pod.meta.controller().is_none() || deleted_claim::of_pod(cluster, pod).next().is_some() {
@@ -221,7 +221,7 @@ mod tests {
 
     fn answer(world: &World, claim: &str) -> String {
         pod_to_stop(&world.cluster(), claim, &[])
-            .map_or_else(|why| why, |pod| format!("{:?}", pod.map(|pod| pod.method)))
+            .map_or_else(|why| why.message, |pod| format!("{:?}", pod.map(|pod| pod.method)))
     }
 
     #[test]

@@ -9,7 +9,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::grpc::{drivers_words, is_timeout, mentions};
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::{NO_PROVISIONER, Volume};
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
 /// The label by which a printed command deletes one claim, and never a later claim of the same name.
@@ -39,7 +38,7 @@ pub(crate) fn why_unbound(cluster: &ClusterState, claim: &Claim) -> Option<Note>
     }
     let (cause, cure) = without_class(cluster, claim).or_else(|| refused(cluster, claim))?;
     let cure = replacement(cluster, claim).unwrap_or(cure);
-    Some(Note { message: format!("{cause}. {}", cure.message), ..cure })
+    Some(cure.prefixed(format!("{cause}. ")))
 }
 
 /// Returns the commands that replace a claim which has never had a volume, if its template has changed since.
@@ -57,13 +56,10 @@ fn replacement(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
     }
     let class =
         template.class.as_ref().map_or("the default class".into(), |class| format!("the class {class}"));
-    let note = Note::new(format!(
-        "It has never had a volume, and its template in {} now has {class}",
-        Target::set(set.name())
-    ));
+    let note =
+        Note::new(format!("It has never had a volume, and its template in {} now has {class}", set.target()));
     let meta = json!({"resourceVersion": claim.meta.version, "labels": {TO_REPLACE: claim.meta.uid}});
-    let mark =
-        Command::kubectl("patch").arg(Target::claim(claim.name())).arg("-p").arg(json!({"metadata": meta}));
+    let mark = Command::kubectl("patch").arg(claim.target()).arg("-p").arg(json!({"metadata": meta}));
     let delete =
         Command::kubectl("delete").arg("pvc").arg(format!("--selector={TO_REPLACE}={}", claim.meta.uid));
     let mut note = note
@@ -114,7 +110,7 @@ fn of_other_claim(cluster: &ClusterState, claim: &Claim, volume: &Volume) -> Opt
     if is_own {
         return None;
     }
-    let (name, other) = (&volume.meta.name, reconnect::last_claim(volume)?);
+    let (name, other) = (&volume.meta.name, volume.claim_name()?);
     let owner = format!("pvc/{other} in namespace {}", volume.claim_namespace()?);
     let is_left = matches!(volume.phase(), Phase::Released | Phase::Failed);
     let why = match volume.phase() {
@@ -127,8 +123,7 @@ fn of_other_claim(cluster: &ClusterState, claim: &Claim, volume: &Volume) -> Opt
             ));
             let reference = json!({"namespace": cluster.namespace, "name": claim.name(), "uid": null, "resourceVersion": null});
             let patch = json!({"metadata": {"resourceVersion": volume.meta.version}, "spec": {"claimRef": reference}});
-            let patch =
-                Command::kubectl("patch").arg(format!("pv/{name}")).args(["--type=merge", "-p"]).arg(patch);
+            let patch = Command::merge_patch(format!("pv/{name}"), patch);
             return Some(
                 note.suggest(
                     "If this namespace may have that data, an administrator can hand it over",

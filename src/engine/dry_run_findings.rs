@@ -13,7 +13,7 @@ use crate::plan::dry_run_results::{DryRunResults, TemplateDryRun};
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Work};
-use crate::text::note::{Note, listing};
+use crate::text::note::listing;
 
 /// `dry_run` is `None` if the server was not asked, as under `--dry-run=client`.
 pub(crate) fn apply(jobs: Jobs, plan: &mut Plan, cluster: &ClusterState, dry_run: Option<&DryRunResults>) {
@@ -44,10 +44,7 @@ pub(crate) fn apply(jobs: Jobs, plan: &mut Plan, cluster: &ClusterState, dry_run
         return;
     };
     for blocker in dry_run.pod_stops.iter().flat_map(pod_stop_blockers::blockers) {
-        // Two claims of one pod get the same answer about that pod.
-        if !plan.blockers.iter().any(|known| known.note == blocker.note) {
-            plan.blockers.push(blocker);
-        }
+        plan.block_once(blocker.reason, blocker.note);
     }
     if let Some((kind, message)) = dry_run.refused_creations.first() {
         let need = if *kind == Kind::PersistentVolumeClaim {
@@ -57,14 +54,15 @@ pub(crate) fn apply(jobs: Jobs, plan: &mut Plan, cluster: &ClusterState, dry_run
         };
         plan.block(
             Reason::RefusedByServer,
-            Note::new(format!("The {} needs {need}, and the server refuses: {message}", goal.job.noun())),
+            format!("The {} needs {need}, and the server refuses: {message}", goal.job.noun()),
         );
     }
-    let edited = dry_run.edits.iter().find_map(|(claim, answer)| match answer {
-        Err(message) => Some(format!("The server refuses the change to pvc/{claim}: {message}")),
-        Ok(_) => None,
-    });
-    edited.into_iter().for_each(|message| plan.block(Reason::RefusedByServer, Note::new(message)));
+    if let Some((claim, Err(message))) = dry_run.edits.iter().find(|(_, answer)| answer.is_err()) {
+        plan.block(
+            Reason::RefusedByServer,
+            format!("The server refuses the change to pvc/{claim}: {message}"),
+        );
+    }
     // One reason usually applies to every claim, so the claims are grouped by reason.
     let mut refused: BTreeMap<String, Vec<Target>> = BTreeMap::new();
     for (claim, answer) in &dry_run.requests {
@@ -75,7 +73,7 @@ pub(crate) fn apply(jobs: Jobs, plan: &mut Plan, cluster: &ClusterState, dry_run
     }
     for (message, claims) in refused {
         let message = format!("The server refuses the new size of {}: {message}", listing(claims));
-        plan.block(Reason::RefusedByServer, Note::new(message));
+        plan.block(Reason::RefusedByServer, message);
     }
 }
 

@@ -101,7 +101,7 @@ impl Planning<'_> {
 
     async fn dry_run(&self, cluster: &ClusterState, mut plan: Plan) -> Result<Plan, ApiError> {
         // A shrink needs no dry run: the server would refuse it too, with a less clear message.
-        if plan.blockers.iter().any(|blocker| blocker.reason == Reason::Shrink) || !(self.would_run)(&plan) {
+        if plan.is_blocked_for(Reason::Shrink) || !(self.would_run)(&plan) {
             return Ok(plan);
         }
         let api = self.api.within(&cluster.namespace);
@@ -128,7 +128,9 @@ impl Planning<'_> {
         let drafts: Vec<Plan> = plans.iter().map(|plan| Plan::clone(plan)).collect();
         let check = |known: &_| preflight::check(self.jobs, &drafts, clusters, known, self.consents);
         let checked = with_lookups(self.api, self.may_dry_run, check).await?;
-        plans.into_iter().zip(checked).for_each(|(plan, checked)| *plan = checked);
+        for (plan, checked) in plans.into_iter().zip(checked) {
+            *plan = checked;
+        }
         Ok(())
     }
 }

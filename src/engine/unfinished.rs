@@ -89,7 +89,7 @@ impl ReplaceableJournal<'_> {
         } else {
             let warning =
                 format!("This replaces the unfinished {earlier}. Requests that it made stay as they are");
-            plan.warnings.push(Note::new(warning));
+            plan.warn(warning);
         }
     }
 }

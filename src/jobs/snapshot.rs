@@ -6,14 +6,15 @@ use crate::client::error::ApiError;
 use crate::client::inventory;
 use crate::command::args::{SelectorArgs, WriteArgs};
 use crate::command::exit::{Exit, Failure};
+use crate::command::proposal::Proposal;
 use crate::command::select::Selection;
-use crate::command::session::{Proposal, Session};
+use crate::command::session::Session;
 use crate::command::words;
 use crate::engine::prepare::{Planning, Request};
 use crate::engine::resume::ResumeRequest;
 use crate::engine::unfinished;
 use crate::journal::Journal;
-use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, SnapshotGoal};
+use crate::journal::goal::{Action, ClaimGoal, Goal, JobName, SnapshotGoal};
 use crate::journal::record::Unreadable;
 use crate::journal::size_request::{Scope, SizeRequest};
 use crate::k8s::cluster_state::ClusterState;
@@ -131,15 +132,8 @@ impl SnapshotWorkloads {
             ..Goal::new(JobName::Snapshot)
         };
         for claim in names.iter().filter_map(|name| cluster.claims.get(name)) {
-            let (name, change) = (claim.name().to_owned(), Change { from: claim.request, to: claim.request });
-            plan.rows.push(Row::of(cluster, &name, None, "to be snapshotted"));
-            goal.claims.push(ClaimGoal {
-                name,
-                uid: Some(claim.meta.uid.clone()),
-                change,
-                action: Action::Keep,
-                volume: None,
-            });
+            plan.rows.push(Row::of(cluster, claim.name(), None, "to be snapshotted"));
+            goal.claims.push(ClaimGoal::of(claim, claim.request, Action::Keep));
         }
         plan.facts.push(format!("No pod is stopped. {CONSISTENCY}"));
         plan.work = Work::Start(Box::new(goal));

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::copy_pods::{VolumeCopy, is_mover};
+use crate::k8s::body::Body;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::pod::Pod;
@@ -68,17 +70,13 @@ pub(crate) struct Copying {
 impl Destination {
     /// Gives a claim the class, the access modes and the size of this destination.
     pub(crate) fn write_to(&self, claim: &mut Value, size: Size) {
-        json::remove(
-            claim,
-            "/metadata/annotations",
-            &["volume.beta.kubernetes.io/storage-class", MIGRATED_TO],
-        );
+        claim.remove_annotations(&[MIGRATED_TO]);
         if self.drops_attributes_class {
-            json::remove(claim, "/spec", &["volumeAttributesClassName"]);
+            claim.remove_attributes_class();
         }
-        json::put(claim, &["spec", "storageClassName"], json!(self.class));
-        json::put(claim, &["spec", "accessModes"], json!(self.access_modes));
-        json::put(claim, &["spec", "resources"], json!({"requests": {"storage": size}}));
+        claim.set_storage_class(&self.class);
+        claim.set_spec("accessModes", &self.access_modes);
+        claim.set_spec("resources", json!({"requests": {"storage": size}}));
     }
 }
 
@@ -108,8 +106,7 @@ impl CopyGoal {
     ) -> VolumeCopy {
         let mut users = cluster.users(claim).filter(|pod| !is_mover(pod) && !pod.ended);
         let is_in_set = |pod: &Pod| pod.meta.controller().is_some_and(|owner| owner.kind == "StatefulSet");
-        let has_replica =
-            |set: &Set| set.slot_of(claim).is_some_and(|(_, ordinal)| set.ordinals.contains(&ordinal));
+        let has_replica = |set: &Set| set.has_replica_for(claim);
         VolumeCopy {
             is_deleted_first: !cluster.users(claim).any(is_in_set) && !cluster.sets.values().any(has_replica),
             operation: operation.to_owned(),
@@ -134,7 +131,7 @@ pub(crate) fn workload_spec(cluster: &ClusterState, claim: &str, pod: Option<&Va
         json::put(&mut spec, &["volumes"], volumes);
         Some(spec)
     };
-    without_passwords(pod.map(|pod| pod.at("/spec").clone()).or_else(of_set).unwrap_or_default())
+    without_passwords(pod.map(|pod| pod.spec().clone()).or_else(of_set).unwrap_or_default())
 }
 
 /// Leaves out the parts of a pod spec that can hold passwords, because the journal stores the spec.

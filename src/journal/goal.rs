@@ -8,6 +8,7 @@ use super::copy::{CopyGoal, Destination};
 use super::job_fields::JobFields;
 use super::pause::SyncResource;
 use super::size_request::SizeRequest;
+use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::set_edit::{SetChange, SetEdit};
 use crate::k8s::size::Size;
@@ -147,7 +148,7 @@ impl Goal {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum JobName {
     Resize,
@@ -163,16 +164,7 @@ pub(crate) enum JobName {
 impl JobName {
     /// Returns the prefix of the reason of each event that the job records, as in `ResizeStarted`.
     pub(crate) fn event_prefix(self) -> &'static str {
-        match self {
-            Self::Resize => "Resize",
-            Self::Recover => "Recover",
-            Self::Rollback => "Rollback",
-            Self::Apply => "Apply",
-            Self::Migrate => "Migrate",
-            Self::Snapshot => "Snapshot",
-            Self::Restore => "Restore",
-            Self::Rename => "Rename",
-        }
+        self.into()
     }
 
     pub(crate) fn noun(self) -> &'static str {
@@ -218,6 +210,11 @@ pub(crate) struct ClaimGoal {
 }
 
 impl ClaimGoal {
+    pub(crate) fn of(claim: &Claim, to: Size, action: Action) -> Self {
+        let (name, uid) = (claim.meta.name.clone(), Some(claim.meta.uid.clone()));
+        Self { name, uid, change: Change { from: claim.request, to }, action, volume: None }
+    }
+
     /// Returns the goal of a claim, present or not, that is bound to a volume of this size.
     pub(crate) fn reconnect(cluster: &ClusterState, name: &str, size: Size, volume: Option<&String>) -> Self {
         let claim = cluster.claims.get(name);

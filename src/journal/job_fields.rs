@@ -26,6 +26,10 @@ impl JobFields {
     pub(crate) fn update<T: JobField>(&mut self, change: impl FnOnce(&mut T)) {
         let mut field = self.get();
         change(&mut field);
+        self.set(field);
+    }
+
+    pub(crate) fn set<T: JobField>(&mut self, field: T) {
         self.0.insert(T::KEY.into(), json!(field));
     }
 }

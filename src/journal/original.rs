@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Journal;
 use super::record::{Record, record_name};
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::meta::{Meta, ObjectVersion};
@@ -28,12 +29,12 @@ impl Original {
     pub(crate) fn of(config_map: &Value) -> Self {
         let meta = Meta::of(config_map);
         let namespace = meta.label(marks::ORIGINAL).unwrap_or_default();
-        let place = json!({"namespace": namespace, "name": config_map.at("/data/copy")});
-        let as_copy = Record::of(&json!({"metadata": place, "data": config_map.at("/data")}));
+        let place = json!({"namespace": namespace, "name": config_map.data()["copy"]});
+        let as_copy = Record::of(&json!({"metadata": place, "data": config_map.data()}));
         Self {
             workload: Workload::new(namespace, as_copy.target()),
             record: Record { observed: meta.object_version(), ..as_copy },
-            follows: config_map.text("/data/follows"),
+            follows: config_map.data().text("/follows"),
         }
     }
 
@@ -42,8 +43,9 @@ impl Original {
         let mut body = Record::config_map(journal);
         body["data"]["copy"] = json!(record_name(&workload.target));
         body["data"]["follows"] = json!(copy.map_or("", |copy| &copy.version));
-        body["metadata"] =
-            json!({"name": Self::name(workload), "labels": {marks::ORIGINAL: workload.namespace}});
+        body.replace_metadata(
+            json!({"name": Self::name(workload), "labels": {marks::ORIGINAL: workload.namespace}}),
+        );
         body
     }
 

@@ -2,14 +2,15 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::goal::{Action, Goal};
 use crate::diagnose::expandability::enlarged_size;
 use crate::diagnose::restart::{StopMethod, StoppedPod};
-use crate::k8s::claim::{Claim, RESIZER, SELECTED_NODE};
+use crate::k8s::body::Body;
+use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
 use crate::k8s::marks;
 use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pod::Pod;
@@ -43,18 +44,6 @@ pub(crate) struct Rebind {
     /// The last state of the claim, which is saved before the delete is sent.
     pub saved: Option<Value>,
 }
-
-/// These annotations describe the old claim's binding.
-/// They would make the new claim `Lost`, or have a new volume provisioned for it.
-pub(super) const BINDING_ANNOTATIONS: &[&str] = &[
-    "pv.kubernetes.io/bind-completed",
-    "pv.kubernetes.io/bound-by-controller",
-    SELECTED_NODE,
-    "volume.kubernetes.io/storage-provisioner",
-    "volume.beta.kubernetes.io/storage-provisioner",
-    RESIZER,
-    "volume.kubernetes.io/node-expansion-not-required",
-];
 
 impl PodStop {
     pub(crate) fn claims(&self) -> impl Iterator<Item = &str> {
@@ -112,44 +101,34 @@ impl Rebind {
 
     /// Returns the parts of a claim that its replacement inherits. No status update changes these parts.
     pub(crate) fn capture(claim: &Claim) -> Value {
-        let mut saved = unbound(&claim.raw);
+        let mut saved = claim.raw.without_binding();
         let entries = claim.raw.managed_fields().iter();
         let owners = entries.filter(|entry| !marks::is_own_entry(entry) && entry["subresource"] != "status");
-        json::put(&mut saved, &["metadata", "managedFields"], owners.cloned().collect());
+        saved.set_metadata("managedFields", Vec::from_iter(owners));
         saved
     }
 
     /// Returns the new claim, which requests the existing capacity. Any growth comes afterwards.
     pub(crate) fn replacement(&self, saved: &Value, cluster: &ClusterState, operation: &str) -> Value {
         let mut body = Self::successor(saved, cluster);
-        json::put(&mut body, &["metadata", "annotations", marks::OPERATION], json!(operation));
+        body.annotate(marks::OPERATION, operation);
         self.name_volume_in(&mut body);
         body
     }
 
     pub(super) fn name_volume_in(&self, claim: &mut Value) {
-        json::put(claim, &["spec", "volumeName"], json!(self.volume));
-        json::put(claim, &["spec", "resources", "requests", "storage"], json!(self.capacity));
+        claim.set_spec("volumeName", &self.volume);
+        claim.set_request(self.capacity);
     }
 
     /// Turns a saved claim into the body for a create.
     pub(crate) fn successor(saved: &Value, cluster: &ClusterState) -> Value {
-        let mut body = unbound(saved);
+        let mut body = saved.without_binding();
         // An owner reference to a replaced StatefulSet would make the garbage collector delete the claim.
         let is_live = |owner: &Value| cluster.sets.values().any(|set| owner["uid"] == set.meta.uid);
-        if let Some(Value::Array(owners)) = body.pointer_mut("/metadata/ownerReferences") {
-            owners.retain(|owner| {
-                !OwnerReference::deserialize(owner).is_ok_and(|owner| is_stateful_set(&owner))
-                    || is_live(owner)
-            });
-        }
+        body.retain_owners(|owner| {
+            !OwnerReference::deserialize(owner).is_ok_and(|owner| is_stateful_set(&owner)) || is_live(owner)
+        });
         body
     }
-}
-
-fn unbound(claim: &Value) -> Value {
-    let mut body = json::creatable(claim);
-    json::remove(&mut body, "/metadata", &["finalizers"]);
-    json::remove(&mut body, "/metadata/annotations", BINDING_ANNOTATIONS);
-    body
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::progress::Release;
 use super::{FORMAT_VERSION, Journal, upgrade};
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
@@ -56,7 +57,7 @@ impl Record {
     }
 
     pub(crate) fn is_written_by(config_map: &Value, writer: &str) -> bool {
-        let content = config_map.at("/data")[KEY].as_str().map(serde_json::from_str::<Value>);
+        let content = config_map.data()[KEY].as_str().map(serde_json::from_str::<Value>);
         content.is_some_and(|content| content.is_ok_and(|content| content["writer"] == writer))
     }
 
@@ -69,8 +70,7 @@ impl Record {
 }
 
 fn read(config_map: &Value) -> Result<Journal, Unreadable> {
-    let text =
-        config_map.at("/data")[KEY].as_str().ok_or_else(|| Unreadable::Damaged(format!("no {KEY}")))?;
+    let text = config_map.data()[KEY].as_str().ok_or_else(|| Unreadable::Damaged(format!("no {KEY}")))?;
     let mut content: Value = serde_json::from_str(text)?;
     if let Some(version) = content.count("/formatVersion").filter(|version| *version > FORMAT_VERSION) {
         return Err(Unreadable::Newer(version));
@@ -79,7 +79,8 @@ fn read(config_map: &Value) -> Result<Journal, Unreadable> {
     let journal = Journal::deserialize(&content)?;
     let Journal { workload, progress, .. } = &journal;
     let is_named = |object: &Value, name: &str| {
-        object.at("/metadata/name") == name && *object.at("/metadata/namespace") == *workload.namespace
+        object.object_name().as_deref() == Some(name)
+            && object.object_namespace().as_ref() == Some(&workload.namespace)
     };
     let mut saved_sets = progress.swap.iter().filter_map(|swap| swap.saved_set.as_ref());
     let mut rebinds = progress.pod_stop.iter().flat_map(|pod_stop| &pod_stop.rebinds);

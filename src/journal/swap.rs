@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::k8s::body::{Body, owned_spec};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
+use crate::k8s::json::{self};
 use crate::k8s::kind::{Kind, Resource};
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
@@ -99,11 +100,10 @@ impl Swap {
     pub(crate) fn field_owners(&self, set: &Set) -> Vec<Value> {
         let (ours, mut entries): (Vec<Value>, Vec<Value>) =
             set.raw.managed_fields().iter().cloned().partition(marks::is_own_entry);
-        let taken =
-            ours.iter().filter_map(|entry| entry.at("/fieldsV1/f:spec").as_object()).flat_map(|f| f.keys());
+        let taken = ours.iter().filter_map(|entry| owned_spec(entry).as_object()).flat_map(|f| f.keys());
         for field in taken {
             for before in &self.managed_fields {
-                let Some(owned) = before.at("/fieldsV1/f:spec").get(field) else { continue };
+                let Some(owned) = owned_spec(before).get(field) else { continue };
                 match entries.iter_mut().find(|entry| same_manager(entry, before)) {
                     Some(entry) => json::put(entry, &["fieldsV1", "f:spec", field], owned.clone()),
                     None => entries.push(before.clone()),
@@ -127,10 +127,8 @@ impl SavedStatefulSet {
             !set.updates_on_delete() || cluster.pods_of(set).any(|(_, pod)| pod.revision() == Some(name))
         };
         let current = behind.filter(in_use).and_then(|name| cluster.revisions.get(name));
-        let mut body = json::creatable(&set.raw);
-        json::remove(&mut body, "/metadata", &["finalizers"]);
         Self {
-            set: body,
+            set: set.raw.creatable(),
             managed_fields,
             current_template: current.map(|revision| revision.template.clone()),
         }
@@ -141,22 +139,21 @@ impl SavedStatefulSet {
     /// so during a rollout the interim set has the old template.
     pub(crate) fn interim(&self, operation: &str, change: &SetChange) -> Value {
         let saved = Set::of(self.set.clone());
-        let mut body = json::creatable(&self.set);
-        json::remove(&mut body, "/metadata", &["finalizers"]);
-        json::put(&mut body, &["metadata", "annotations", marks::OPERATION], json!(operation));
+        let mut body = self.set.creatable();
+        body.annotate(marks::OPERATION, operation);
         for (field, value) in change.spec_of(&saved).as_object().into_iter().flatten() {
-            json::put(&mut body, &["spec", field], value.clone());
+            body.set_spec(field, value.clone());
         }
-        json::put(&mut body, &["spec", "updateStrategy"], json!({"type": "OnDelete"}));
+        body.set_spec("updateStrategy", json!({"type": "OnDelete"}));
         if let Some(template) = &self.current_template {
-            json::put(&mut body, &["spec", "template"], template.clone());
+            body.set_spec("template", template.clone());
         }
         if let Some(edit) = change.edit {
-            let template = edit.pod_template(body.at("/spec/template"));
-            json::put(&mut body, &["spec", "template"], template);
+            let template = edit.pod_template(body.pod_template());
+            body.set_spec("template", template);
         }
         if saved.deletes_claims() {
-            json::put(&mut body, &["spec", RETENTION], retain_all());
+            body.set_spec(RETENTION, retain_all());
         }
         body
     }
@@ -171,7 +168,7 @@ impl SavedStatefulSet {
                 revision.meta.controller().is_none_or(|o| heir.is_some_and(|set| set.meta.uid == o.uid))
             })
             .collect();
-        let mut templates = [self.set.at("/spec/template")].into_iter().chain(&self.current_template);
+        let mut templates = [self.set.pod_template()].into_iter().chain(&self.current_template);
         templates.all(|wanted| left.iter().any(|had| json::differences("", &had.template, wanted).is_empty()))
     }
 }

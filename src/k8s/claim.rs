@@ -9,6 +9,7 @@ use super::json::Json;
 use super::meta::Meta;
 use super::size::Size;
 use super::storage::MIGRATED_TO;
+use crate::k8s::target::Target;
 
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub(crate) const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
@@ -143,6 +144,10 @@ impl Claim {
         &self.meta.name
     }
 
+    pub(crate) fn target(&self) -> Target {
+        Target::claim(self.name())
+    }
+
     pub(crate) fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.name == name)
     }
@@ -246,13 +251,18 @@ impl Claim {
     pub(crate) fn why_not_replaceable(&self) -> Option<String> {
         let name = self.name();
         if self.meta.terminating {
-            Some(format!("pvc/{name} is being deleted"))
-        } else if let Some(why) = self.foreign_finalizer() {
-            Some(why)
-        } else {
-            let pod = self.meta.owners.iter().find(|owner| owner.kind == "Pod")?;
-            Some(format!("pvc/{name} belongs to pod/{}, and would be deleted with that pod", pod.name))
+            return Some(format!("pvc/{name} is being deleted"));
         }
+        self.why_not_recreatable()
+    }
+
+    /// The same, for a claim that may be Terminating already.
+    pub(crate) fn why_not_recreatable(&self) -> Option<String> {
+        let pod = self.meta.owners.iter().find(|owner| owner.kind == "Pod");
+        let ephemeral = pod.map(|pod| {
+            format!("{} belongs to pod/{}, and is deleted with that pod", self.target(), pod.name)
+        });
+        self.foreign_finalizer().or(ephemeral)
     }
 
     /// Whether the resizer's status is still about an earlier request than the current one.

@@ -91,6 +91,12 @@ impl ClusterState {
         }
     }
 
+    pub(crate) fn extend(&mut self, kind: Kind, objects: impl IntoIterator<Item = Value>) {
+        for object in objects {
+            self.insert(kind, object);
+        }
+    }
+
     /// Inserts an object without its raw metadata, for a cluster state that is used only in reports.
     /// The raw metadata is most of an object's memory, and only a plan needs more of it than `meta` has.
     pub(crate) fn insert_summary(&mut self, kind: Kind, raw: Value) {
@@ -102,7 +108,9 @@ impl ClusterState {
             Kind::PersistentVolume => self.volumes.get_mut(&name).map(|volume| &mut volume.raw),
             _ => None,
         };
-        kept.into_iter().for_each(|raw| json::remove(raw, "", &["metadata"]));
+        if let Some(raw) = kept {
+            json::remove(raw, "", &["metadata"]);
+        }
     }
 
     /// Removes one object, or with `None` every object of the kind.
@@ -147,6 +155,15 @@ impl ClusterState {
     /// Returns the pods that refer to a claim, whether they are running or not.
     pub(crate) fn users<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
         self.pods.naming(claim)
+    }
+
+    /// Returns the pods that refer to a claim, and have not ended.
+    pub(crate) fn live_users<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Pod> {
+        self.pods.naming(claim).filter(|pod| !pod.ended)
+    }
+
+    pub(crate) fn is_used(&self, claim: &str) -> bool {
+        self.live_users(claim).next().is_some()
     }
 
     /// The pod's claims that exist and are not being deleted.
@@ -226,6 +243,15 @@ impl ClusterState {
             members[start..].sort_by_key(|member| member.ordinal);
         }
         members
+    }
+
+    pub(crate) fn members_of(&self, workload: &Workload) -> Vec<Member<'_>> {
+        self.set_for(workload).map(|set| self.members(set)).unwrap_or_default()
+    }
+
+    pub(crate) fn claims_of_template(&self, workload: &Workload, template: &str) -> Vec<&Claim> {
+        let members = self.members_of(workload).into_iter();
+        members.filter(|member| member.template.name == template).map(|member| member.claim).collect()
     }
 
     /// Returns the pods that lack the volume of a template which is newer than they are, lowest ordinal first.

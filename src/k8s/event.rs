@@ -1,9 +1,10 @@
-//! A warning event.
+//! Events.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::json::Json;
+use super::marks;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
@@ -40,4 +41,31 @@ impl Event {
     pub(crate) fn is_after(&self, moment: Option<Timestamp>) -> bool {
         self.last > moment || self.first >= moment
     }
+}
+
+/// An event of any type about a pod.
+pub(crate) struct PodEvent {
+    pub pod: String,
+    pub is_from_this_tool: bool,
+    /// The node whose kubelet has reported the event, or to which the scheduler has sent the pod.
+    pub node: Option<String>,
+    pub event: Event,
+}
+
+impl PodEvent {
+    pub(crate) fn of(raw: &Value) -> Option<Self> {
+        if raw.at("/involvedObject/kind") != "Pod" {
+            return None;
+        }
+        let (event, mut node) = (Event::of(raw), raw.text("/source/host"));
+        if node.is_none() && event.reason == "Scheduled" {
+            node = event.message.rsplit_once(" to ").map(|(_, node)| node.to_owned());
+        }
+        let is_from_this_tool = raw.at("/source/component") == marks::NAME;
+        Some(Self { pod: involved_name(raw), is_from_this_tool, node, event })
+    }
+}
+
+pub(crate) fn involved_name(raw: &Value) -> String {
+    raw.text("/involvedObject/name").unwrap_or_default()
 }

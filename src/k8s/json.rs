@@ -47,32 +47,6 @@ pub(crate) trait Json {
         let entries = self.at(pointer).as_object().into_iter().flatten();
         entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
     }
-
-    // Every kind of object, and every template, has these.
-
-    fn object_name(&self) -> Option<String> {
-        self.text("/metadata/name")
-    }
-
-    fn object_namespace(&self) -> Option<String> {
-        self.text("/metadata/namespace")
-    }
-
-    fn object_uid(&self) -> &Value {
-        self.at("/metadata/uid")
-    }
-
-    fn labels(&self) -> BTreeMap<String, String> {
-        self.text_map("/metadata/labels")
-    }
-
-    fn annotations(&self) -> BTreeMap<String, String> {
-        self.text_map("/metadata/annotations")
-    }
-
-    fn managed_fields(&self) -> &[Value] {
-        self.items("/metadata/managedFields")
-    }
 }
 
 impl Json for Value {
@@ -107,24 +81,6 @@ pub(crate) fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
     if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
         map.retain(|key, _| !keys.contains(&key.as_str()));
     }
-}
-
-/// Returns the body for a create: the object without the fields that only the API server may write.
-pub(crate) fn creatable(object: &Value) -> Value {
-    let mut body = object.clone();
-    remove(&mut body, "", &["status"]);
-    let server_set = [
-        "uid",
-        "resourceVersion",
-        "generation",
-        "creationTimestamp",
-        "deletionTimestamp",
-        "deletionGracePeriodSeconds",
-        "managedFields",
-        "selfLink",
-    ];
-    remove(&mut body, "/metadata", &server_set);
-    body
 }
 
 /// Returns the dotted paths at which two values differ, for messages.

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 pub(crate) enum Kind {
     StatefulSet,
     Deployment,
@@ -37,34 +39,7 @@ pub(crate) enum Kind {
 impl Kind {
     /// Returns the `kind` field. Journals store this text, and the names of journals and Leases contain it.
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::StatefulSet => "StatefulSet",
-            Self::Deployment => "Deployment",
-            Self::VolumeSnapshot => "VolumeSnapshot",
-            Self::ControllerRevision => "ControllerRevision",
-            Self::PersistentVolumeClaim => "PersistentVolumeClaim",
-            Self::PersistentVolume => "PersistentVolume",
-            Self::Pod => "Pod",
-            Self::Node => "Node",
-            Self::Namespace => "Namespace",
-            Self::Event => "Event",
-            Self::ConfigMap => "ConfigMap",
-            Self::Service => "Service",
-            Self::PodDisruptionBudget => "PodDisruptionBudget",
-            Self::Lease => "Lease",
-            Self::ResourceQuota => "ResourceQuota",
-            Self::LimitRange => "LimitRange",
-            Self::StorageClass => "StorageClass",
-            Self::VolumeAttachment => "VolumeAttachment",
-            Self::CSIDriver => "CSIDriver",
-            Self::CSINode => "CSINode",
-            Self::CSIStorageCapacity => "CSIStorageCapacity",
-            Self::SelfSubjectAccessReview => "SelfSubjectAccessReview",
-            Self::SelfSubjectRulesReview => "SelfSubjectRulesReview",
-            Self::Secret => "Secret",
-            Self::NetworkPolicy => "NetworkPolicy",
-            Self::MutatingWebhookConfiguration => "MutatingWebhookConfiguration",
-        }
+        self.into()
     }
 
     /// Returns the `apiVersion` and the resource name.

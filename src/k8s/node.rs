@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::json::Json;
 use super::meta::{Labels, Meta};
 use super::storage::Volume;
+use crate::k8s::storage::Class;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -34,12 +35,12 @@ impl Node {
     }
 
     /// Whether the node is within a StorageClass's allowed topologies.
-    pub(crate) fn is_allowed_by(&self, class: &Value) -> bool {
+    pub(crate) fn is_allowed_by(&self, class: &Class) -> bool {
         let holds = |rule: &Value| {
             let own = rule["key"].as_str().and_then(|key| self.meta.label(key));
             own.is_some_and(|own| rule.items("/values").iter().any(|value| value == own))
         };
-        let terms = class.items("/allowedTopologies");
+        let terms = &class.topologies;
         terms.is_empty() || terms.iter().any(|term| term.items("/matchLabelExpressions").iter().all(holds))
     }
 

@@ -107,10 +107,7 @@ impl ParkedBy {
                 "Only to look at the old volume: run this, and create a claim {claim} whose volumeName is \
                  that volume"
             ),
-            command: Command::kubectl("patch")
-                .arg(format!("pv/{volume}"))
-                .args(["--type=merge", "-p"])
-                .arg(patch),
+            command: Command::merge_patch(format!("pv/{volume}"), patch),
         }
     }
 

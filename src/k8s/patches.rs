@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::meta::Meta;
+use super::meta::{Labels, Meta};
 use super::parked::Parked;
 use super::set::{RETENTION, Set, retain_all};
 use super::set_edit::SetChange;
@@ -78,6 +78,40 @@ pub(crate) fn retain_unmarked(volume: &Volume) -> Value {
 /// Removes an operation's annotations from a volume. The volume keeps `Retain` and the parking mark.
 pub(crate) fn leave_parked() -> Value {
     json!({"metadata": {"annotations": {marks::OPERATION: null, marks::POLICY: null, marks::WAKE: null}}})
+}
+
+/// Sets `Retain` and the parking mark. An operation's mark stays.
+pub(crate) fn park(mark: &Parked) -> Value {
+    let mut patch = json!({"spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain}});
+    mark.add_to(&mut patch);
+    patch
+}
+
+pub(crate) fn park_and_unmark(mark: &Parked) -> Value {
+    let mut patch = leave_parked();
+    mark.add_to(&mut patch);
+    patch["spec"] = json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain});
+    patch
+}
+
+/// Returns a JSON patch that gives the fields of a spec these values, if the object still has this version.
+pub(crate) fn replace_spec(fields: &[(&str, Value)], version: &str) -> Vec<Value> {
+    let replace =
+        |(field, value): &(_, Value)| json!({"op": "add", "path": format!("/spec/{field}"), "value": value});
+    fields.iter().map(replace).chain([require_version(version)]).collect()
+}
+
+/// Returns the operation that makes a JSON patch fail with a conflict if the object has changed.
+pub(crate) fn require_version(version: &str) -> Value {
+    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})
+}
+
+/// Returns a JSON patch that gives a StatefulSet these templates, and exactly these annotations.
+pub(crate) fn replace_templates(templates: &[Value], annotations: &Labels) -> Value {
+    json!([
+        {"op": "replace", "path": "/spec/volumeClaimTemplates", "value": templates},
+        {"op": "add", "path": "/metadata/annotations", "value": annotations},
+    ])
 }
 
 /// Makes the provisioner delete a Released volume.

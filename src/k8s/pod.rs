@@ -180,6 +180,10 @@ impl Pod {
         &self.meta.name
     }
 
+    pub(crate) fn target(&self) -> Target {
+        Target::new(Kind::Pod, self.name())
+    }
+
     /// Returns the pod's StatefulSet, or the pod itself if no StatefulSet controls it.
     pub(crate) fn counts_as(&self) -> Target {
         self.set_name().map_or_else(|| Target::new(Kind::Pod, self.name()), Target::set)

@@ -1,4 +1,4 @@
-//! Interprets the usage that ResourceQuotas count, and their refusals.
+//! ResourceQuotas, their refusals, and LimitRanges.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,50 @@ use super::claim::Claim;
 use super::json::Json;
 use super::size::Size;
 
+/// The end of a quota's key for one StorageClass.
+pub(crate) const PER_CLASS: &str = ".storageclass.storage.k8s.io/requests.storage";
+
+pub(crate) struct Quota<'a>(pub &'a Value);
+
+impl Quota<'_> {
+    pub(crate) fn storage_keys(&self) -> impl Iterator<Item = String> {
+        self.0
+            .text_map("/spec/hard")
+            .into_keys()
+            .filter(|key| key == "requests.storage" || key.ends_with(PER_CLASS))
+    }
+
+    /// Admission uses the quota's status, which follows the spec within moments.
+    pub(crate) fn hard_and_free(&self, key: &str) -> Option<(Size, Size)> {
+        let [hard, used] = ["hard", "used"].map(|field| self.0["status"][field][key].size(""));
+        Some((hard?, hard? - used?))
+    }
+
+    /// Returns whether the quota covers the claim. VolumeAttributesClass is the only scope that matches claims.
+    pub(crate) fn covers(&self, claim: &Claim) -> bool {
+        const SCOPE: &str = "VolumeAttributesClass";
+        let classes = claim.attributes_classes();
+        let matches = |rule: &Value| {
+            let is_listed = |class: &String| rule.texts("/values").contains(class);
+            rule["scopeName"] == SCOPE
+                && match rule["operator"].as_str() {
+                    Some("In") => classes.iter().any(is_listed),
+                    Some("NotIn") => classes.is_empty() || !classes.iter().all(is_listed),
+                    Some("DoesNotExist") => classes.is_empty(),
+                    _ => !classes.is_empty(),
+                }
+        };
+        self.0.items("/spec/scopes").iter().all(|scope| scope == SCOPE && !classes.is_empty())
+            && self.0.items("/spec/scopeSelector/matchExpressions").iter().all(matches)
+    }
+}
+
+/// Returns each least and each greatest size that a LimitRange sets for a claim.
+pub(crate) fn claim_limits(range: &Value) -> impl Iterator<Item = (Option<Size>, Option<Size>)> {
+    let limits = range.items("/spec/limits").iter().filter(|limit| limit["type"] == "PersistentVolumeClaim");
+    limits.map(|limit| (limit.size("/min/storage"), limit.size("/max/storage")))
+}
+
 /// A ResourceQuota's `status.used`.
 #[derive(Clone, Debug)]
 pub(crate) struct QuotaUse(BTreeMap<String, String>);
@@ -15,7 +59,7 @@ pub(crate) struct QuotaUse(BTreeMap<String, String>);
 /// Whether a quota's key, such as `fast.storageclass.storage.k8s.io/requests.storage`, counts this claim's
 /// bytes.
 pub(crate) fn counts_bytes_of(key: &str, claim: &Claim) -> bool {
-    let class = key.strip_suffix(".storageclass.storage.k8s.io/requests.storage");
+    let class = key.strip_suffix(PER_CLASS);
     key == "requests.storage" || (class.is_some() && class == claim.class.as_deref())
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::json::{self, Json};
 use super::meta::{Labels, Meta, selects};
 use super::size::Size;
+use crate::k8s::target::Target;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Set {
@@ -46,6 +47,10 @@ impl Set {
 
     pub(crate) fn name(&self) -> &str {
         &self.meta.name
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        Target::set(self.name())
     }
 
     pub(crate) fn template(&self, name: &str) -> Option<&Template> {
@@ -125,6 +130,23 @@ impl Set {
         self.templates.iter().find_map(|template| {
             Some((template, self.ordinal_of(claim.strip_prefix(&template.name)?.strip_prefix('-')?)?))
         })
+    }
+
+    pub(crate) fn template_of(&self, claim: &str) -> Option<&Template> {
+        Some(self.slot_of(claim)?.0)
+    }
+
+    /// Whether the set wants a replica that uses a claim of this name.
+    pub(crate) fn has_replica_for(&self, claim: &str) -> bool {
+        self.slot_of(claim).is_some_and(|(_, ordinal)| self.ordinals.contains(&ordinal))
+    }
+
+    pub(crate) fn wants_pod(&self, pod: &str) -> bool {
+        self.ordinal_of(pod).is_some_and(|ordinal| self.ordinals.contains(&ordinal))
+    }
+
+    pub(crate) fn pod_annotation(&self, key: &str) -> Option<&str> {
+        self.pod_template()["metadata"]["annotations"][key].as_str()
     }
 
     pub(crate) fn retention(&self) -> &Value {

@@ -119,7 +119,9 @@ impl SetEdit {
         for list in CONTAINER_LISTS {
             for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
                 let name = container.text("/name");
-                MOUNT_LISTS.iter().for_each(|list| self.edit_list(container, name.as_ref(), list));
+                for list in MOUNT_LISTS {
+                    self.edit_list(container, name.as_ref(), list);
+                }
             }
         }
         template

@@ -2,7 +2,12 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+use super::body::Body;
+use super::json::{self, Json};
+use super::marks;
+use super::set_edit::TEMPLATES;
 
 /// Whether the PersistentVolume is Bound, and has not been deleted.
 pub(crate) fn is_bound_volume(text: &str) -> bool {
@@ -44,4 +49,31 @@ pub(crate) fn without_managed_fields(text: &str) -> serde_json::Result<Value> {
     }
     let Object { metadata, spec, status } = serde_json::from_str(text)?;
     Ok(Value::from_iter([("metadata", metadata.kept.into()), ("spec", spec), ("status", status)]))
+}
+
+/// Trims a StatefulSet for watch mode's cache.
+/// If it has a desired size, the fields that show its deployer and rollout are kept too.
+pub(crate) fn trimmed_set(raw: &Value, has_size: bool) -> Value {
+    let mut kept = json!({"spec": {"selector": raw.at("/spec/selector")}});
+    if let Some(allow) = raw.at("/spec/template/metadata/annotations").get(marks::ALLOW) {
+        json::put(&mut kept, &["spec", "template", "metadata", "annotations", marks::ALLOW], allow.clone());
+    }
+    if raw.at("/metadata/annotations").get(marks::REQUESTED_TEMPLATES).is_some() {
+        kept["spec"][TEMPLATES] = raw.at("/spec/volumeClaimTemplates").clone();
+    }
+    if has_size {
+        kept["spec"]["updateStrategy"] = raw.at("/spec/updateStrategy").clone();
+        (kept["metadata"], kept["status"]) = (raw.at("/metadata").clone(), raw.at("/status").clone());
+        let writers = raw.managed_fields().iter();
+        let writers =
+            writers.map(|entry| {
+            let templates = entry.at("/fieldsV1/f:spec/f:volumeClaimTemplates");
+            json!({"manager": entry["manager"], "operation": entry["operation"], "fieldsV1": {"f:spec": {"f:volumeClaimTemplates": templates}}})
+        });
+        json::put(&mut kept, &["metadata", "managedFields"], writers.collect());
+        if !raw.at("/metadata/annotations")[marks::LAST_APPLIED].is_null() {
+            json::put(&mut kept, &["metadata", "annotations", marks::LAST_APPLIED], json!("{}"));
+        }
+    }
+    kept
 }

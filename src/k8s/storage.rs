@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::json::{self, Json};
 use super::meta::Meta;
 use super::size::Size;
+use crate::k8s::kind::Kind;
+use crate::k8s::target::Target;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Volume {
@@ -40,6 +42,10 @@ impl Volume {
             driver: raw.text("/spec/csi/driver"),
             raw,
         }
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        Target::new(Kind::PersistentVolume, &self.meta.name)
     }
 
     pub(crate) fn is_retained(&self) -> bool {
@@ -85,6 +91,9 @@ impl Volume {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Class {
+    pub is_default: bool,
+    /// The terms of `allowedTopologies`.
+    pub topologies: Vec<Value>,
     pub provisioner: String,
     pub expandable: bool,
     pub binds_late: bool,
@@ -99,6 +108,9 @@ impl Class {
     pub(crate) fn of(raw: &Value) -> Self {
         Self {
             provisioner: raw.text("/provisioner").unwrap_or_default(),
+            is_default: Meta::of(raw).annotation("storageclass.kubernetes.io/is-default-class")
+                == Some("true"),
+            topologies: raw.items("/allowedTopologies").to_vec(),
             expandable: raw.flag("/allowVolumeExpansion"),
             binds_late: raw.at("/volumeBindingMode") == "WaitForFirstConsumer",
             parameters: raw.text_map("/parameters"),

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Manifest;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::json::{self, Json};
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::{FIELDS, comparable_templates};
@@ -31,7 +33,7 @@ impl Manifest {
         for template in self.spec.items(TEMPLATES) {
             let name = template.object_name().ok_or_else(|| broken("a template has no name".into()))?;
             let present = live.map(|set| set.template(&name).map(|template| template.size));
-            let size = requested(template.at("/spec"), present.flatten())
+            let size = requested(template.spec(), present.flatten())
                 .map_err(|problem| broken(format!("template {name:?}{problem}")))?;
             if present != Some(None) && sizes.insert(name.clone(), SizeSpec::Exactly(size)).is_some() {
                 return Err(broken(format!("it has two templates called {name:?}")));
@@ -152,9 +154,9 @@ fn requested(spec: &Value, present: Option<Size>) -> Result<Size, String> {
 /// Returns the fields that an update may not change, without sizes, and with the server's defaults.
 fn immutable(spec: &Value) -> Value {
     let mut templates = comparable_templates(spec);
-    templates
-        .iter_mut()
-        .for_each(|template| json::remove(template, "/spec/resources/requests", &["storage"]));
+    for template in &mut templates {
+        template.remove_request();
+    }
     json::without_blanks(json!({
         "serviceName": spec.text("/serviceName"),
         "podManagementPolicy": spec.text("/podManagementPolicy").unwrap_or_else(|| "OrderedReady".into()),

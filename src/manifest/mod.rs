@@ -12,6 +12,7 @@ use serde_json::Value;
 use self::documents::Document;
 use self::footprint::Footprint;
 use self::input::Origin;
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::target::Target;
@@ -90,7 +91,7 @@ impl Manifests {
                 .is_none_or(|version| version.starts_with("kustomize.config.k8s.io/"))
         {
             return Err(origin.error("this is a kustomization, not a manifest. Give its directory with -k"));
-        } else if is_apps && !object.at("/spec/volumeClaimTemplates").is_null() {
+        } else if is_apps && !object.claim_templates().is_null() {
             return Err(origin.error(format!(
                 "it has volumeClaimTemplates, but its kind is {kind:?}, not \"StatefulSet\""
             )));
@@ -101,7 +102,7 @@ impl Manifests {
     }
 
     fn keep(&mut self, origin: &Origin, kind: Kind, object: Value) -> Result<(), UsageError> {
-        let memory = size_of::<Manifest>() + Footprint::of(object.at("/spec"));
+        let memory = size_of::<Manifest>() + Footprint::of(object.spec());
         self.memory += memory;
         if memory > MOST_MEMORY_EACH {
             return Err(
@@ -137,8 +138,8 @@ impl Manifests {
 }
 
 impl Manifest {
-    fn of(origin: &Origin, kind: Kind, mut object: Value) -> Result<Self, UsageError> {
-        let name = |field: &str| match object.at(&format!("/metadata/{field}")) {
+    fn of(origin: &Origin, kind: Kind, object: Value) -> Result<Self, UsageError> {
+        let name = |field: &str| match &object.metadata()[field] {
             Value::Null => Ok(None),
             Value::String(text) if text.is_empty() => Ok(None),
             Value::String(text) if is_valid_name(text) => Ok(Some(text.clone())),
@@ -152,10 +153,10 @@ impl Manifest {
             kind,
             name.ok_or_else(|| origin.error(format!("the {} has no metadata.name", kind.name())))?,
         );
-        if !object["spec"].is_object() {
+        if !object.spec().is_object() {
             return Err(origin.error(format!("{target} has no spec")));
         }
-        let manifest = Self { origin: origin.clone(), target, namespace, spec: object["spec"].take() };
+        let manifest = Self { origin: origin.clone(), target, namespace, spec: object.spec().clone() };
         if kind == Kind::StatefulSet {
             manifest.sizes(None)?;
         } else {

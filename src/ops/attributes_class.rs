@@ -6,5 +6,5 @@ use crate::plan::step::{Edit, Step};
 
 pub(crate) fn take_back(claim: &Claim) -> Step {
     let patch = modification::request(claim.current_attributes_class().as_ref());
-    Step::Edit { edit: Edit::AttributesClassBack, object: claim.meta.object_version(), patch }
+    Step::edit(Edit::AttributesClassBack, &claim.meta, patch)
 }

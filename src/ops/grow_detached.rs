@@ -13,7 +13,7 @@ use crate::k8s::kind::Kind;
 use crate::k8s::storage::Volume;
 use crate::k8s::target::Target;
 use crate::plan::job::Job;
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 use crate::text::note::{Command, Note};
 
 /// A volume can stay mounted for a moment after its pod has ended, and a try may have begun before that.
@@ -87,7 +87,7 @@ fn surviving_error(
     let note = note
         .suggest("To see what you can do", Command::plugin("recover").arg(Target::claim(name)))
         .suggest("Once the cause is gone", again);
-    (expansion.failed_tries != *before).then_some(Next::Stop(Halt::Failed(note)))
+    (expansion.failed_tries != *before).then_some(Next::fail(note))
 }
 
 /// Returns each volume to grow, with the name that its VolumeAttachment has on the pod's node. The name is

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::diagnose::expansion::state::{Expansion, ExpansionState, PATIENCE};
 use crate::diagnose::expansion::{diagnose, is_known_to_need_detach, node_failures};
 use crate::journal::Journal;
-use crate::journal::goal::{Action, ClaimGoal, Goal};
+use crate::journal::goal::{Action, ClaimGoal};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
@@ -128,7 +128,7 @@ impl<'a> ClaimGrowth<'a> {
         if !is_offline || !is_allowed {
             return None;
         }
-        let pod = cluster.users(self.claim.name()).find(|pod| !pod.ended)?;
+        let pod = cluster.live_users(self.claim.name()).next()?;
         (!progress.restarted.contains(&format!("{}/{}", pod.name(), self.claim.name()))).then_some(pod)
     }
 }
@@ -154,9 +154,9 @@ pub(crate) fn obstacle(job: &dyn Job, journal: &Journal, task: &ClaimGrowth) -> 
             _ => (RESIZER_LAG, claim.request.to_string()),
         };
         let rebind = recover.arg(format!("--to={to}")).arg("--allow-restart");
-        let stop = Next::Stop(Halt::Failed(
+        let stop = Next::fail(
             Note::new(message).suggest("To re-create the claim on the same volume instead", rebind),
-        ));
+        );
         return Some(stop.after(
             period,
             format!("lowered {name}"),
@@ -180,7 +180,7 @@ pub(crate) fn obstacle(job: &dyn Job, journal: &Journal, task: &ClaimGrowth) -> 
             Halt::Failed(Note::new(format!("{cause}. Restarting its pod did not help")))
         }
         ExpansionState::NeedsOffline if goal.set_uid.is_some() => {
-            let consenting = job.command(&Goal { allow_restart: true, ..goal.clone() }, workload);
+            let consenting = job.command_with_restart(goal, workload);
             pause(
                 "The volume grows only while its pod is stopped",
                 "To stop the pods, one at a time",

@@ -20,7 +20,14 @@ use crate::plan::step::{Edit, Step};
 use crate::text::note::{Command, Note};
 
 /// A pod that has just come back can take this long to count as ready when the next pod is checked.
-pub(crate) const READINESS_LAG: Duration = Duration::from_secs(10);
+const READINESS_LAG: Duration = Duration::from_secs(10);
+
+/// Fails once the same obstacle has lasted for longer than a pod needs to count as ready.
+pub(crate) fn fail_if_lasting(why: impl Into<Note>, waiting_for: impl Into<String>) -> Next {
+    let why = why.into();
+    let sign = why.message.clone();
+    Next::fail(why).after(READINESS_LAG, sign, waiting_for)
+}
 
 /// Begins the pod stop that `build` makes for the pod that uses `claim`, if that pod may be stopped.
 pub(crate) fn begin(
@@ -31,11 +38,7 @@ pub(crate) fn begin(
 ) -> Next {
     match pod_to_stop(cluster, claim, &journal.goal.reconnected_claims()) {
         Ok(pod) => open(cluster, journal, build(pod)),
-        Err(why) => Next::fail(&why).after(
-            READINESS_LAG,
-            why,
-            format!("a safe moment to stop the pod of pvc/{claim}"),
-        ),
+        Err(why) => fail_if_lasting(why, format!("a safe moment to stop the pod of pvc/{claim}")),
     }
 }
 
@@ -86,7 +89,7 @@ pub(crate) fn stop(cluster: &ClusterState, journal: &Journal, pod_stop: &PodStop
     let (mut holds, mut evictions) = (Vec::new(), Vec::new());
     for (stopped, pod) in pods.iter().filter(|(_, pod)| !pod.meta.terminating) {
         if let Err(why) = check(cluster, journal, pod_stop, stopped, pod) {
-            return Some(Next::Stop(Halt::keeping_work(journal, Note::new(why))));
+            return Some(Next::Stop(Halt::keeping_work(journal, why)));
         }
         let object = pod.meta.object_version();
         if !pod.meta.has_finalizer(marks::HOLD) {
@@ -123,7 +126,7 @@ fn check(
     pod_stop: &PodStop,
     stopped: &StoppedPod,
     pod: &Pod,
-) -> Result<(), String> {
+) -> Result<(), Note> {
     let mut repaired = journal.goal.reconnected_claims();
     repaired.extend(pod_stop.pods.iter().map(|pod| pod.name.as_str()));
     if workload_pods(cluster, &stopped.claim).any(|user| !pod_stop.stops(user)) {
@@ -142,7 +145,7 @@ pub(crate) fn evict_unheld(cluster: &ClusterState, pod_stop: &PodStop) -> Option
 /// Returns whether a StatefulSet would replace the pod, and so create any missing claim of the pod.
 pub(crate) fn is_replaced_by_set(cluster: &ClusterState, pod: &str) -> bool {
     let mut sets = cluster.sets.values().filter(|set| !set.meta.terminating);
-    sets.any(|set| set.ordinal_of(pod).is_some_and(|ordinal| set.ordinals.contains(&ordinal)))
+    sets.any(|set| set.wants_pod(pod))
 }
 
 /// Returns the pods that are held. The cluster shows which they are, whatever the journal says.
@@ -171,10 +174,10 @@ pub(crate) fn release(cluster: &ClusterState, journal: &Journal, pod_stop: &PodS
                 Command::plugin("status"),
             );
             let note = note.suggest("To start the pod on an empty volume instead", pod.release_command()?);
-            return Some(Next::Stop(Halt::Failed(note)));
+            return Some(Next::fail(note));
         }
         let patch = patches::without_finalizer(&pod.meta, marks::HOLD);
-        releases.push(Step::Edit { edit: Edit::Release, object: pod.meta.object_version(), patch });
+        releases.push(Step::edit(Edit::Release, &pod.meta, patch));
     }
     Next::all(releases)
 }

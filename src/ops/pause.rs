@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use crate::journal::Journal;
 use crate::journal::pause::{SyncKind, SyncResource};
 use crate::k8s::argo::{self, Application, SKIP_RECONCILE, SyncStage};
+use crate::k8s::body::Body;
 use crate::k8s::flux::{self, FluxResource};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
 use crate::k8s::target::Workload;
-use crate::k8s::{json, marks, patches};
+use crate::k8s::{marks, patches};
 use crate::plan::Plan;
 use crate::plan::job::Intent;
 use crate::plan::step::{Edit, Step};
@@ -51,7 +52,7 @@ impl Mark {
     }
 
     fn write_to(&self, patch: &mut Value) {
-        json::put(patch, &["metadata", "annotations", marks::PAUSED], json!(json!(self).to_string()));
+        patch.annotate(marks::PAUSED, json!(self).to_string());
     }
 }
 
@@ -141,7 +142,7 @@ pub(crate) fn release(kind: SyncKind, resource: &Value, workload: &Workload) -> 
     } else if !mark.was_paused {
         patch = flux::suspend(false);
     }
-    json::put(&mut patch, &["metadata", "annotations", marks::PAUSED], Value::Null);
+    patch.annotate(marks::PAUSED, Value::Null);
     Some(patch)
 }
 
@@ -150,7 +151,7 @@ fn unpause_argo(application: &Application, mark: &Mark) -> Value {
     let saved = if application.automated().is_some() { None } else { mark.automated.as_ref() };
     let mut patch = argo::unpause(saved);
     if mark.was_paused {
-        json::remove(&mut patch, "/metadata/annotations", &[SKIP_RECONCILE]);
+        patch.remove_annotations(&[SKIP_RECONCILE]);
     }
     // The commit with the new size may hold other changes, which its failed sync has not deployed.
     let is_sync_owed = mark.has_ended_sync || application.has_failed_on_volumes();

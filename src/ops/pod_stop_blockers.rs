@@ -1,7 +1,8 @@
 //! Turns the server's answers to a pod stop's dry runs into blockers. The check runs for the plan, and again
 //! just before the pod stop.
 
-use crate::k8s::json::{self, Json};
+use crate::k8s::body::Body;
+use crate::k8s::json::{self};
 use crate::k8s::quota::has_room_once_replaced;
 use crate::plan::Blocker;
 use crate::plan::dry_run_results::PodStopDryRun;
@@ -34,7 +35,7 @@ pub(crate) fn blockers(dry_run: &PodStopDryRun) -> Vec<Blocker> {
             .twin
             .iter()
             .filter(|twin| !twin.is_null())
-            .flat_map(|twin| json::differences("spec", rebind.body.at("/spec"), twin.at("/spec")));
+            .flat_map(|twin| json::differences("spec", rebind.body.spec(), twin.spec()));
         if let fields @ [_, ..] = changed.collect::<Vec<_>>().as_slice() {
             let message =
                 format!("Admission would change {} of pvc/{claim} when it is created again", listing(fields));

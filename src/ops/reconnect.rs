@@ -10,14 +10,11 @@ use super::replace::existing::{free_volume, rebind_to};
 use crate::diagnose::deleted_claim::{self, needs_manual_stop};
 use crate::diagnose::reconnect::{self, is_reconnected};
 use crate::journal::Journal;
-use crate::journal::goal::Goal;
 use crate::journal::pod_stop::PodStop;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
 use crate::k8s::patches;
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::Volume;
-use crate::k8s::target::Target;
 use crate::plan::job::Job;
 use crate::plan::next::{Halt, Next};
 use crate::plan::step::{Edit, Step};
@@ -34,11 +31,7 @@ pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal
             Err(why) => return Some(Next::fail(why)),
         }
     }
-    let retain = |volume: &Volume| Step::Edit {
-        edit: Edit::Retain,
-        object: volume.meta.object_version(),
-        patch: patches::retain_unmarked(volume),
-    };
+    let retain = |volume: &Volume| Step::edit(Edit::Retain, &volume.meta, patches::retain_unmarked(volume));
     let unretained = open.iter().filter(|(_, volume)| !volume.is_retained());
     if let Some(next) = Next::all(unretained.map(|(_, volume)| retain(volume)))
         .or_else(|| hold::await_return(cluster, journal))
@@ -71,16 +64,15 @@ fn how_to_go_on(
     volume: &Volume,
 ) -> Option<Note> {
     let (claim, pod) = cluster.claims.get(name).zip(pod_in_the_way(cluster, name, volume))?;
-    let pods: Vec<_> = cluster.users(name).filter(|pod| !pod.ended).collect();
-    let targets = || pods.iter().map(|pod| Target::new(Kind::Pod, pod.name()));
+    let pods: Vec<_> = cluster.live_users(name).collect();
+    let targets = || pods.iter().map(|pod| pod.target());
     let note = Note::new(format!(
         "pv/{} is retained, so its data is safe. pvc/{name} can return to it only after a stop of {}",
         volume.meta.name,
         listing(targets())
     ));
     if !needs_manual_stop(cluster, claim, pod) {
-        let consenting =
-            job.command(&Goal { allow_restart: true, ..journal.goal.clone() }, &journal.workload);
+        let consenting = job.command_with_restart(&journal.goal, &journal.workload);
         return Some(note.suggest("To stop the pod and finish", consenting));
     }
     let others = pods.iter().flat_map(|pod| deleted_claim::of_pod(cluster, pod));
@@ -93,11 +85,9 @@ fn how_to_go_on(
         note.suggest(purpose, deleted_claim::retain_command(volume))
     });
     // Only a run can keep a StatefulSet from replacing its pod at once, on an empty volume.
-    let is_replica =
-        |pod: &Pod| cluster.set_of(claim).is_some_and(|set| pod.counts_as() == Target::set(set.name()));
+    let is_replica = |pod: &Pod| cluster.set_of(claim).is_some_and(|set| pod.counts_as() == set.target());
     if others.is_empty() && pods.iter().any(|pod| is_replica(pod)) {
-        let visitors =
-            pods.iter().filter(|pod| !is_replica(pod)).map(|pod| Target::new(Kind::Pod, pod.name()));
+        let visitors = pods.iter().filter(|pod| !is_replica(pod)).map(|pod| pod.target());
         let purpose =
             "To stop the other pods that use the claim. If a controller replaces them, scale it to 0";
         let note = note.suggest(purpose, Command::kubectl("delete").args(visitors));

@@ -7,17 +7,18 @@ use super::{grow, recreate_set};
 use crate::journal::Journal;
 use crate::k8s::cluster_state::ClusterState;
 use crate::plan::job::Job;
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 
 /// The claims go first, so that a size which the backend rejects never reaches the template. If a
 /// template is renamed, the replacement of its claims changes the set.
 pub(crate) fn next_step(job: &dyn Job, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
-    drift(job, cluster, journal)
-        .map(|change| Next::Stop(Halt::Failed(change)))
-        .or_else(|| grow::next_step(job, cluster, journal))
-        .or_else(|| remove_wake_annotations(cluster, journal))
-        .or_else(|| {
-            if journal.goal.origins.is_empty() { None } else { existing::replace_together(cluster, journal) }
-        })
-        .or_else(|| recreate_set::approach(job, cluster, journal))
+    if let Some(change) = drift(job, cluster, journal) {
+        return Some(Next::fail(change));
+    }
+    let mut next =
+        grow::next_step(job, cluster, journal).or_else(|| remove_wake_annotations(cluster, journal));
+    if next.is_none() && !journal.goal.origins.is_empty() {
+        next = existing::replace_together(cluster, journal);
+    }
+    next.or_else(|| recreate_set::approach(job, cluster, journal))
 }

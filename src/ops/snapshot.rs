@@ -142,7 +142,7 @@ pub(crate) fn report(outcome: &mut Outcome, cluster: &ClusterState, journal: &Jo
 }
 
 fn restore_command(cluster: &ClusterState, journal: &Journal, ready: &[(&String, &Snapshot)]) -> Command {
-    let members = cluster.set_for(&journal.workload).map(|set| cluster.members(set)).unwrap_or_default();
+    let members = cluster.members_of(&journal.workload);
     let is_whole_set = !members.is_empty()
         && members.iter().all(|it| ready.iter().any(|(claim, _)| *claim == it.claim.name()));
     let targets = if is_whole_set {

@@ -20,7 +20,7 @@ pub(crate) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Opt
         claims: Effect::changed_volumes(&jobs(goal.job).effects(goal), &inventory.cluster, &plan.workload),
         first_operation: None,
     });
-    let earlier = inventory.record_of(&plan.workload).and_then(|record| record.journal.as_ref().ok());
+    let earlier = inventory.journal_of(&plan.workload);
     if let Some((journal, first)) = earlier.and_then(|it| Some((it, it.goal.snapshots.as_ref()?))) {
         let is_same = journal.goal.job == goal.job
             && journal.goal.size_request == goal.size_request
@@ -48,7 +48,7 @@ pub(crate) fn add(jobs: Jobs, plan: &mut Plan, inventory: &Inventory, class: Opt
 fn warn_of_none(plan: &mut Plan, class: Option<&String>) {
     let class = class.filter(|class| !class.is_empty()).map(|class| format!("--class={class}"));
     let note = Note::new("No snapshot is taken, because --snapshot covers only the volumes that change");
-    plan.warnings.push(
+    plan.warn(
         note.suggest("To take snapshots anyway", Command::plugin("snapshot").arg(&plan.workload).args(class)),
     );
 }

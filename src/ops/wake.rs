@@ -72,7 +72,7 @@ fn unwake_resizer(claim: &Claim) -> Option<Step> {
 }
 
 fn annotate_for_resizer(claim: &Claim, edit: Edit, value: Option<&str>) -> Step {
-    Step::Edit { edit, object: claim.meta.object_version(), patch: patches::annotation(RESIZER, value) }
+    Step::edit(edit, &claim.meta, patches::annotation(RESIZER, value))
 }
 
 /// Removes wake annotations, including any left by an operation that the current operation replaced.
@@ -87,11 +87,7 @@ pub(crate) fn remove_wake_annotations(cluster: &ClusterState, journal: &Journal)
     let woken: BTreeMap<_, _> = woken.map(|pod| (pod.name(), pod.meta.object_version())).collect();
     let claims = journal.goal.claims.iter().filter_map(|wanted| cluster.claims.get(&wanted.name));
     let touched = claims.filter_map(|claim| match claim.meta.annotation(marks::WAKE) {
-        Some(_) => Some(Step::Edit {
-            edit: Edit::UnmarkClaim,
-            object: claim.meta.object_version(),
-            patch: patches::annotation(marks::WAKE, None),
-        }),
+        Some(_) => Some(Step::edit(Edit::UnmarkClaim, &claim.meta, patches::annotation(marks::WAKE, None))),
         None if journal.progress.unstored.cannot_wake_resizer => None,
         None => unwake_resizer(claim),
     });

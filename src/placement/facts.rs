@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::k8s::pod::Pod;
+use crate::k8s::storage::Class;
 
 /// What a plan lists as not checked if `PlacementFacts::is_partial` is set.
 pub(crate) const OTHER_NAMESPACES: &str =
@@ -13,7 +14,7 @@ pub(crate) const OTHER_NAMESPACES: &str =
 /// The raw objects that affect a pod's placement. A field is `None` if the caller may not read that kind.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PlacementFacts {
-    pub classes: BTreeMap<String, Value>,
+    pub classes: BTreeMap<String, Class>,
     /// The pods of every namespace that have not ended, the stuck ones included.
     pub pods: Vec<Value>,
     /// `pods` holds only the pods of this namespace.

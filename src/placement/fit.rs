@@ -5,26 +5,22 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::meta::selects;
 use crate::k8s::node::Node;
+use crate::k8s::pod_body::PodBody;
 use crate::k8s::size::thousandths;
-
-pub(super) const AFFINITY: &str = "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-const ANTI_AFFINITY: &str = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
 /// Returns the pod's first hard constraint that neither this module nor `neighbours` checks.
 pub(crate) fn unjudged(pod: &Value) -> Option<&'static str> {
     let is_selective =
         |term: &Value| term["namespaceSelector"].as_object().is_some_and(|selector| !selector.is_empty());
     let found = [
-        (pod.items(AFFINITY).iter().any(reaches_other_namespaces), "a pod affinity that names namespaces"),
-        (pod.items(ANTI_AFFINITY).iter().any(is_selective), "an anti-affinity that selects namespaces"),
-        (!pod.items("/spec/resourceClaims").is_empty(), "a resource claim"),
-        (
-            pod.text("/spec/schedulerName").is_some_and(|name| name != "default-scheduler"),
-            "a scheduler of its own",
-        ),
+        (pod.affinity_terms().iter().any(reaches_other_namespaces), "a pod affinity that names namespaces"),
+        (pod.anti_affinity_terms().iter().any(is_selective), "an anti-affinity that selects namespaces"),
+        (pod.has_resource_claims(), "a resource claim"),
+        (pod.has_own_scheduler(), "a scheduler of its own"),
     ];
     found.into_iter().find_map(|(has, what)| has.then_some(what))
 }
@@ -69,11 +65,10 @@ pub(crate) fn refusal(
 
 /// Returns which of the pod's two ways to choose nodes leaves this node out.
 pub(super) fn mismatch(pod: &Value, node: &Node) -> Option<&'static str> {
-    let affinity = pod.at("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution");
-    if pod.text_map("/spec/nodeSelector").iter().any(|(key, value)| node.meta.label(key) != Some(value)) {
+    if pod.node_selector().iter().any(|(key, value)| node.meta.label(key) != Some(value)) {
         Some("nodeSelector")
     } else {
-        (!node.satisfies(affinity)).then_some("node affinity")
+        (!node.satisfies(pod.node_affinity())).then_some("node affinity")
     }
 }
 
@@ -82,7 +77,7 @@ pub(super) fn untolerated<'a>(pod: &Value, node: &'a Node) -> Option<&'a Value> 
 }
 
 fn is_tolerated(pod: &Value, taint: &Value) -> bool {
-    pod.items("/spec/tolerations").iter().any(|rule| tolerates(rule, taint))
+    pod.tolerations().iter().any(|rule| tolerates(rule, taint))
 }
 
 fn tolerates(rule: &Value, taint: &Value) -> bool {
@@ -101,17 +96,17 @@ fn tolerates(rule: &Value, taint: &Value) -> bool {
 
 /// Whether an anti-affinity term of either `pod` or `other` keeps `pod` off the node.
 fn repels(nodes: &BTreeMap<String, Node>, pod: &Value, other: &Value, node: &Node) -> bool {
-    let Some(theirs) = other.at("/spec/nodeName").as_str().and_then(|name| nodes.get(name)) else {
+    let Some(theirs) = other.node_name().and_then(|name| nodes.get(name)) else {
         return false;
     };
     let forbids = |owner: &Value, subject: &Value| {
-        owner.items(ANTI_AFFINITY).iter().any(|term| {
+        owner.anti_affinity_terms().iter().any(|term| {
             let (key, namespace) =
-                (term.text("/topologyKey").unwrap_or_default(), subject.at("/metadata/namespace"));
+                (term.text("/topologyKey").unwrap_or_default(), subject.object_namespace());
             let is_in_scope = match term.items("/namespaces") {
                 _ if !term["namespaceSelector"].is_null() => true,
-                [] => namespace == owner.at("/metadata/namespace"),
-                listed => listed.contains(namespace),
+                [] => namespace == owner.object_namespace(),
+                listed => listed.contains(&json!(namespace)),
             };
             let is_near = node.meta.label(&key).is_some() && node.meta.label(&key) == theirs.meta.label(&key);
             is_near && is_in_scope && selects(&term["labelSelector"], &subject.labels())
@@ -122,38 +117,10 @@ fn repels(nodes: &BTreeMap<String, Node>, pod: &Value, other: &Value, node: &Nod
 
 fn shortage(others: &[Value], pod: &Value, node: &Node) -> Option<String> {
     let here: Vec<_> =
-        others.iter().filter(|other| other.at("/spec/nodeName") == node.name()).map(requests).collect();
-    requests(pod).into_iter().find_map(|(resource, wanted)| {
+        others.iter().filter(|other| other.node_name() == Some(node.name())).map(Value::requests).collect();
+    pod.requests().into_iter().find_map(|(resource, wanted)| {
         let taken: u128 = here.iter().filter_map(|requests| requests.get(&resource)).sum();
         let room = node.allocatable.get(&resource).and_then(|room| thousandths(room)).unwrap_or(0);
         (wanted > 0 && taken + wanted > room).then_some(resource)
     })
-}
-
-/// Sums the pod's requests in thousandths, as the scheduler does: init containers run one
-/// at a time, except sidecars.
-fn requests(pod: &Value) -> BTreeMap<String, u128> {
-    let read = |object: &Value, at| {
-        object.text_map(at).into_iter().filter_map(|(k, v)| Some((k, thousandths(&v)?))).collect::<Vec<_>>()
-    };
-    let (sidecars, inits): (Vec<_>, Vec<_>) =
-        pod.items("/spec/initContainers").iter().partition(|c| c["restartPolicy"] == "Always");
-    let mut total = BTreeMap::from([("pods".to_owned(), 1000)]);
-    for (resource, amount) in
-        pod.items("/spec/containers").iter().chain(sidecars).flat_map(|c| read(c, "/resources/requests"))
-    {
-        *total.entry(resource).or_default() += amount;
-    }
-    for (resource, amount) in inits
-        .into_iter()
-        .flat_map(|c| read(c, "/resources/requests"))
-        .chain(read(pod, "/spec/resources/requests"))
-    {
-        let most = total.entry(resource).or_default();
-        *most = amount.max(*most);
-    }
-    for (resource, amount) in read(pod, "/spec/overhead") {
-        *total.entry(resource).or_default() += amount;
-    }
-    total
 }

@@ -4,24 +4,26 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::fit::{self, AFFINITY};
+use super::fit::{self};
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::meta::selects;
 use crate::k8s::node::Node;
+use crate::k8s::pod_body::PodBody;
 
 /// Returns the first such rule that the pod has, in words.
 pub(crate) fn rule_of(pod: &Value) -> Option<&'static str> {
     let found = [
-        (!pod.items(AFFINITY).is_empty(), "a required pod affinity"),
-        (spreads(pod).next().is_some(), "a hard topology spread constraint"),
-        (host_ports(pod).next().is_some(), "a host port"),
+        (!pod.affinity_terms().is_empty(), "a required pod affinity"),
+        (pod.hard_spreads().next().is_some(), "a hard topology spread constraint"),
+        (!pod.host_ports().is_empty(), "a host port"),
     ];
     found.into_iter().find_map(|(has, what)| has.then_some(what))
 }
 
 /// Whether the pod's required affinity selects the pod's own labels, and so its fellow replicas.
 pub(crate) fn has_affinity_to_itself(pod: &Value) -> bool {
-    pod.items(AFFINITY).iter().any(|term| selects(&term["labelSelector"], &pod.labels()))
+    pod.affinity_terms().iter().any(|term| selects(&term["labelSelector"], &pod.labels()))
 }
 
 /// Explains which of those rules keeps the pod off the node, as a clause that follows the node's name.
@@ -33,9 +35,9 @@ pub(crate) fn refusal(
     node: &Node,
 ) -> Option<String> {
     rule_of(pod)?;
-    let place = |other| Some((other, nodes.get(Value::at(other, "/spec/nodeName").as_str()?)?));
+    let place = |other| Some((other, nodes.get(Value::node_name(other)?)?));
     let placement = Placement { nodes, placed: others.iter().filter_map(place).collect(), pod, node };
-    spreads(pod)
+    pod.hard_spreads()
         .find_map(|spread| placement.breaks_spread(spread))
         .or_else(|| placement.breaks_affinity())
         .or_else(|| placement.port_in_use())
@@ -57,7 +59,7 @@ impl Placement<'_> {
         };
         // A node counts although it is cordoned, full or not Ready. So an empty domain can block all others.
         let counts = |node: &&Node| {
-            spreads(self.pod).all(|each| node.meta.label(topology_key(each)).is_some())
+            self.pod.hard_spreads().all(|each| node.meta.label(topology_key(each)).is_some())
                 && (spread["nodeAffinityPolicy"] == "Ignore" || fit::mismatch(self.pod, node).is_none())
                 && (spread["nodeTaintsPolicy"] != "Honor" || fit::untolerated(self.pod, node).is_none())
         };
@@ -66,11 +68,7 @@ impl Placement<'_> {
         // The scheduler counts no pod for an empty selector.
         let is_empty = spread["labelSelector"].as_object().is_none_or(|selector| selector.is_empty());
         for (other, node) in &self.placed {
-            if !is_empty
-                && other.at("/metadata/deletionTimestamp").is_null()
-                && self.selects(spread, other)
-                && counts(node)
-            {
+            if !is_empty && !other.is_terminating() && self.selects(spread, other) && counts(node) {
                 *domains.entry(node.meta.label(key)).or_default() += 1;
             }
         }
@@ -82,7 +80,7 @@ impl Placement<'_> {
     }
 
     fn breaks_affinity(&self) -> Option<String> {
-        let terms = self.pod.items(AFFINITY);
+        let terms = self.pod.affinity_terms();
         if terms.iter().any(fit::reaches_other_namespaces) {
             return None;
         }
@@ -102,7 +100,11 @@ impl Placement<'_> {
 
     fn port_in_use(&self) -> Option<String> {
         self.placed.iter().filter(|(_, node)| node.name() == self.node.name()).find_map(|(other, _)| {
-            let port = host_ports(self.pod).find(|own| host_ports(other).any(|used| own.collides(&used)))?;
+            let port = self
+                .pod
+                .host_ports()
+                .into_iter()
+                .find(|own| other.host_ports().iter().any(|used| own.collides(used)))?;
             let (name, namespace) = (other.object_name()?, other.object_namespace()?);
             Some(format!("has host port {} in use by pod/{name} of namespace {namespace}", port.number))
         })
@@ -115,7 +117,7 @@ impl Placement<'_> {
             let keys = rule.items(list).iter().filter_map(Value::as_str);
             keys.filter_map(|key| Some(labels.get(key) == Some(own.get(key)?)))
         };
-        other.at("/metadata/namespace") == self.pod.at("/metadata/namespace")
+        other.object_namespace() == self.pod.object_namespace()
             && selects(&rule["labelSelector"], &labels)
             && compare("/matchLabelKeys").all(|is_same| is_same)
             && compare("/mismatchLabelKeys").all(|is_same| !is_same)
@@ -124,39 +126,6 @@ impl Placement<'_> {
 
 fn topology_key(rule: &Value) -> &str {
     rule["topologyKey"].as_str().unwrap_or_default()
-}
-
-fn spreads(pod: &Value) -> impl Iterator<Item = &Value> {
-    let all = pod.items("/spec/topologySpreadConstraints").iter();
-    all.filter(|spread| spread["whenUnsatisfiable"] == "DoNotSchedule")
-}
-
-struct HostPort<'a> {
-    number: u64,
-    protocol: &'a str,
-    /// `None` stands for every address of the node.
-    address: Option<&'a str>,
-}
-
-impl HostPort<'_> {
-    fn collides(&self, other: &Self) -> bool {
-        (self.number, self.protocol) == (other.number, other.protocol)
-            && self.address.zip(other.address).is_none_or(|(own, theirs)| own == theirs)
-    }
-}
-
-fn host_ports(pod: &Value) -> impl Iterator<Item = HostPort<'_>> {
-    // With hostNetwork, the API server fills in hostPort on a pod, but not on its template.
-    let field = if pod.flag("/spec/hostNetwork") { "/containerPort" } else { "/hostPort" };
-    let sidecars = pod.items("/spec/initContainers").iter().filter(|it| it["restartPolicy"] == "Always");
-    let ports = pod.items("/spec/containers").iter().chain(sidecars).flat_map(|it| it.items("/ports"));
-    ports.filter_map(move |port| {
-        Some(HostPort {
-            number: port.count(field).filter(|number| *number > 0)?,
-            protocol: port["protocol"].as_str().unwrap_or("TCP"),
-            address: port["hostIP"].as_str().filter(|address| !matches!(*address, "" | "0.0.0.0")),
-        })
-    })
 }
 
 #[cfg(test)]
@@ -169,7 +138,9 @@ mod tests {
     fn nodes() -> BTreeMap<String, Node> {
         let node = |(name, zone): (&str, Option<&str>)| {
             let mut raw = json!({"metadata": {"name": name, "labels": {"host": name}}});
-            zone.into_iter().for_each(|zone| raw["metadata"]["labels"]["zone"] = json!(zone));
+            if let Some(zone) = zone {
+                raw["metadata"]["labels"]["zone"] = json!(zone);
+            }
             if name == "c" {
                 raw["spec"] = json!({"taints": [{"key": "retired", "effect": "NoSchedule"}]});
             }

@@ -152,23 +152,23 @@ impl Effect {
         cluster: &ClusterState,
         workload: &Workload,
     ) -> BTreeSet<String> {
-        let members = cluster.set_for(workload).map(|set| cluster.members(set)).unwrap_or_default();
-        let claims = effects.iter().flat_map(|effect| match effect {
-            Self::SetRequest { claim, .. }
-            | Self::ReplaceClaim { claim }
-            | Self::ReconnectClaim { claim, .. }
-            | Self::CopyClaim { claim }
-            | Self::RestoreClaim { claim, .. }
-            | Self::TakeVolumeOf { claim }
-            | Self::ParkVolume { claim, was_bound: true, .. } => vec![claim.clone()],
-            Self::EditClaims { template, edit } if edit.attributes_class.is_some() => members
-                .iter()
-                .filter(|member| member.template.name == *template)
-                .map(|member| member.claim.meta.name.clone())
-                .collect(),
-            _ => Vec::new(),
-        });
-        claims.filter(|name| cluster.claims.get(name).is_some_and(|claim| claim.volume.is_some())).collect()
+        let mut claims = Vec::new();
+        for effect in effects {
+            match effect {
+                Self::SetRequest { claim, .. }
+                | Self::ReplaceClaim { claim }
+                | Self::ReconnectClaim { claim, .. }
+                | Self::CopyClaim { claim }
+                | Self::RestoreClaim { claim, .. }
+                | Self::TakeVolumeOf { claim }
+                | Self::ParkVolume { claim, was_bound: true, .. } => claims.extend(cluster.claims.get(claim)),
+                Self::EditClaims { template, edit } if edit.attributes_class.is_some() => {
+                    claims.extend(cluster.claims_of_template(workload, template));
+                }
+                _ => {}
+            }
+        }
+        claims.iter().filter(|claim| claim.volume.is_some()).map(|claim| claim.meta.name.clone()).collect()
     }
 
     /// Whether the workload has one replica fewer while this effect takes place.

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::Row;
 use crate::diagnose::restart::workload_pods;
+use crate::journal::Journal;
 use crate::journal::record::{Record, record_name};
 use crate::journal::size_request::Scope;
 use crate::k8s::claim::Claim;
@@ -39,6 +40,15 @@ impl Inventory {
     pub(crate) fn record_of(&self, workload: &Workload) -> Option<&Record> {
         let name = record_name(&workload.target);
         self.records.iter().find(|record| record.observed.name == name)
+    }
+
+    /// Returns the journals that can be read.
+    pub(crate) fn journals(&self) -> impl Iterator<Item = &Journal> {
+        self.records.iter().flat_map(|record| &record.journal)
+    }
+
+    pub(crate) fn journal_of(&self, workload: &Workload) -> Option<&Journal> {
+        self.record_of(workload)?.journal.as_ref().ok()
     }
 
     /// Returns the workload of a claim that need not exist.

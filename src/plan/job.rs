@@ -32,6 +32,10 @@ pub(crate) trait Job: Sync {
     /// Returns the command that requests this goal. Its sizes are absolute, so running it twice is safe.
     fn command(&self, goal: &Goal, workload: &Workload) -> Command;
 
+    fn command_with_restart(&self, goal: &Goal, workload: &Workload) -> Command {
+        self.command(&Goal { allow_restart: true, ..goal.clone() }, workload)
+    }
+
     /// Returns everything that a run may do to the cluster for this goal.
     fn effects(&self, goal: &Goal) -> Vec<Effect>;
 

@@ -120,11 +120,26 @@ impl Plan {
         }
     }
 
-    pub(crate) fn block(&mut self, reason: Reason, note: Note) {
+    pub(crate) fn block(&mut self, reason: Reason, note: impl Into<Note>) {
         if self.title == NOTHING_TO_DO {
             self.title = "cannot go ahead".into();
         }
-        self.blockers.push(Blocker { reason, note });
+        self.blockers.push(Blocker { reason, note: note.into() });
+    }
+
+    /// Several claims often have the same obstacle, which the user should read once.
+    pub(crate) fn block_once(&mut self, reason: Reason, note: Note) {
+        if self.blockers.iter().all(|known| known.note != note) {
+            self.block(reason, note);
+        }
+    }
+
+    pub(crate) fn is_blocked_for(&self, reason: Reason) -> bool {
+        self.blockers.iter().any(|blocker| blocker.reason == reason)
+    }
+
+    pub(crate) fn warn(&mut self, note: impl Into<Note>) {
+        self.warnings.push(note.into());
     }
 
     pub(crate) fn remind(&mut self, note: Note) {

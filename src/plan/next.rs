@@ -45,11 +45,11 @@ impl Next {
     }
 
     pub(crate) fn edit(edit: Edit, object: &Meta, patch: Value) -> Self {
-        Self::step(Step::Edit { edit, object: object.object_version(), patch })
+        Self::step(Step::edit(edit, object, patch))
     }
 
-    pub(crate) fn fail(why: impl Into<String>) -> Self {
-        Self::Stop(Halt::Failed(Note::new(why)))
+    pub(crate) fn fail(why: impl Into<Note>) -> Self {
+        Self::Stop(Halt::Failed(why.into()))
     }
 
     /// Returns how long this decision must stay the same before the engine acts on it.

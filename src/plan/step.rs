@@ -8,9 +8,9 @@ use serde_json::Value;
 use crate::journal::pod_stop::PodStop;
 use crate::journal::progress::{LastPass, NodeSelection};
 use crate::journal::swap::Dependent;
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
-use crate::k8s::meta::ObjectVersion;
+use crate::k8s::meta::{Meta, ObjectVersion};
 use crate::k8s::size::Size;
 use crate::text::note::{counted, listing};
 
@@ -194,6 +194,10 @@ impl Edit {
 }
 
 impl Step {
+    pub(crate) fn edit(edit: Edit, object: &Meta, patch: Value) -> Self {
+        Self::Edit { edit, object: object.object_version(), patch }
+    }
+
     /// Returns the object to read when the outcome of the write is in doubt.
     pub(crate) fn object(&self) -> (Kind, &str) {
         match self {
@@ -201,7 +205,7 @@ impl Step {
             Self::Recreate { kind, name, .. }
             | Self::Remove { kind, object: ObjectVersion { name, .. }, .. } => (*kind, name),
             Self::Create(objects) => objects.last().map_or((Kind::Pod, ""), |(kind, body)| {
-                (*kind, body.at("/metadata/name").as_str().unwrap_or_default())
+                (*kind, body.metadata()["name"].as_str().unwrap_or_default())
             }),
             Self::Wake { pod, .. } | Self::Unwake { pod } | Self::Evict { pod, .. } => (Kind::Pod, &pod.name),
             Self::ReadEvidence { pod, .. } => (Kind::Pod, pod),

@@ -74,7 +74,7 @@ fn workload(place: &KubeContext, plan: &Plan, outcome: Option<&Outcome>) -> Valu
     })
 }
 
-fn note(note: &Note, place: &KubeContext, namespace: &str) -> Value {
+pub(crate) fn note(note: &Note, place: &KubeContext, namespace: &str) -> Value {
     let suggestions = note.suggestions.iter().map(|suggestion| {
         json!({"purpose": suggestion.purpose, "command": place.spell(&suggestion.command, namespace)})
     });

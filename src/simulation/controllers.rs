@@ -56,7 +56,9 @@ fn collect_garbage(store: &mut Store, now: &ClusterState) {
         .filter(|(_, it)| is_orphan(it))
         .map(|(kind, it)| (kind, Meta::of(it).name))
         .collect();
-    orphans.into_iter().for_each(|(kind, name)| store.remove(kind, &name));
+    for (kind, name) in orphans {
+        store.remove(kind, &name);
+    }
 }
 
 fn sync_volumes(store: &mut Store, now: &ClusterState) {

@@ -78,7 +78,9 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
         }
         _ => Vec::new(),
     };
-    children.into_iter().for_each(|(key, child)| pointers(child, format!("{at}/{key}"), found));
+    for (key, child) in children {
+        pointers(child, format!("{at}/{key}"), found);
+    }
     found.push(at);
 }
 

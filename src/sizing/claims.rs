@@ -78,7 +78,7 @@ pub(crate) fn named<'a>(
     origin: Option<&Goal>,
 ) -> Result<Vec<ClaimToResize<'a>>, UsageError> {
     let candidate = |claim: &'a Claim| {
-        let template = set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template);
+        let template = set.and_then(|set| set.template_of(claim.name()));
         Ok(ClaimToResize::of(
             cluster,
             claim,
@@ -104,7 +104,7 @@ impl<'a> ClaimToResize<'a> {
         let expansion = diagnose(cluster, claim);
         let is_sized = size_request.sizes != Sizes::Template;
         let growing_pod = cluster.growing_pod(claim.name());
-        let pod = growing_pod.or_else(|| cluster.users(claim.name()).find(|pod| !pod.ended));
+        let pod = growing_pod.or_else(|| cluster.live_users(claim.name()).next());
         let has_failed_to_bind =
             cluster.events_about(&claim.meta.uid).any(|e| e.reason == "ProvisioningFailed");
         let is_awaited = pod.map_or(slot.is_some() && !is_scaled_down, |pod| pod.unschedulable.is_none());

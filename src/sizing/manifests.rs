@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::sizes::ResizeRequest;
 use crate::client::inventory;
-use crate::command::exit::Failure;
+use crate::command::exit::{Exit, Failure};
 use crate::command::select::NAMESPACES;
 use crate::command::session::Session;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
@@ -16,7 +16,7 @@ use crate::k8s::target::{Target, Workload};
 use crate::manifest::Manifest;
 use crate::plan::inventory::Inventory;
 use crate::plan::{Plan, UsageError};
-use crate::text::note::Note;
+use crate::text::note::{Command, Note};
 
 /// One namespace, with the manifests that belong in it.
 pub(crate) struct Deployed<'a> {
@@ -75,10 +75,10 @@ fn absent(session: &Session, namespace: &str, manifest: &Manifest) -> Plan {
     let workload = Workload::new(namespace, manifest.target.clone());
     let mut plan = Plan::new(&workload, "does not exist yet, so there is nothing to resize");
     if manifest.namespace.is_none() && !session.is_namespace_given {
-        plan.warnings.push(Note::new(format!(
+        plan.warn(format!(
             "The manifest names no namespace, so only the namespace {namespace} was searched. Many charts leave \
              the namespace out even with helm template -n, so pass -n to this command too"
-        )));
+        ));
     }
     plan
 }
@@ -90,7 +90,7 @@ impl Deployed<'_> {
         workload: Workload,
         manifest: &Manifest,
         allow_restart: bool,
-    ) -> Result<(), UsageError> {
+    ) -> Result<(), Failure> {
         let (name, live) = (&manifest.target.name, self.inventory.cluster.claims.get(&manifest.target.name));
         let size = manifest.claim_size(live)?;
         self.conflicts
@@ -104,10 +104,13 @@ impl Deployed<'_> {
         }
         let sizes = Sizes::One(SizeSpec::Exactly(size));
         let apart = || {
-            manifest.origin.error(format!(
-                "pvc/{name} belongs to {workload}, which has other sizes in these manifests. Resize the \
-                 claim first, with: kubectl volume resize pvc/{name} {size}"
-            ))
+            let why = format!(
+                "{}: pvc/{name} belongs to {workload}, which has other sizes in these manifests",
+                manifest.origin
+            );
+            let resize =
+                Command::plugin("resize").arg(&manifest.target).arg(size).in_namespace(&workload.namespace);
+            Failure { exit: Exit::Usage, note: Note::new(why).suggest("To resize the claim first", resize) }
         };
         if let Some((_, set)) = self.sets.iter().find(|(set, _)| *set == workload) {
             let template = self.inventory.cluster.set_for(&workload).and_then(|live| live.slot_of(name));

@@ -191,11 +191,11 @@ fn advise(
     let blind = active()
         .filter(|c| c.action == Action::GrowFirst && !c.is_mounted && c.state != ExpansionState::Unbound);
     if let blind @ [_, ..] = blind.map(|c| &c.name).collect::<Vec<_>>().as_slice() {
-        plan.warnings.push(Note::new(format!(
+        plan.warn(format!(
             "Nothing mounts {} read-write. If a node-local driver refuses the size, that cannot be seen \
              until the next mount, and the mount then fails",
             listing(blind)
-        )));
+        ));
     }
     let (Some(set), None) = (set, goal.route) else { return };
     let mut outgrown = BTreeMap::new();
@@ -209,7 +209,7 @@ fn advise(
         let message =
             format!("statefulset/{} keeps its template, so new replicas get the old size", set.name());
         let command = Command::plugin("resize").arg(&plan.workload).args(sizes);
-        plan.warnings.push(Note::new(message).suggest("To resize the whole set", command));
+        plan.warn(Note::new(message).suggest("To resize the whole set", command));
     }
 }
 

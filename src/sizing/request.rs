@@ -34,7 +34,9 @@ pub(crate) struct ResizeWorkloads {
 
 impl Request for ResizeWorkloads {
     fn allow_restart(&mut self) {
-        self.requests.iter_mut().for_each(|request| request.allow_restart = true);
+        for request in &mut self.requests {
+            request.allow_restart = true;
+        }
     }
 
     async fn gather(&mut self, planning: &Planning<'_>, inventory: &mut Inventory) -> Result<(), ApiError> {
@@ -57,7 +59,9 @@ impl Request for ResizeWorkloads {
             if let Some(known) = self.remarks.get(&plan.workload).cloned() {
                 plan.findings.extend(known.findings);
                 plan.warnings.extend(known.warnings);
-                known.blockers.into_iter().for_each(|blocker| plan.block(blocker.reason, blocker.note));
+                for blocker in known.blockers {
+                    plan.block(blocker.reason, blocker.note);
+                }
                 plan.not_checked.extend(known.not_checked);
             }
             // An unfinished swap is finished whatever the manifest says.

@@ -11,14 +11,14 @@ use crate::diagnose::expandability::rebind_if_enlarged;
 use crate::diagnose::expansion::LEFTOVER_STAGE;
 use crate::diagnose::expansion::state::Expansion;
 use crate::diagnose::modification;
-use crate::diagnose::reconnect::{obstacle, volume_to_return_to};
+use crate::diagnose::reconnect::{self, obstacle, volume_to_return_to};
 use crate::diagnose::unbound::why_unbound;
 use crate::jobs::recover::planner::case::{FailedClaim, RecoverRequest, Route};
 use crate::jobs::recover::planner::choice;
 use crate::journal::size_request::{Scope, SizeRequest};
 use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
 use crate::k8s::storage::Volume;
@@ -32,7 +32,7 @@ pub(crate) fn binding_finding(
     claim: &Claim,
     row: &StatusRow,
 ) -> Option<(Concern, Note)> {
-    let target = Target::claim(claim.name());
+    let target = claim.target();
     let recover = Command::plugin("recover").arg(&target);
     match row.state {
         ClaimHealth::Lost => {
@@ -42,38 +42,30 @@ pub(crate) fn binding_finding(
                     "{target} has lost its PersistentVolume, so no new pod can mount it. {why}"
                 ))
             };
-            Some((
-                Concern::ClaimLost,
-                match near.volume_of(claim) {
-                    None if near.classes.is_some() => note(&format!(
-                        "pv/{name} does not exist. If its disk still does, create a PersistentVolume of \
-                         that name for it, with the policy Retain"
-                    )),
-                    volume => match volume.and_then(|volume| obstacle(cluster, claim.name(), volume)) {
-                        Some(why) => note(&why),
-                        None => note(&format!("pv/{name} does not name this claim"))
-                            .suggest("To put the claim back on that volume", recover),
-                    },
-                },
-            ))
+            let volume = near.volume_of(claim);
+            let note = if volume.is_none() && near.classes.is_some() {
+                note(&format!(
+                    "pv/{name} does not exist. If its disk still does, create a PersistentVolume of that name \
+                     for it, with the policy Retain"
+                ))
+            } else if let Some(why) = volume.and_then(|volume| obstacle(cluster, claim.name(), volume)) {
+                note(&why)
+            } else {
+                note(&format!("pv/{name} does not name this claim"))
+                    .suggest("To put the claim back on that volume", recover)
+            };
+            Some((Concern::ClaimLost, note))
         }
         ClaimHealth::Deleting => {
-            let note = deleted_in_use(cluster, claim, near.volume_of(claim));
-            Some((
-                Concern::ClaimDeleting,
-                note.or_else(|| {
-                    deleted_claim::lingering(
-                        cluster,
-                        claim,
-                        near.volume_of(claim).is_some_and(Volume::is_retained),
-                    )
-                })?,
-            ))
+            let volume = near.volume_of(claim);
+            let note = deleted_in_use(cluster, claim, volume)
+                .or(deleted_claim::lingering(cluster, claim, volume))?;
+            Some((Concern::ClaimDeleting, note))
         }
         // A pod that waits for the claim has the finding.
         ClaimHealth::Unbound if row.pods.is_empty() => {
             let why = why_unbound(near, claim)?;
-            Some((Concern::ClaimUnbound, Note { message: format!("{target} {}", why.message), ..why }))
+            Some((Concern::ClaimUnbound, why.prefixed(format!("{target} "))))
         }
         _ => None,
     }
@@ -82,25 +74,25 @@ pub(crate) fn binding_finding(
 /// `volume` is `None` if the user may not read it.
 fn deleted_in_use(cluster: &ClusterState, claim: &Claim, volume: Option<&Volume>) -> Option<Note> {
     const KEEP: &str = "To keep the data safe now, with no restart";
-    let (name, target) = (volume_to_return_to(cluster, claim)?, Target::claim(claim.name()));
-    let pods: Vec<_> = cluster.users(claim.name()).filter(|pod| !pod.ended).collect();
+    let (name, target) = (volume_to_return_to(cluster, claim)?, claim.target());
+    let pods: Vec<_> = cluster.live_users(claim.name()).collect();
     let is_retained = volume.is_some_and(Volume::is_retained);
     let mut note = Note::new(format!(
         "{target} is Terminating, and its data is still there. Do not stop {} yourself: {}{}",
-        listing(pods.iter().map(|pod| format!("pod/{}", pod.name()))),
+        listing(pods.iter().map(|pod| pod.target())),
         deleted_claim::outlook(cluster, claim),
         if is_retained { "" } else { ", and the data may be erased" }
     ));
     let recover = Command::plugin("recover").arg(&target);
     let refusal = volume.and_then(|volume| obstacle(cluster, claim.name(), volume));
-    if let Some(why) = refusal.or_else(|| deleted_claim::why_not_recreatable(claim)) {
+    if let Some(why) = refusal.or_else(|| claim.why_not_recreatable()) {
         note.message += &format!(". recover cannot put the claim back, because {why}");
         let note = if is_retained { note } else { note.suggest(KEEP, deleted_claim::retain_command(name)) };
         if volume.is_some_and(|volume| volume.meta.terminating) {
             let save = Command::kubectl("get").arg(format!("pv/{name}")).arg("--output=yaml");
-            let purpose = "To save the PV's manifest. Once the pod has stopped, create the PV again from it, and \
-                           run recover --volume";
-            return Some(note.suggest(purpose, save));
+            let then = "Once the pod has stopped, create the PV again from that manifest, and run";
+            let note = note.suggest("To save the PV's manifest", save);
+            return Some(note.suggest(then, reconnect::command(claim.name(), name)));
         }
         return Some(note);
     } else if pods.iter().any(|pod| deleted_claim::needs_manual_stop(cluster, claim, pod)) {
@@ -134,7 +126,7 @@ pub(crate) fn expansion_finding(
     row: &StatusRow,
     expansion: &Expansion,
 ) -> Option<(Concern, Note)> {
-    let target = Target::claim(claim.name());
+    let target = claim.target();
     if row.state == ClaimHealth::Failed {
         return Some((Concern::ExpansionFailed, failure_advice(near, claim, row, expansion)?));
     } else if row.state != ClaimHealth::Waiting {
@@ -163,10 +155,10 @@ fn failure_advice(
     row: &StatusRow,
     expansion: &Expansion,
 ) -> Option<Note> {
-    let target = Target::claim(claim.name());
+    let target = claim.target();
     if let Some(cure) = rebind_if_enlarged(near.volume_of(claim), near, claim) {
         let story = format!("{target} has {} and asks for {}", claim.capacity, claim.request);
-        return Some(Note { message: format!("{story}. {}", cure.message), ..cure });
+        return Some(cure.prefixed(format!("{story}. ")));
     }
     // Naming the set lets a template that holds the failed size be corrected too.
     let (workload, scope) = match &row.stateful_set {
@@ -197,7 +189,7 @@ fn way_back_from_typo(near: &ClusterState, claim: &Claim) -> Option<Cure> {
     }
     let size = (claim.capacity + Size::from_bytes(1)).round_up(Size::GI);
     let route = FailedClaim::of(near, claim, None)?.route(size).ok()?;
-    let command = Command::plugin("recover").arg(Target::claim(claim.name())).arg(format!("--to={size}"));
+    let command = Command::plugin("recover").arg(claim.target()).arg(format!("--to={size}"));
     Some(Cure {
         purpose: format!(
             "If {} was a typo, to ask for {size} or another size before the disk grows",
@@ -214,7 +206,7 @@ pub(crate) fn modification_finding(claim: &Claim, now: Timestamp) -> Option<(Con
 /// Returns a notice if the claim's class or access modes are not those of its template.
 pub(crate) fn class_finding(claim: &Claim, set: &Set) -> Option<(Concern, Note)> {
     let (template, _) = set.slot_of(claim.name())?;
-    let (target, own_class) = (Target::claim(claim.name()), claim.class.as_ref());
+    let (target, own_class) = (claim.target(), claim.class.as_ref());
     let note = |difference: String| {
         Note::new(format!(
             "Template {:?} of statefulset/{} has {difference}, and {target} does not. Only new claims follow a \
@@ -231,11 +223,8 @@ pub(crate) fn class_finding(claim: &Claim, set: &Set) -> Option<(Concern, Note)>
         Some((class, own))
             if class != own && claim.prebound_at >= set.meta.created && claim.prebound_at.is_some() =>
         {
-            let words = [
-                Target::set(set.name()).to_string(),
-                format!("--template={}", template.name),
-                format!("--class={own}"),
-            ];
+            let words =
+                [set.target().to_string(), format!("--template={}", template.name), format!("--class={own}")];
             let purpose = format!("To give the template, and any other claim of it, the class {own} too");
             note(format!("the class {class}")).suggest(purpose, migration::command_with(words))
         }
@@ -243,7 +232,7 @@ pub(crate) fn class_finding(claim: &Claim, set: &Set) -> Option<(Concern, Note)>
             note(format!("the class {class}")).suggest(COPY, copy.arg(format!("--class={class}")))
         }
         _ => {
-            let modes = BTreeSet::from_iter(set.raw_template(&template.name)?.texts("/spec/accessModes"));
+            let modes = BTreeSet::from_iter(set.raw_template(&template.name)?.access_modes());
             if modes == claim.access_modes() {
                 return None;
             }

@@ -13,7 +13,6 @@ use crate::diagnose::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::size::Size;
-use crate::k8s::target::Target;
 
 pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (Rows, Vec<Finding>) {
     let (mut rows, mut findings) = (Rows::new(), Vec::new());
@@ -21,7 +20,7 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
     for claim in part.chosen_claims() {
         let near = index.around_claim(claim);
         let expansion = diagnose(&near, claim);
-        let (mut row, about) = (row(cluster, claim, &expansion), Target::claim(claim.name()));
+        let (mut row, about) = (row(cluster, claim, &expansion), claim.target());
         if row.state == ClaimHealth::Ok && is_unused(cluster, claim) && !index.is_busy(&about) {
             row.state = ClaimHealth::Unused;
         }
@@ -44,17 +43,15 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, now: Timestamp) -> (
 
 /// A replica's claim is in use even while its pod is being replaced.
 fn is_unused(cluster: &ClusterState, claim: &Claim) -> bool {
-    let is_of_replica = cluster.set_of(claim).is_some_and(|set| {
-        set.slot_of(claim.name()).is_some_and(|(_, ordinal)| set.ordinals.contains(&ordinal))
-    });
-    !is_of_replica && cluster.users(claim.name()).all(|pod| pod.ended)
+    let is_of_replica = cluster.set_of(claim).is_some_and(|set| set.has_replica_for(claim.name()));
+    !is_of_replica && !cluster.is_used(claim.name())
 }
 
 fn row(cluster: &ClusterState, claim: &Claim, expansion: &Expansion) -> StatusRow {
     let set = cluster.set_of(claim);
     let slot = set.and_then(|set| set.slot_of(claim.name()));
     let template_size = slot.map(|(template, _)| template.size);
-    let pods = || cluster.users(claim.name()).filter(|pod| !pod.ended);
+    let pods = || cluster.live_users(claim.name());
     StatusRow {
         namespace: cluster.namespace.clone(),
         name: claim.meta.name.clone(),

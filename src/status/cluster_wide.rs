@@ -13,9 +13,9 @@ use crate::client::api::Api;
 use crate::client::error::ApiError;
 use crate::client::inventory::if_allowed;
 use crate::client::options::Filter;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::Pod;
 use crate::k8s::skim;
@@ -121,13 +121,15 @@ async fn add_volumes(
     if names.len() <= MOST_BY_NAME || !may_list {
         let is_known_to_be_allowed = may_list || !names.is_empty();
         if let Some(volumes) = get_all(api, Kind::PersistentVolume, &names).await? {
-            volumes.into_iter().for_each(|volume| found.insert_summary(Kind::PersistentVolume, volume));
+            for volume in volumes {
+                found.insert_summary(Kind::PersistentVolume, volume);
+            }
             return Ok(is_known_to_be_allowed);
         }
     }
     if may_list {
         let keep = |volume: Value| {
-            if volume.at("/metadata/name").as_str().is_some_and(|name| names.contains(name)) {
+            if volume.object_name().is_some_and(|name| names.contains(name.as_str())) {
                 found.insert_summary(Kind::PersistentVolume, volume);
             }
         };

@@ -116,7 +116,7 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &StatusArgs) -> Exit {
         }
     };
     let ending = work.await;
-    let exit = ending.as_ref().map_or_else(Failure::print, |exit| *exit);
+    let exit = ending.as_ref().map_or_else(|failure| failure.print(&place), |exit| *exit);
     let error = ending.as_ref().err().map(|failure| &failure.note);
     let document = || render::document(&report, &place, exit.code(), error);
     match args.output {

@@ -86,18 +86,16 @@ impl WaysToGrow {
         let (in_place, resize) = (&self.resize.0, Command::plugin("resize").args(&self.resize.1));
         for claim in claims {
             if let Some(cure) = rebind_if_enlarged(input.cluster_wide.volume_of(claim), cluster, claim) {
-                return Note { message: format!("{message}. {}", cure.message), ..cure };
+                return cure.prefixed(format!("{message}. "));
             }
         }
         for claim in claims {
             if let Some(why) = why_not_expandable(input, claim) {
-                let sentences = [message, why].into_iter().chain(why_shared(cluster, claim.name()));
-                return self.suggest_copy(
-                    input,
-                    claim,
-                    Note::new(Vec::from_iter(sentences).join(". ")),
-                    "To",
-                );
+                let note = match why_shared(cluster, claim.name()) {
+                    Some(shared) => shared.prefixed(format!("{message}. {why}. ")),
+                    None => Note::new(format!("{message}. {why}")),
+                };
+                return self.suggest_copy(input, claim, note, "To");
             }
         }
         let Some(unknown) = claims.iter().find(|claim| !is_expandability_known(input, claim)) else {

@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
-
 use super::gitops::SyncTroubles;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
+use crate::k8s::lease::Lease;
 use crate::k8s::storage::Class;
 use crate::k8s::target::{Target, Workload};
 use crate::plan::inventory::Inventory;
@@ -19,8 +16,8 @@ pub(crate) struct StatusInput {
     pub namespaces: Vec<NamespaceInput>,
     /// The nodes, and the PersistentVolumes that a finding may be about. All namespaces share them.
     pub cluster_wide: ClusterState,
-    /// The Leases of unfinished operations, where RBAC allows reading them.
-    pub locks: BTreeMap<Workload, LeaseState>,
+    /// The Lease of each unfinished operation, where RBAC allows reading it. `None` means that there is no Lease.
+    pub locks: BTreeMap<Workload, Option<Lease>>,
     /// What the kubelets have measured, and what crashed containers have logged.
     pub usage: Usages,
     /// They are read only if a claim may need to grow.
@@ -52,29 +49,13 @@ pub(crate) struct NamespaceInput {
 impl NamespaceInput {
     pub(crate) fn chosen_claims(&self) -> impl Iterator<Item = &Claim> {
         let cluster = &self.inventory.cluster;
-        cluster.claims.values().filter(|claim| {
-            self.covers(&Target::claim(claim.name())) || self.covers(&cluster.workload_of(claim).target)
-        })
+        cluster
+            .claims
+            .values()
+            .filter(|claim| self.covers(&claim.target()) || self.covers(&cluster.workload_of(claim).target))
     }
 
     pub(crate) fn covers(&self, target: &Target) -> bool {
         self.chosen.as_ref().is_none_or(|chosen| chosen.contains(target))
-    }
-}
-
-/// Whether a workload's Lease is held, and by whom.
-#[derive(Clone, Debug)]
-pub(crate) enum LeaseState {
-    Free,
-    Taken { holder: String, renewed: Timestamp, seconds: u64 },
-}
-
-impl LeaseState {
-    pub(crate) fn of(lease: &Value) -> Self {
-        lease.time("/spec/renewTime").map_or(Self::Free, |renewed| Self::Taken {
-            holder: lease.text("/spec/holderIdentity").unwrap_or_default(),
-            renewed,
-            seconds: lease.count("/spec/leaseDurationSeconds").unwrap_or(0),
-        })
     }
 }

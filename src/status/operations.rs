@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::input::{LeaseState, NamespaceInput};
+use super::input::NamespaceInput;
 use super::report::{Concern, Finding, Rows};
 use crate::checks::stored::trust;
 use crate::jobs;
 use crate::journal::Journal;
 use crate::journal::record::unusable;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
+use crate::k8s::lease::Lease;
 use crate::k8s::marks;
 use crate::k8s::parked::{Parked, ParkedBy};
 use crate::k8s::storage::Volume;
@@ -21,7 +21,7 @@ use crate::text::note::{Command, Note, age};
 pub(crate) fn unfinished(
     part: &NamespaceInput,
     rows: &Rows,
-    locks: &BTreeMap<Workload, LeaseState>,
+    locks: &BTreeMap<Workload, Option<Lease>>,
     now: Timestamp,
 ) -> Vec<Finding> {
     let namespace = &part.inventory.cluster.namespace;
@@ -56,10 +56,10 @@ fn has_claim_of(rows: &Rows, set: &str) -> bool {
 
 /// Describes whether an unfinished operation is still running. To answer without waiting, this function
 /// compares the clocks of two machines, so the note only says "seems". `resume` checks for certain.
-fn progress(journal: &Journal, lock: Option<&LeaseState>, now: Timestamp) -> Note {
+fn progress(journal: &Journal, lock: Option<&Option<Lease>>, now: Timestamp) -> Note {
     let note = |state: &str| Note::new(format!("{}: the {} {state}", journal.workload, journal.describe()));
     let note = match lock {
-        Some(LeaseState::Taken { holder, renewed, seconds }) => {
+        Some(Some(Lease { holder, renewed: Some(renewed), seconds })) => {
             let silence = now.as_second() - renewed.as_second();
             let sign = format!("{holder} renewed its lock {} ago", age(silence));
             if silence <= i64::try_from(*seconds).unwrap_or(i64::MAX) {
@@ -69,7 +69,7 @@ fn progress(journal: &Journal, lock: Option<&LeaseState>, now: Timestamp) -> Not
             }
             note(&format!("seems to have stopped: {sign}"))
         }
-        Some(LeaseState::Free) => note("is unfinished, and nothing is working on it"),
+        Some(_) => note("is unfinished, and nothing is working on it"),
         None => note("is unfinished"),
     };
     let finish = if journal.goal.reconnects().next().is_some() && !journal.goal.allow_restart {
@@ -103,7 +103,7 @@ pub(crate) fn parked(
     if part.chosen.is_some() && !rows.contains_key(&mark.claim) {
         return None;
     }
-    let about = Target::new(Kind::PersistentVolume, &volume.meta.name);
+    let about = volume.target();
     let mut note = Note::new(format!(
         "{about} ({}, {}) was parked {} ago, by a {} of pvc/{}",
         volume.size,

@@ -5,7 +5,6 @@ use k8s_openapi::jiff::Timestamp;
 use super::index::Index;
 use super::input::NamespaceInput;
 use super::report::{ClaimHealth, Concern, Finding, Rows};
-use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::pod::Pod;
 use crate::k8s::target::Target;
@@ -17,7 +16,7 @@ pub(crate) fn examine(part: &NamespaceInput, index: &Index, rows: &mut Rows, now
     let cluster = &part.inventory.cluster;
     let mut findings = Vec::new();
     for pod in cluster.pods.values() {
-        let about = Target::new(Kind::Pod, pod.name());
+        let about = pod.target();
         let claims: Vec<String> = pod.claims.iter().map(|used| used.claim.clone()).collect();
         let is_chosen = part.covers(&about)
             || part.covers(&pod.counts_as())

@@ -8,7 +8,6 @@ use super::report::{ClaimHealth, Concern, Finding, Rows};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::{ClusterState, with_prefix};
 use crate::k8s::set::Set;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, listing};
 
 /// After this long, someone would have noticed that the data is missing.
@@ -44,14 +43,14 @@ pub(super) fn examine(cluster: &ClusterState, rows: &Rows, now: Timestamp) -> Ve
             let note = Note::new(format!(
                 "{} has new claims, and no pod uses the older {}. The set may have been renamed from {old}, and \
                  have started without its data",
-                Target::set(set.name()),
-                listing(left.iter().map(|claim| Target::claim(claim.name())))
+                set.target(),
+                listing(left.iter().map(|claim| claim.target()))
             ));
             let rename = Command::plugin("rename").args([old, set.name(), "--allow-restart"]);
             findings.push(Finding {
                 concern: Concern::MayBeRenamed,
                 namespace: cluster.namespace.clone(),
-                about: Target::set(set.name()),
+                about: set.target(),
                 claims: claims.clone(),
                 note: note.suggest("If so, to give it those volumes, and park its new ones", rename),
             });
@@ -63,7 +62,7 @@ pub(super) fn examine(cluster: &ClusterState, rows: &Rows, now: Timestamp) -> Ve
 fn is_idle(cluster: &ClusterState, claim: &Claim) -> bool {
     claim.bound
         && !claim.meta.terminating
-        && cluster.users(claim.name()).all(|pod| pod.ended)
+        && !cluster.is_used(claim.name())
         && cluster.set_of(claim).is_none_or(|set| set.ordinals.is_empty())
 }
 

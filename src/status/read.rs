@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::cluster_wide::{self, list_if_allowed};
 use super::gitops::Trackers;
-use super::input::{LeaseState, NamespaceInput, StatusInput};
+use super::input::{NamespaceInput, StatusInput};
 use super::volumes;
 use crate::client::CONCURRENCY;
 use crate::client::api::Api;
@@ -20,9 +20,10 @@ use crate::command::exit::Failure;
 use crate::command::select::{SelectedWorkloads, Selection, require_namespace};
 use crate::journal::record::Record;
 use crate::journal::size_request::Scope;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
+use crate::k8s::lease::Lease;
 use crate::k8s::marks;
 use crate::k8s::skim;
 use crate::k8s::target::{Target, Workload};
@@ -150,9 +151,7 @@ async fn add_locks(api: &Api, input: &mut StatusInput) -> Result<(), ApiError> {
     let mut is_forbidden = false;
     for (workload, answer) in answers.into_iter().flatten() {
         match answer? {
-            Some(lease) => {
-                drop(input.locks.insert(workload, lease.as_ref().map_or(LeaseState::Free, LeaseState::of)))
-            }
+            Some(lease) => drop(input.locks.insert(workload, lease.as_ref().map(Lease::of))),
             None => is_forbidden = true,
         }
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::report::{ClaimHealth, Finding, StatusReport, StatusRow, Waste, WasteReason};
 use crate::k8s::kind::Kind;
 use crate::k8s::size::{Size, roughly};
+use crate::render::document::note;
 use crate::render::page::{KubeContext, Page, Tone};
 use crate::text::clean::clean;
 use crate::text::note::{Note, age, counted};
@@ -117,7 +118,7 @@ fn bar(space: Space) -> String {
 }
 
 fn amounts(space: Space) -> String {
-    let rounded = |bytes| Size::from_bytes(bytes).side_by_side(Size::from_bytes(bytes)).0;
+    let rounded = |bytes| roughly(Size::from_bytes(bytes));
     format!("{} of {}", rounded(space.used_bytes), rounded(space.capacity_bytes))
 }
 
@@ -176,7 +177,9 @@ pub(crate) fn total(page: &mut Page, report: &StatusReport, shows_usage: bool) {
 }
 
 pub(crate) fn names(page: &mut Page, report: &StatusReport) {
-    report.rows.iter().for_each(|row| page.line(Tone::Plain, &format!("persistentvolumeclaim/{}", row.name)));
+    for row in &report.rows {
+        page.line(Tone::Plain, &format!("persistentvolumeclaim/{}", row.name));
+    }
 }
 
 pub(crate) fn findings(page: &mut Page, findings: &[Finding], place: &KubeContext, names_namespaces: bool) {
@@ -193,7 +196,9 @@ pub(crate) fn not_checked(page: &mut Page, report: &StatusReport) {
     if !report.not_checked.is_empty() {
         page.gap();
     }
-    report.not_checked.iter().for_each(|check| page.labelled(Tone::Caution, "Not checked", check));
+    for check in &report.not_checked {
+        page.labelled(Tone::Caution, "Not checked", check);
+    }
 }
 
 pub(crate) fn document(
@@ -203,25 +208,20 @@ pub(crate) fn document(
     error: Option<&Note>,
 ) -> Value {
     let entry = |finding: &Finding| {
-        let spelled = finding.note.suggestions.iter().map(|suggestion| {
-            json!({"purpose": suggestion.purpose, "command": place.spell(&suggestion.command, &finding.namespace)})
-        });
-        json!({
-            "reason": finding.concern,
-            "namespace": finding.namespace,
-            "kind": finding.about.kind,
-            "name": finding.about.name,
-            "claims": finding.claims,
-            "message": finding.note.message,
-            "suggestions": spelled.collect::<Value>(),
-        })
+        let mut entry = note(&finding.note, place, &finding.namespace);
+        entry["reason"] = json!(finding.concern);
+        entry["namespace"] = json!(finding.namespace);
+        entry["kind"] = json!(finding.about.kind);
+        entry["name"] = json!(finding.about.name);
+        entry["claims"] = json!(finding.claims);
+        entry
     };
     let (problems, notices): (Vec<_>, Vec<_>) = report.findings.iter().partition(|f| f.concern.is_problem());
     json!({
         "formatVersion": FORMAT_VERSION,
         "context": place.context,
         "exitCode": exit_code,
-        "error": error.map(|error| json!({"message": error.message, "suggestions": []})),
+        "error": error.map(|error| note(error, place, "")),
         "claims": report.rows,
         "problems": problems.into_iter().map(entry).collect::<Value>(),
         "notices": notices.into_iter().map(entry).collect::<Value>(),

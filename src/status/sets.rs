@@ -7,16 +7,14 @@ use crate::diagnose::deleted_claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::event::Event;
 use crate::k8s::grpc::mentions;
-use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, counted};
 
 pub(crate) fn examine(part: &NamespaceInput, index: &Index, rows: &Rows) -> Vec<Finding> {
     let cluster = &part.inventory.cluster;
     let mut findings = Vec::new();
     for set in cluster.sets.values().filter(|set| !set.meta.terminating) {
-        let about = Target::set(set.name());
+        let about = set.target();
         let Some(note) = lacks_volume(cluster, set).or_else(|| cannot_create(cluster, index, set)) else {
             continue;
         };
@@ -55,7 +53,7 @@ fn lacks_volume(cluster: &ClusterState, set: &Set) -> Option<Note> {
     }
     Some(pods.iter().enumerate().fold(note, |note, (position, pod)| {
         let purpose = if position == 0 { "First" } else { "Once that pod is Ready again" };
-        note.suggest(purpose, Command::kubectl("delete").arg(Target::new(Kind::Pod, pod.name())))
+        note.suggest(purpose, Command::kubectl("delete").arg(pod.target()))
     }))
 }
 
@@ -65,10 +63,7 @@ fn cannot_create(cluster: &ClusterState, index: &Index, set: &Set) -> Option<Not
     let mut events = index.events_about(&set.meta.uid).filter(|event| event.reason == "FailedCreate");
     let is_still_missing = |event: &&Event| {
         let pod = event.message.split_once("Pod ").and_then(|(_, rest)| rest.split(' ').next());
-        pod.is_some_and(|pod| {
-            !cluster.pods.contains_key(pod)
-                && set.ordinal_of(pod).is_some_and(|at| set.ordinals.contains(&at))
-        })
+        pod.is_some_and(|pod| !cluster.pods.contains_key(pod) && set.wants_pod(pod))
     };
     let event =
         events.find(|event| is_still_missing(event) && mentions(&event.message, &["PVC", "Claim "]))?;
@@ -76,14 +71,12 @@ fn cannot_create(cluster: &ClusterState, index: &Index, set: &Set) -> Option<Not
     let note = |cure: &str| {
         Note::new(format!("statefulset/{} cannot create a replica: {cause}. {cure}", set.name()))
     };
-    Some(match () {
-        () if mentions(cause, &["quota"]) => {
-            note("Raise the quota, or delete claims that are no longer needed")
-                .suggest("To see the quota", Command::kubectl("describe").arg("resourcequotas"))
-        }
-        () if mentions(cause, &["being deleted"]) => {
-            note("The replica starts once that claim is back on its volume, or is gone")
-        }
-        () => note("Allow the claim, or change the set's template"),
-    })
+    if mentions(cause, &["quota"]) {
+        let note = note("Raise the quota, or delete claims that are no longer needed");
+        Some(note.suggest("To see the quota", Command::kubectl("describe").arg("resourcequotas")))
+    } else if mentions(cause, &["being deleted"]) {
+        Some(note("The replica starts once that claim is back on its volume, or is gone"))
+    } else {
+        Some(note("Allow the claim, or change the set's template"))
+    }
 }

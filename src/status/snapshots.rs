@@ -6,7 +6,7 @@ use super::report::{NewestSnapshot, StatusReport};
 use crate::client::api::Api;
 use crate::client::error::{ApiError, ErrorKind};
 use crate::client::options::Filter;
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
 use crate::k8s::snapshot::Snapshot;
 

@@ -67,7 +67,7 @@ struct Mismatch<'a> {
 impl Mismatch<'_> {
     fn smaller(&self) -> Note {
         // Only these claims are named, because `migrate` would shrink a replica that is larger.
-        let names = self.claims.iter().map(|claim| Target::claim(claim.name()).to_string());
+        let names = self.claims.iter().map(|claim| claim.target().to_string());
         let ways = WaysToGrow {
             resize: ("grow the claims".into(), self.whole_set().into()),
             copy: (

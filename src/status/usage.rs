@@ -8,7 +8,6 @@ use crate::diagnose::full_disk::{self, CrashCause, CrashDiagnosis};
 use crate::diagnose::restart::back_off_advice;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
 use crate::k8s::size::typed::SizeSpec;
 use crate::k8s::size::{Size, roughly};
 use crate::k8s::storage::without_resizer;
@@ -60,47 +59,35 @@ fn measured(
     // The size of a hand-made NFS or local volume, or of a shared directory, is only what someone has typed.
     let is_size_real = (volume.is_some() || claim.provisioner().is_some())
         && without_resizer(volume, claim.provisioner()).is_none();
-    let (concern, message) = match () {
-        () if row.expansion == ExpansionState::Complete
-            && is_size_real
-            && space.is_far_smaller_than(claim) =>
-        {
-            (
-                Concern::FilesystemTooSmall,
-                format!(
-                    "{name} shows {}, but its filesystem has only {}. Kubernetes grows a filesystem only as \
-                 part of an expansion",
-                    claim.capacity,
-                    roughly(Size::from_bytes(space.capacity_bytes))
-                ),
-            )
-        }
-        () if space.is_full => (Concern::DiskFull, format!("{name} is full")),
-        () if space.is_out_of_inodes => (
-            Concern::OutOfInodes,
-            format!(
-                "{name} has no inodes left, so no file can be created, although only {}% of its bytes are \
-                 used. A larger filesystem has more inodes",
-                space.percent
-            ),
-        ),
-        () if space.percent >= LOW_FROM_PERCENT => {
-            (Concern::LowSpace, format!("{name} is {}% full", space.percent))
-        }
-        () => (
-            Concern::LowSpace,
-            format!(
-                "{name} has used {}% of its inodes",
-                space.inodes_percent.filter(|used| *used >= LOW_FROM_PERCENT)?
-            ),
-        ),
-    };
-    let step = if concern == Concern::FilesystemTooSmall {
-        SizeSpec::More(Size::from_bytes(1))
+    if row.expansion == ExpansionState::Complete && is_size_real && space.is_far_smaller_than(claim) {
+        let message = format!(
+            "{name} shows {}, but its filesystem has only {}. Kubernetes grows a filesystem only as part of an \
+             expansion",
+            claim.capacity,
+            roughly(Size::from_bytes(space.capacity_bytes))
+        );
+        let step = SizeSpec::More(Size::from_bytes(1));
+        return Some((
+            Concern::FilesystemTooSmall,
+            Growth { input, cluster, row, claim, step }.suggest(message),
+        ));
+    }
+    let (concern, message) = if space.is_full {
+        (Concern::DiskFull, format!("{name} is full"))
+    } else if space.is_out_of_inodes {
+        let message = format!(
+            "{name} has no inodes left, so no file can be created, although only {}% of its bytes are used. A \
+             larger filesystem has more inodes",
+            space.percent
+        );
+        (Concern::OutOfInodes, message)
+    } else if space.percent >= LOW_FROM_PERCENT {
+        (Concern::LowSpace, format!("{name} is {}% full", space.percent))
     } else {
-        SizeSpec::MorePercent(50)
+        let used = space.inodes_percent.filter(|used| *used >= LOW_FROM_PERCENT)?;
+        (Concern::LowSpace, format!("{name} has used {used}% of its inodes"))
     };
-    Some((concern, Growth { input, cluster, row, claim, step }.suggest(message)))
+    Some((concern, Growth { input, cluster, row, claim, step: SizeSpec::MorePercent(50) }.suggest(message)))
 }
 
 fn crashing(
@@ -117,7 +104,7 @@ fn crashing(
         }
         CrashCause::BeforeGrowth => Some((Concern::PodCrashing, back_off_advice(cluster, pod))),
         CrashCause::Other => {
-            let pod = Target::new(Kind::Pod, pod.name());
+            let pod = pod.target();
             let note = Note::new(format!(
                 "{pod} has crashed. Nothing shows that pvc/{} is full, but some programs fail without saying so",
                 row.name

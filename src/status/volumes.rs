@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use super::input::NamespaceInput;
 use super::report::{Concern, Finding, Rows};
 use crate::diagnose::deleted_claim::retain_command;
-use crate::diagnose::reconnect::{self, last_claim, obstacle};
+use crate::diagnose::reconnect::{self, obstacle};
 use crate::k8s::binding::Phase;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::parked::Parked;
-use crate::k8s::storage::{ReclaimPolicy, Volume};
-use crate::k8s::target::Target;
+use crate::k8s::storage::Volume;
 use crate::ops::reconnect::pod_in_the_way;
 use crate::text::note::Note;
 
@@ -24,39 +22,43 @@ pub(crate) fn examine(
     rows: &Rows,
 ) -> Vec<Finding> {
     let cluster = &part.inventory.cluster;
-    let earlier = released.iter().filter_map(|volume| {
-        let claim = last_claim(volume)?;
+    let mut findings = Vec::new();
+    for volume in released {
+        let Some(claim) = volume.claim_name() else { continue };
         let set = cluster.sets.values().find(|set| set.slot_of(&claim).is_some());
         // `recover` keeps the earlier policy on a volume that it has retained for a deleted claim.
         let is_needed = (cluster.users(&claim).next().is_some() || volume.original_policy().is_some())
             && part.chosen.is_none();
-        let is_shown = rows.contains_key(&claim)
-            || is_needed
-            || set.is_some_and(|set| part.covers(&Target::set(set.name())));
+        let is_shown =
+            rows.contains_key(&claim) || is_needed || set.is_some_and(|set| part.covers(&set.target()));
         // A claim that still names the volume has a finding of its own.
         let is_named =
             cluster.claims.get(&claim).is_some_and(|claim| claim.volume.as_ref() == Some(&volume.meta.name));
-        (is_shown && !is_named && obstacle(cluster, &claim, volume).is_none())
-            .then(|| earlier_volume(cluster, volume, claim))
-    });
-    let deleted = rows.values().filter_map(|row| {
-        let volume =
-            cluster_wide.volumes.get(row.volume.as_ref()?).filter(|volume| volume.meta.terminating)?;
-        let note = Note::new(format!(
-            "pv/{} has been deleted, and exists only as long as pvc/{} does. Kubernetes cannot undo that. \
-             With the policy Retain, the disk is kept after that",
-            volume.meta.name, row.name
-        ));
-        let retain = retain_command(&volume.meta.name);
-        (volume.policy != ReclaimPolicy::Retain).then(|| {
-            Finding::about_claim(Concern::VolumeDeleting, row, note.suggest("To keep the disk", retain))
-        })
-    });
-    earlier.chain(deleted).collect()
+        if is_shown && !is_named && obstacle(cluster, &claim, volume).is_none() {
+            findings.push(earlier_volume(cluster, volume, claim));
+        }
+    }
+    for row in rows.values() {
+        let Some(name) = &row.volume else { continue };
+        if cluster_wide
+            .volumes
+            .get(name)
+            .is_some_and(|volume| volume.meta.terminating && !volume.is_retained())
+        {
+            let note = Note::new(format!(
+                "pv/{name} has been deleted, and exists only as long as pvc/{} does. Kubernetes cannot undo that. \
+                 With the policy Retain, the disk is kept after that",
+                row.name
+            ));
+            let note = note.suggest("To keep the disk", retain_command(name));
+            findings.push(Finding::about_claim(Concern::VolumeDeleting, row, note));
+        }
+    }
+    findings
 }
 
 fn earlier_volume(cluster: &ClusterState, volume: &Volume, claim: String) -> Finding {
-    let about = Target::new(Kind::PersistentVolume, &volume.meta.name);
+    let about = volume.target();
     let now = if cluster.claims.contains_key(&claim) {
         "which has been created again since"
     } else {

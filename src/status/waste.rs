@@ -3,7 +3,6 @@
 
 use super::input::NamespaceInput;
 use super::report::{ClaimHealth, Rows, StatusRow, Waste, WasteReason};
-use crate::diagnose::reconnect::last_claim;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Parked;
 use crate::k8s::size::Size;
@@ -55,7 +54,7 @@ pub(super) fn of_volume(
 ) -> Option<Waste> {
     let (reason, claim, since) = match mark {
         Some(mark) => (WasteReason::Parked, mark.claim.clone(), Some(mark.parked_at)),
-        None => (WasteReason::Released, last_claim(volume)?, volume.phase_changed_at()),
+        None => (WasteReason::Released, volume.claim_name()?, volume.phase_changed_at()),
     };
     if part.chosen.is_some() && !rows.contains_key(&claim) {
         return None;

@@ -85,9 +85,9 @@ impl StepSender<'_> {
             .find(|blocker| matches!(blocker.reason, Reason::GitOps | Reason::Operator))
             .map(|blocker| blocker.note);
         // The journal closes with this failure, so there is nothing left to abort.
-        note.iter_mut().for_each(|note| {
-            note.suggestions.retain(|s| !s.command.words.iter().any(|word| word == "--abort"))
-        });
+        if let Some(note) = &mut note {
+            note.suggestions.retain(|s| !s.command.words.iter().any(|word| word == "--abort"));
+        }
         Ok(note)
     }
 

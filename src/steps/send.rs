@@ -16,8 +16,8 @@ use crate::client::{CONCURRENCY, journals};
 use crate::diagnose::restart::StoppedPod;
 use crate::journal::Journal;
 use crate::journal::swap::Dependent;
+use crate::k8s::body::Body;
 use crate::k8s::claim::SELECTED_NODE;
-use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::{Meta, ObjectVersion};
 use crate::k8s::{marks, patches};
@@ -97,15 +97,7 @@ impl StepSender<'_> {
                 self.refresh_after_write(kind, name).await.map(|()| StepResult::Nothing)
             }
             Step::RestoreSpec { set, fields } => {
-                let version =
-                    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": set.version});
-                let restore = |(field, value): &(_, Value)| json!({"op": "add", "path": format!("/spec/{field}"), "value": value});
-                self.patch(
-                    kind,
-                    name,
-                    &Patch::Operations(fields.iter().map(restore).chain([version]).collect()),
-                )
-                .await
+                self.patch(kind, name, &Patch::Operations(patches::replace_spec(fields, &set.version))).await
             }
             Step::RestoreOwner { set, dependents } => self.restore_owner(set, dependents).await,
         }
@@ -164,7 +156,7 @@ impl StepSender<'_> {
                 && let Some(record) = journals::read(self.api, &journal.workload).await?
             {
                 let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": record.observed.name, "uid": record.observed.uid});
-                json::put(&mut body, &["metadata", "ownerReferences"], json!([owner]));
+                body.set_metadata("ownerReferences", json!([owner]));
             }
             match self.create(*kind, &name, &body).await {
                 // An earlier try has created it, and the mirror does not show these kinds.

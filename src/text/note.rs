@@ -37,6 +37,18 @@ impl Note {
         self.suggestions.push(Cure { purpose: purpose.into(), command });
         self
     }
+
+    /// Puts `text` in front of the message, and keeps the cures.
+    pub(crate) fn prefixed(mut self, text: impl AsRef<str>) -> Self {
+        self.message.insert_str(0, text.as_ref());
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Note {
+    fn from(message: T) -> Self {
+        Self::new(message)
+    }
 }
 
 impl Command {
@@ -46,6 +58,10 @@ impl Command {
 
     pub(crate) fn plugin(subcommand: &str) -> Self {
         Self::kubectl("volume").arg(subcommand)
+    }
+
+    pub(crate) fn merge_patch(target: impl ToString, patch: impl ToString) -> Self {
+        Self::kubectl("patch").arg(target).args(["--type=merge", "-p"]).arg(patch)
     }
 
     pub(crate) fn arg(mut self, word: impl ToString) -> Self {

@@ -109,7 +109,11 @@ pub(crate) async fn run(flags: &ConnectFlags, args: &WatchArgs) -> Exit {
         start_logging();
         Ok(watch::run(&connection, settings, signals::listen()?).await?)
     };
-    work.await.map_or_else(|failure: Failure| failure.print(), |()| Exit::Done)
+    let outcome: Result<(), Failure> = work.await;
+    match outcome {
+        Ok(()) => Exit::Done,
+        Err(failure) => failure.print(&KubeContext::default()),
+    }
 }
 
 impl WatchArgs {

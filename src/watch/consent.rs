@@ -20,7 +20,7 @@ impl Consent<'_> {
     /// Returns what a StatefulSet allows.
     /// Its pod template's annotation counts too, so that consent continues while a pod is deleted.
     pub(crate) fn of_set(self, set: &Set) -> Allowances {
-        let inherited = set.pod_template()["metadata"]["annotations"][marks::ALLOW].as_str();
+        let inherited = set.pod_annotation(marks::ALLOW);
         &self.granted(set.meta.annotation(marks::ALLOW)) | &self.granted(inherited)
     }
 
@@ -38,7 +38,7 @@ impl Consent<'_> {
     /// Returns what is allowed for a claim. A StatefulSet's claim needs consent from the StatefulSet or from
     /// its own pod. Any other claim needs its own consent, or that of all pods that use it.
     pub(crate) fn of_claim(self, claim: &Claim) -> Allowances {
-        let users = self.cluster.users(claim.name()).filter(|pod| !pod.ended);
+        let users = self.cluster.live_users(claim.name());
         match self.cluster.set_of(claim) {
             Some(set) => users
                 .filter(|pod| set.ordinal_of(pod.name()).is_some())

@@ -50,7 +50,9 @@ struct Controller<'a> {
 /// Runs until the process is told to stop and every run has reached a safe point.
 pub(crate) async fn run(process: &Process) -> Result<()> {
     let mut keys = Writer::default();
-    [Event::Init, Event::InitDone].iter().for_each(|event| keys.apply_watcher_event(event));
+    for event in [Event::Init, Event::InitDone] {
+        keys.apply_watcher_event(&event);
+    }
     let store = keys.as_reader();
     let (cache, workload_states, limits) = Default::default();
     let shared = SharedState { process, cache, limits, turns: Semaphore::new(CONCURRENCY) };
@@ -114,10 +116,9 @@ impl Controller<'_> {
             }
             let concerned = self.shared.cache.borrow_mut().note_usages(&reading);
             // The send fails only when the process is stopping, which closes the queue.
-            concerned
-                .into_iter()
-                .filter_map(|workload| self.wake(workload))
-                .for_each(|key| _ = queue.unbounded_send(key));
+            for key in concerned.into_iter().filter_map(|workload| self.wake(workload)) {
+                _ = queue.unbounded_send(key);
+            }
             last_failure = reading.not_read;
             tokio::time::sleep(pause_after_reading(settings.usage_interval.min(FOREVER), started.elapsed()))
                 .await;

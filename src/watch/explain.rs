@@ -42,7 +42,9 @@ pub(crate) async fn stuck_pod(api: &Api, view: &WorkloadView, pod: &str) -> Resu
     if inventory.cluster.unreadable.is_empty()
         && let Some(nodes) = inventory::if_allowed(api.list(Kind::Node, &Filter::default()).await)?
     {
-        nodes.items.into_iter().for_each(|node| cluster_wide.insert(Kind::Node, node));
+        for node in nodes.items {
+            cluster_wide.insert(Kind::Node, node);
+        }
     }
     cluster_wide.volumes = inventory.cluster.volumes;
     let findings = examine(view, cluster_wide).findings.into_iter();

@@ -102,9 +102,9 @@ impl Metrics {
                 self.claims.get_or_create(&[("state", word(state))]).inc_by(sign);
             }
             self.stuck_pods.inc_by(sign * counts.stuck_pods);
-            counts.autogrow_stopped.iter().for_each(|why| {
+            if let Some(why) = &counts.autogrow_stopped {
                 _ = self.autogrow_stopped.get_or_create(&[("reason", word(why))]).inc_by(sign)
-            });
+            }
         }
     }
 

@@ -71,7 +71,9 @@ pub(crate) async fn run(connection: &Connection, settings: Settings, stop: Cance
         stop,
     };
     let context = connection.context.as_deref().map(clean);
-    process.settings.describe_scope().iter().for_each(|line| info!(context, "{line}"));
+    for line in process.settings.describe_scope() {
+        info!(context, "{line}");
+    }
     if let Some(warning) = process.settings.home_warning() {
         warn!("{warning}");
     }

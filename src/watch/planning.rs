@@ -95,10 +95,9 @@ pub(crate) async fn plan(process: &Process, view: &mut WorkloadView, task: &Task
             let _ =
                 manifest.map(|manifest| options.add(&mut sizes, &view.inventory, workload, &manifest, None));
             // Other tasks grow the claims.
-            sizes
-                .requests
-                .iter_mut()
-                .for_each(|request| request.size_request.sizes = Sizes::ByTemplate(BTreeMap::new()));
+            for request in &mut sizes.requests {
+                request.size_request.sizes = Sizes::ByTemplate(BTreeMap::new());
+            }
             prepare(&planning, view, ApplyManifests { sizes }).await?
         }
         Task::Resume => resume(process, &planning, view, Intent::Finish).await?,
@@ -157,7 +156,7 @@ async fn prepare(
         // Only a resize takes a size from an annotation, so only a resize can have a usage error.
         Err(PrepareError::Usage(error)) => {
             let mut plan = Plan::new(&view.workload, "cannot resize");
-            plan.block(Reason::NeedsSize, Note::new(error.to_string()));
+            plan.block(Reason::NeedsSize, error.to_string());
             Ok(plan)
         }
     }

@@ -17,7 +17,7 @@ use super::workload_view::WorkloadView;
 use crate::client::error::{ApiError, ErrorKind};
 use crate::client::events::{self, Notice};
 use crate::client::options::Patch;
-use crate::k8s::json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
 use crate::k8s::target::Workload;
@@ -71,7 +71,7 @@ pub(crate) async fn write(
     let Some(meta) = view.meta().filter(|meta| is_due && !meta.terminating) else { return Ok(None) };
     let mut body = Status::patch(status);
     for key in fulfilled {
-        json::put(&mut body, &["metadata", "annotations", key], Value::Null);
+        body.annotate(key, Value::Null);
     }
     let key = format!("annotate {body}");
     if let Some(wait) = memory.borrow().repeats.wait(&key, Instant::now()) {

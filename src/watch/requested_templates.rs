@@ -4,15 +4,15 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::diagnose::claim_edit::is_binding_annotation;
-use crate::diagnose::modification::attributes_class;
-use crate::k8s::json::{self, Json};
+use crate::k8s::body::Body;
+use crate::k8s::claim_body::ClaimBody;
+use crate::k8s::json::{self};
 use crate::k8s::marks;
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::TEMPLATES;
-use crate::k8s::target::Target;
 use crate::manifest::Manifest;
 use crate::manifest::input::Origin;
 
@@ -34,7 +34,7 @@ pub(crate) fn parts_of(set: &Set) -> RequestedTemplates {
         let parts = EditableParts {
             labels: template.labels(),
             annotations,
-            volume_attributes_class_name: attributes_class(template),
+            volume_attributes_class_name: template.attributes_class(),
         };
         Some((template.object_name()?, parts))
     };
@@ -51,13 +51,9 @@ pub(crate) fn with_parts(mut templates: Value, requested: &RequestedTemplates) -
         annotations.retain(|key, _| is_binding_annotation(key));
         annotations
             .extend(parts.annotations.clone().into_iter().filter(|(key, _)| !is_binding_annotation(key)));
-        json::put(template, &["metadata", "annotations"], json!(annotations));
-        json::put(template, &["metadata", "labels"], json!(parts.labels));
-        json::put(
-            template,
-            &["spec", "volumeAttributesClassName"],
-            json!(parts.volume_attributes_class_name),
-        );
+        template.set_metadata("annotations", &annotations);
+        template.set_metadata("labels", &parts.labels);
+        template.set_spec("volumeAttributesClassName", &parts.volume_attributes_class_name);
     }
     templates
 }
@@ -78,5 +74,5 @@ pub(crate) fn as_manifest(set: &Set, requested: &RequestedTemplates) -> Manifest
     json::put(&mut spec, &[TEMPLATES], with_parts(set.raw_templates().into(), requested));
     let origin =
         Origin { file: format!("the annotation {}", marks::REQUESTED_TEMPLATES), document: 1, line: 1 };
-    Manifest { origin, target: Target::set(set.name()), namespace: None, spec }
+    Manifest { origin, target: set.target(), namespace: None, spec }
 }

@@ -75,12 +75,7 @@ impl WorkloadView {
         };
         match self.workload.target.kind {
             Kind::PersistentVolumeClaim => {
-                let mut users = self
-                    .inventory
-                    .cluster
-                    .users(&self.workload.target.name)
-                    .filter(|pod| !pod.ended)
-                    .peekable();
+                let mut users = self.inventory.cluster.live_users(&self.workload.target.name).peekable();
                 !self.claims().is_empty()
                     && (self.meta().is_some_and(asks)
                         || users.peek().is_some() && users.all(|pod| asks(&pod.meta)))

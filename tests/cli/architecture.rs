@@ -183,15 +183,23 @@ fn the_pure_layers_use_neither_tokio_nor_the_client_library() {
 
 /// Clippy has no lint for either.
 #[test]
-fn no_filter_stands_for_an_if_and_only_the_views_read_their_raw_objects_by_path() {
+fn no_filter_and_no_empty_match_stands_for_an_if() {
     for (module, source) in sources() {
         let text = String::from_iter(source.text.split_whitespace());
-        assert!(!text.contains(".filter(|_|"), "{module:?} needs an `if`");
-        let reads_by_path = [".raw[", ".raw.at(", ".raw.text(", ".raw.texts(", ".raw.items(", ".raw.count("];
-        let is_view = module.first().is_some_and(|layer| layer == "k8s");
-        assert!(
-            is_view || !reads_by_path.iter().any(|it| text.contains(it)),
-            "{module:?} needs a method of the view"
-        );
+        assert!(!text.contains(".filter(|_|") && !text.contains("match(){"), "{module:?} needs an `if`");
+    }
+}
+
+#[test]
+fn only_the_views_spell_paths_into_objects() {
+    let paths = ["\"/spec", "\"/status/", "\"/metadata", "\"/fieldsV1"];
+    let raw_reads = [".raw[", ".raw.at(", ".raw.text(", ".raw.texts(", ".raw.items(", ".raw.count("];
+    for (module, source) in sources() {
+        if module.first().is_some_and(|layer| layer == "k8s") {
+            continue;
+        }
+        let text = String::from_iter(source.text.split_whitespace());
+        let spelled = paths.iter().chain(&raw_reads).find(|path| text.contains(**path));
+        assert_eq!(spelled, None, "{module:?} needs a method of the view");
     }
 }

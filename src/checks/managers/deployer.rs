@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::checks::lookups::{CustomKind, CustomResource};
 use crate::journal::pause::{SyncKind, SyncResource};
 use crate::k8s::argo::Tracker;
+use crate::k8s::body::{Body, owns_size};
 use crate::k8s::json::Json;
 use crate::k8s::meta::Meta;
 use crate::k8s::{argo, marks};
@@ -69,11 +70,7 @@ fn tool_of(manager: &str) -> Option<&'static str> {
 }
 
 fn other(object: &Value) -> Option<Deployer> {
-    let owns_size = |entry: &&Value| {
-        let spec = entry.at("/fieldsV1/f:spec");
-        !spec["f:volumeClaimTemplates"].is_null() || !spec.at("/f:resources/f:requests/f:storage").is_null()
-    };
-    writers(object).filter(owns_size).filter(|entry| !marks::is_own_entry(entry)).find_map(|entry| {
+    writers(object).filter(|entry| owns_size(entry) && !marks::is_own_entry(entry)).find_map(|entry| {
         let manager = entry
             .text("/manager")
             .filter(|name| !NOT_DEPLOYERS.iter().any(|start| name.starts_with(start)))?;

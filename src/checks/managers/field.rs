@@ -104,7 +104,9 @@ impl FieldLocation {
         if !self.path.contains('[') {
             let mut patch = Value::Null;
             json::put(&mut patch, &self.path.split('.').collect::<Vec<_>>(), json!(size));
-            also.into_iter().for_each(|(path, value)| json::put(&mut patch, path, value));
+            if let Some((path, value)) = also {
+                json::put(&mut patch, path, value);
+            }
             return Some(patch);
         }
         // A merge patch would replace the whole list. The `test` operations fail if the list was reordered.

@@ -34,16 +34,15 @@ impl Deployed<'_> {
         let Self { input, tool, .. } = *self;
         let commit = self.commit.unwrap_or_default();
         if input.ignores(tool.name()) {
-            return plan.warnings.push(Note::new(format!(
+            return plan.warn(format!(
                 "{tool} deploys this set, and --ignore-manager tells this command to go ahead. Put {commit} \
                  in the source that {tool} deploys"
-            )));
+            ));
         }
         let state = SyncState::of(input, tool, &self.object.name);
         if let Some(command) = &state.compare_options {
             let note = Note::new(argo::SERVER_SIDE_DIFF_ADVICE);
-            plan.warnings
-                .push(note.suggest("If watch mode's admission is on in this namespace", command.clone()));
+            plan.warn(note.suggest("If watch mode's admission is on in this namespace", command.clone()));
         }
         let (is_forced, command) = (self.is_forced().unwrap_or(false), input.command_with_template());
         if input.goal.route.is_none() {
@@ -52,7 +51,7 @@ impl Deployed<'_> {
             let note = Note::new(format!(
                 "{tool} deploys this set, whose template keeps the old size for new replicas"
             ));
-            return plan.warnings.push(if is_forced || state.pausable.is_none() {
+            return plan.warn(if is_forced || state.pausable.is_none() {
                 self.steps_by_hand(note, &state, is_forced, command)
             } else {
                 note.suggest(format!("To change the template, commit {commit}, and run"), command)
@@ -75,11 +74,11 @@ impl Deployed<'_> {
         if state.is_paused_by_hand {
             let note =
                 Note::new(format!("{tool} deploys this set. Commit {commit} before {tool} syncs again"));
-            plan.warnings.push(state.suggest_unpause(note));
+            plan.warn(state.suggest_unpause(note));
         } else if !plan.is_from_source {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "{tool} deploys this set. Commit {commit}, unless you have done so, or its syncs fail"
-            )));
+            ));
         }
     }
 

@@ -15,7 +15,6 @@ use self::gitops::Deployed;
 use super::input::CheckInput;
 use crate::journal::goal::{Action, ClaimGoal, Origin};
 use crate::k8s::claim::Claim;
-use crate::k8s::target::Target;
 use crate::k8s::{argo, flux};
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
@@ -93,7 +92,7 @@ fn check_claims(plan: &mut Plan, input: &CheckInput) {
         }
     }
     for ((deployer, commit, is_recreated, _), claims) in groups {
-        let what = listing(claims.iter().map(|claim| Target::claim(claim.name())));
+        let what = listing(claims.iter().map(|claim| claim.target()));
         if let Deployer::GitOps(tool) = &deployer {
             let (object, commit) = (&claims[0].meta, commit.as_deref());
             if !(Deployed { input, tool, object, what: &what, commit }).check_claim(plan, is_recreated) {

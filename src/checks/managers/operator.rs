@@ -51,7 +51,7 @@ pub(crate) fn check(plan: &mut Plan, input: &CheckInput) -> bool {
             "{title} manages {workload}, and --ignore-manager tells this command to go ahead. The operator \
              may undo the change, or delete a claim"
         );
-        plan.warnings.push(Note::new(message));
+        plan.warn(message);
         return true;
     }
     let refusal = match known {
@@ -154,7 +154,7 @@ impl<'a> OperatedSet<'a> {
                 let note = self.resizing(note, &sizes, |set| {
                     input.goal.route.is_none() || set.name() != input.workload.target.name
                 });
-                plan.warnings.push(note.suggest("Then unpause it", unpause));
+                plan.warn(note.suggest("Then unpause it", unpause));
                 None
             }
             (_, Growth::Never) => Some(self.by_hand(
@@ -192,7 +192,9 @@ impl<'a> OperatedSet<'a> {
         {
             // The server drops a field that this version of the operator does not know.
             let mut patch = Value::Null;
-            switches.iter().map(Switch::on).for_each(|(path, on)| json::put(&mut patch, path, on));
+            for (path, on) in switches.iter().map(Switch::on) {
+                json::put(&mut patch, path, on);
+            }
             note = note.suggest("To let the operator grow claims", self.reference.patch(&patch));
         }
         for (place, size) in sizes.iter().filter(|(place, size)| place.size_in(self.resource) != Some(**size))

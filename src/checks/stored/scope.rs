@@ -39,11 +39,8 @@ pub(crate) fn describe(plan: &mut Plan, cluster: &ClusterState, journal: &Journa
                 reconnected.push(volume);
             }
             Effect::EditClaims { template, .. } => {
-                let members = set
-                    .into_iter()
-                    .flat_map(|set| cluster.members(set))
-                    .filter(|member| member.template.name == *template);
-                claims.extend(members.map(|member| member.claim.meta.name.clone()));
+                let edited = cluster.claims_of_template(workload, template);
+                claims.extend(edited.iter().map(|claim| claim.meta.name.clone()));
             }
             Effect::ReplacePods => moved_pods
                 .extend(set.into_iter().flat_map(|set| cluster.pods_of(set)).map(|(_, pod)| &pod.meta.name)),
@@ -83,7 +80,9 @@ pub(crate) fn describe(plan: &mut Plan, cluster: &ClusterState, journal: &Journa
     );
     for row in &plan.rows {
         objects.remove(&Target::claim(&row.claim));
-        row.pod.iter().for_each(|pod| _ = objects.remove(&Target::new(Kind::Pod, pod)));
+        if let Some(pod) = &row.pod {
+            _ = objects.remove(&Target::new(Kind::Pod, pod));
+        }
     }
     if !objects.is_empty() {
         plan.facts.push(format!("The operation may also change {}.", full_listing(objects)));

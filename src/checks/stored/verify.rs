@@ -1,7 +1,7 @@
 //! Checks a journal against the cluster, which someone who can only write a ConfigMap cannot forge.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::diagnose::restart::{StopMethod, StoppedPod};
 use crate::journal::Journal;
@@ -9,8 +9,9 @@ use crate::journal::goal::ClaimGoal;
 use crate::journal::progress::Release;
 use crate::journal::record::unusable;
 use crate::journal::swap::SavedStatefulSet;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
+use crate::k8s::json::Json;
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
 use crate::k8s::parked::Parked;
@@ -160,7 +161,7 @@ fn keep_pods(plan: &mut Plan, cluster: &ClusterState, journal: &mut Journal) {
         return;
     };
     let (wanted, kept) = (saved.ordinals.end - saved.ordinals.start, last + 1 - saved.ordinals.start);
-    json::put(&mut saved_set.set, &["spec", "replicas"], json!(kept));
+    saved_set.set.set_spec("replicas", kept);
     let note = Note::new(format!(
         "The saved operation gives {} {wanted} replicas, but pod/{} exists. No pod may be removed, so the \
          set gets {kept}",
@@ -168,7 +169,7 @@ fn keep_pods(plan: &mut Plan, cluster: &ClusterState, journal: &mut Journal) {
         saved.pod_name(last)
     ));
     let scale = Command::kubectl("scale").arg(&journal.workload).arg(format!("--replicas={wanted}"));
-    plan.warnings.push(note.suggest("To scale the set down afterwards", scale));
+    plan.warn(note.suggest("To scale the set down afterwards", scale));
 }
 
 /// The garbage collector deletes an object whose owners are missing, and deleting a claim deletes its disk.
@@ -179,8 +180,8 @@ fn drop_missing_owners(plan: &mut Plan, inventory: &Inventory, journal: &mut Jou
     let mut check = |saved: &mut Value, is_kept: &dyn Fn(&OwnerReference) -> bool| {
         let meta = Meta::of(saved);
         let (kept, dropped): (Vec<_>, Vec<_>) = meta.owners.into_iter().partition(is_kept);
-        if kept.len() != saved.items("/metadata/ownerReferences").len() {
-            json::put(saved, &["metadata", "ownerReferences"], json!(kept));
+        if kept.len() != saved.owner_references().len() {
+            saved.set_metadata("ownerReferences", &kept);
         }
         plan.warnings.extend(dropped.iter().map(|owner| {
             Note::new(format!(
@@ -196,9 +197,9 @@ fn drop_missing_owners(plan: &mut Plan, inventory: &Inventory, journal: &mut Jou
         // An operator's resource is often unreadable. Without the owner reference, the
         // operator may disown the set.
         let keeps_claims = swap.retention["whenDeleted"] != "Delete";
-        swap.saved_set
-            .iter_mut()
-            .for_each(|saved| check(&mut saved.set, &|owner| exists(owner).unwrap_or(keeps_claims)));
+        if let Some(saved) = &mut swap.saved_set {
+            check(&mut saved.set, &|owner| exists(owner).unwrap_or(keeps_claims));
+        }
     }
     for saved in progress
         .pod_stop
@@ -211,8 +212,8 @@ fn drop_missing_owners(plan: &mut Plan, inventory: &Inventory, journal: &mut Jou
     // An ephemeral claim is deleted with its pod, and is not created again once the pod is gone.
     for Release { mark, saved, .. } in &mut progress.releasing {
         let is_stuck_pod = |owner: &OwnerReference| owner.kind == "Pod" && owner.name == mark.pod;
-        saved
-            .iter_mut()
-            .for_each(|saved| check(saved, &|owner| exists(owner) == Some(true) || is_stuck_pod(owner)));
+        for saved in saved.iter_mut() {
+            check(saved, &|owner| exists(owner) == Some(true) || is_stuck_pod(owner));
+        }
     }
 }

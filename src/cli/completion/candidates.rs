@@ -9,7 +9,7 @@ use crate::client::api::Api;
 use crate::client::options::Filter;
 use crate::command::words;
 use crate::connect::{self, ConnectFlags};
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::set::Set;

@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::{Api, Call, Listing, not_json, segment, with_type};
 use crate::client::error::{ApiError, ErrorKind};
 use crate::client::options::Filter;
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::kind::{Kind, Served};
 use crate::text::name::is_valid_name;

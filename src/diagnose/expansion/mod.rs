@@ -125,7 +125,7 @@ fn in_controller(cluster: &ClusterState, claim: &Claim) -> Expansion {
     let is_held_back =
         errors.events.iter().any(|event| event.message.contains("only supports offline expansion"));
     // Once the pods are gone, the error stays until the resizer's next try.
-    let is_used = cluster.users(claim.name()).any(|pod| !pod.ended);
+    let is_used = cluster.is_used(claim.name());
     let needs_detach = if is_used { ExpansionState::NeedsOffline } else { ExpansionState::GrowingVolume };
     let is_slow = !is_infeasible && !errors.have_lasted(PATIENCE_WITH_SLOW_BACKEND);
     let state = match (meaning_of(error), Code::of(error)) {

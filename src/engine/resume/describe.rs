@@ -7,8 +7,8 @@ use crate::journal::goal::{Action, ClaimGoal, Origin};
 use crate::journal::pod_stop::{PodStop, Rebind};
 use crate::journal::progress::Release;
 use crate::journal::swap::Swap;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::set::Set;
 use crate::ops::recreate_set::planning;
 use crate::ops::{hold, replace};
@@ -50,13 +50,7 @@ pub(crate) fn row(cluster: &ClusterState, journal: &Journal, wanted: &ClaimGoal,
         (.., None) => "does not exist",
     };
     let changes = wanted.action != Action::Keep && (is_requested || intent == Intent::Finish);
-    Row {
-        claim: wanted.name.clone(),
-        pod: cluster.users(&wanted.name).find(|pod| pod.mover.is_none()).map(|pod| pod.meta.name.clone()),
-        capacity: claim.filter(|claim| claim.bound).map(|claim| claim.capacity),
-        new_size: changes.then_some(wanted.change.to),
-        note: note.into(),
-    }
+    Row::of(cluster, &wanted.name, changes.then_some(wanted.change.to), note)
 }
 
 pub(crate) fn swap(plan: &mut Plan, cluster: &ClusterState, journal: &Journal, swap: &Swap, intent: Intent) {
@@ -168,7 +162,7 @@ pub(crate) fn release(plan: &mut Plan, cluster: &ClusterState, release: &Release
         plan.facts.push(format!(
             "pvc/{name} has been deleted, and is created again without pv/{}, requesting {}.",
             release.volume,
-            saved.size("/spec/resources/requests/storage").unwrap_or_default()
+            saved.requested_size().unwrap_or_default()
         ));
     }
 }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::stored::{ApplyGoal, Rejection};
 use crate::diagnose::claim_edit::ClaimEdit;
 use crate::diagnose::expansion::state::PATIENCE;
-use crate::diagnose::modification::{IGNORED, Modification, SILENCE, attributes_class};
+use crate::diagnose::modification::{IGNORED, Modification, SILENCE};
 use crate::journal::Journal;
 use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};
@@ -22,13 +21,13 @@ pub(crate) fn next_step(cluster: &ClusterState, journal: &Journal) -> Option<Nex
     let goal = journal.goal.job_fields.get();
     let claims = edited(cluster, journal, &goal);
     // The class goes first, because only the class can be rejected.
-    attributes_classes(journal, &claims).or_else(|| {
-        Next::all(
-            claims
-                .iter()
-                .filter_map(|(claim, edit)| Some(step(Edit::Metadata, claim, edit.metadata_patch(claim)?))),
-        )
-    })
+    if let Some(next) = attributes_classes(journal, &claims) {
+        return Some(next);
+    }
+    let edit_metadata = |(claim, edit): &(&Claim, &ClaimEdit)| {
+        Some(Step::edit(Edit::Metadata, &claim.meta, edit.metadata_patch(claim)?))
+    };
+    Next::all(claims.iter().filter_map(edit_metadata))
 }
 
 fn edited<'a>(
@@ -36,53 +35,48 @@ fn edited<'a>(
     journal: &Journal,
     goal: &'a ApplyGoal,
 ) -> Vec<(&'a Claim, &'a ClaimEdit)> {
-    let members = cluster.set_for(&journal.workload).into_iter().flat_map(|set| cluster.members(set));
-    members
-        .filter(|member| !member.claim.meta.terminating)
-        .filter_map(|member| Some((member.claim, goal.claim_edits.get(&member.template.name)?)))
-        .collect()
+    let members = cluster.members_of(&journal.workload).into_iter().filter(|it| !it.claim.meta.terminating);
+    members.filter_map(|it| Some((it.claim, goal.claim_edits.get(&it.template.name)?))).collect()
 }
 
 /// One claim of each template goes first, so that a class which the driver rejects harms only that claim.
 fn attributes_classes(journal: &Journal, claims: &[(&Claim, &ClaimEdit)]) -> Option<Next> {
-    let changing: Vec<_> =
-        claims.iter().filter(|(claim, edit)| claim.bound && edit.attributes_class.is_some()).collect();
-    let is_open = |claim: &Claim, edit: &ClaimEdit| {
-        edit.class_patch(claim).is_some() || Modification::of(claim) != Modification::Complete
-    };
-    let first_of = |edit: &ClaimEdit| {
-        changing.iter().find(|(_, other)| std::ptr::eq(*other, edit)).map(|(claim, _)| *claim)
-    };
-    let is_due = |claim: &Claim, edit| {
-        first_of(edit).is_none_or(|first| first.name() == claim.name() || !is_open(first, edit))
-    };
-    let open: Vec<_> =
-        changing.iter().filter(|(claim, edit)| is_open(claim, edit) && is_due(claim, edit)).collect();
-    let requests = Next::all(
-        open.iter()
-            .filter_map(|(claim, edit)| Some(step(Edit::AttributesClass, claim, edit.class_patch(claim)?))),
-    );
-    let verdict = |(claim, edit): &&&(&Claim, &ClaimEdit)| {
-        let (name, class) = (claim.name(), edit.attributes_class.as_deref().unwrap_or_default());
-        let waiting_for = format!("pvc/{name} to get the attributes class {class}");
-        let (why, patience) = match Modification::of(claim) {
-            Modification::Complete | Modification::InProgress => {
-                return (Duration::MAX, Next::Wait(waiting_for));
+    let (mut requests, mut waits) = (Vec::new(), Vec::new());
+    for of_template in claims.chunk_by(|(_, one), (_, other)| std::ptr::eq(*one, *other)) {
+        for (position, (claim, edit)) in of_template.iter().filter(|(claim, _)| claim.bound).enumerate() {
+            let Some(class) = &edit.attributes_class else { break };
+            if let Some(patch) = edit.class_patch(claim) {
+                requests.push(Step::edit(Edit::AttributesClass, &claim.meta, patch));
+            } else if Modification::of(claim) == Modification::Complete {
+                continue;
+            } else {
+                waits.push(await_class(journal, claim, class));
             }
-            Modification::Unanswered => (IGNORED.to_owned(), SILENCE),
-            Modification::Retrying(error) => (format!("the driver keeps failing: {error}"), PATIENCE),
-            Modification::Refused(why) => (why, Duration::ZERO),
-        };
-        let why = format!(
-            "pvc/{name} cannot get the attributes class {class}, because {why}. The request is taken back, \
-             and the template is unchanged"
-        );
-        let reject = Next::record(journal, |progress| {
-            progress.job_fields.update(|rejection: &mut Rejection| rejection.0 = Some(why))
-        });
-        (patience, reject.after(patience, format!("{waiting_for} {patience:?}"), waiting_for))
+            if position == 0 {
+                break;
+            }
+        }
+    }
+    let soonest = waits.into_iter().min_by_key(|(patience, _)| *patience);
+    Next::all(requests).or(soonest.map(|(_, next)| next))
+}
+
+/// Returns how long the run waits for the claim, and that wait.
+fn await_class(journal: &Journal, claim: &Claim, class: &str) -> (Duration, Next) {
+    let name = claim.name();
+    let waiting_for = format!("pvc/{name} to get the attributes class {class}");
+    let (why, patience) = match Modification::of(claim) {
+        Modification::Complete | Modification::InProgress => return (Duration::MAX, Next::Wait(waiting_for)),
+        Modification::Unanswered => (IGNORED.to_owned(), SILENCE),
+        Modification::Retrying(error) => (format!("the driver keeps failing: {error}"), PATIENCE),
+        Modification::Refused(why) => (why, Duration::ZERO),
     };
-    requests.or_else(|| open.iter().map(verdict).min_by_key(|(patience, _)| *patience).map(|(_, next)| next))
+    let why = format!(
+        "pvc/{name} cannot get the attributes class {class}, because {why}. The request is taken back, and the \
+         template is unchanged"
+    );
+    let reject = Next::record(journal, |progress| progress.job_fields.set(Rejection(Some(why))));
+    (patience, reject.after(patience, format!("{waiting_for} {patience:?}"), waiting_for))
 }
 
 /// Returns `None` once no claim asks for a class that it has failed to get.
@@ -95,10 +89,6 @@ pub(crate) fn take_back(cluster: &ClusterState, journal: &Journal) -> Option<Nex
     };
     let failed = edited(cluster, journal, &goal)
         .into_iter()
-        .filter(|(claim, edit)| edit.attributes_class == attributes_class(&claim.raw) && has_failed(claim));
+        .filter(|(claim, edit)| edit.attributes_class == claim.raw.attributes_class() && has_failed(claim));
     Next::all(failed.map(|(claim, _)| crate::ops::attributes_class::take_back(claim)))
-}
-
-fn step(edit: Edit, claim: &Claim, patch: Value) -> Step {
-    Step::Edit { edit, object: claim.meta.object_version(), patch }
 }

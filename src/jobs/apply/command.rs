@@ -3,7 +3,8 @@
 use super::request::{ApplyManifests, ApplyOptions};
 use crate::command::args::{ConsentArgs, ManifestArgs, WriteArgs};
 use crate::command::exit::Failure;
-use crate::command::session::{Proposal, Session};
+use crate::command::proposal::Proposal;
+use crate::command::session::Session;
 use crate::manifest::Manifest;
 use crate::plan::UsageError;
 use crate::sizing::manifests;

@@ -4,9 +4,11 @@ use serde_json::Value;
 
 use super::pods::has_pods_without_volumes;
 use super::stored::ApplyGoal;
-use crate::diagnose::modification::attributes_class;
+use crate::k8s::body::Body;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
+use crate::k8s::pod_body::PodBody;
 use crate::k8s::set::Set;
 use crate::k8s::set_edit::{Mount, SetEdit, comparable_templates, mounts_named};
 use crate::k8s::target::{Target, Workload};
@@ -14,8 +16,6 @@ use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row, Work, migration};
 use crate::sizing::planner::NO_RESTARTS;
 use crate::text::note::{Command, Note, full_listing, listing};
-
-const SIZE: &str = "/spec/resources/requests/storage";
 
 pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
     let (Work::Start(goal), Some(set)) = (plan.work.clone(), cluster.set_for(&plan.workload)) else { return };
@@ -38,12 +38,12 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
         let claims: Vec<_> = members
             .iter()
             .filter(|member| member.template.name == name)
-            .map(|member| Target::claim(member.claim.name()))
+            .map(|member| member.claim.target())
             .collect();
         let is_renamed =
             goal.replaced_claims().iter().any(|(claim, _)| claims.contains(&Target::claim(*claim)));
         let new_name = if is_renamed { edit.successor(set, &name).unwrap_or_default() } else { name.clone() };
-        match edit.templates.iter().find(|new| *new.at("/metadata/name") == new_name) {
+        match edit.templates.iter().find(|new| new.object_name().as_ref() == Some(&new_name)) {
             _ if claims.is_empty() => {}
             Some(new) => plan.warnings.extend(left_behind(&plan.workload, &new_name, &old, new)),
             None => plan.facts.push(format!(
@@ -63,10 +63,10 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
     }
     if edit.fields.contains_key("serviceName") {
         let old = set.service_name().unwrap_or_default();
-        plan.warnings.push(Note::new(format!(
+        plan.warn(format!(
             "A running pod keeps its DNS name under the service {old:?} until the pod is replaced, so keep \
              that service until then"
-        )));
+        ));
     }
     if own.replaces_pods {
         plan.facts.retain(|fact| fact != NO_RESTARTS);
@@ -85,7 +85,7 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState) {
                  that pod first",
                 pod.name()
             );
-            plan.block(Reason::CannotStopPod, Note::new(why));
+            plan.block(Reason::CannotStopPod, why);
         } else if !goal.allow_restart && !goal.stops_pods_together() && plan.blockers.is_empty() {
             let consenting = Command::plugin("apply").args(own.input).arg("--allow-restart");
             plan.block(
@@ -109,7 +109,7 @@ fn new_claims(cluster: &ClusterState, set: &Set, name: &str, template: &Value) -
         let (claim, pod) = (set.claim_name(name, ordinal), Some(set.pod_name(ordinal)));
         let (capacity, new_size, note) = match cluster.claims.get(&claim) {
             Some(old) => (old.bound.then_some(old.capacity), None, "exists already, and is mounted as it is"),
-            None => (None, template.size(SIZE), "new claim"),
+            None => (None, template.requested_size(), "new claim"),
         };
         rows.push(Row { claim, pod, capacity, new_size, note: note.into() });
     }
@@ -120,7 +120,7 @@ fn new_claims(cluster: &ClusterState, set: &Set, name: &str, template: &Value) -
 fn replaced_volumes(set: &Set, edit: &SetEdit, name: &str) -> Vec<Note> {
     let pod_template = set.pod_template();
     let mut warnings = Vec::new();
-    for volume in pod_template.items("/spec/volumes") {
+    for volume in pod_template.volumes() {
         let old_name = volume.text("/name").unwrap_or_default();
         let is_in_its_place = |old: &Mount| {
             let mut new =
@@ -168,18 +168,18 @@ pub(crate) fn claim_edits(goal: &ApplyGoal) -> Vec<String> {
 
 /// Returns a warning about the changes that only new claims follow.
 fn left_behind(workload: &Workload, name: &str, old: &Value, new: &Value) -> Option<Note> {
-    let mut fields = json::differences("spec", old.at("/spec"), new.at("/spec"));
+    let mut fields = json::differences("spec", old.spec(), new.spec());
     let is_followed = |field: &String| {
-        (field == "spec.resources.requests.storage" && new.size(SIZE) > old.size(SIZE))
-            || (field == "spec.volumeAttributesClassName" && attributes_class(new).is_some())
+        (field == "spec.resources.requests.storage" && new.requested_size() > old.requested_size())
+            || (field == "spec.volumeAttributesClassName" && new.attributes_class().is_some())
     };
     fields.retain(|field| !is_followed(field));
     let mut note = Note::new(format!(
         "The existing volumes of {name:?} stay as they are. Only new claims get the new {}",
         listing(&fields)
     ));
-    if let Some(size) = old.size(SIZE)
-        && new.size(SIZE) < Some(size)
+    if let Some(size) = old.requested_size()
+        && new.requested_size() < Some(size)
     {
         note.message =
             format!("Unless you want smaller volumes, write {size} in the manifest. {}", note.message);

@@ -17,7 +17,7 @@ use crate::ops::sizes;
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 use crate::plan::outcome::Outcome;
 use crate::sizing::planner::resize_command;
 use crate::text::note::{Command, Note};
@@ -95,7 +95,7 @@ impl Job for Apply {
     /// The claims go first, so that nothing which a driver rejects reaches the template.
     fn next_step(&self, cluster: &ClusterState, journal: &Journal) -> Option<Next> {
         if let Some(change) = drift(self, cluster, journal) {
-            return Some(Next::Stop(Halt::Failed(change)));
+            return Some(Next::fail(change));
         }
         let next = claims::next_step(cluster, journal).or_else(|| sizes::next_step(self, cluster, journal));
         if next.is_some() || !journal.goal.job_fields.get::<ApplyGoal>().replaces_pods {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::ops::replace::renaming;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Work};
 use crate::text::note::{Command, Note};
+use serde_json::Value;
 
 pub(super) fn add(plan: &mut Plan, cluster: &ClusterState) {
     let (Work::Start(mut goal), Some(set)) = (plan.work.clone(), cluster.set_for(&plan.workload)) else {
@@ -25,16 +26,16 @@ pub(super) fn add(plan: &mut Plan, cluster: &ClusterState) {
         }
         let Some(volume) = cluster.volume_of(claim) else {
             let why = format!("The volume of pvc/{} is missing, or you may not read it", claim.name());
-            return plan.block(Reason::CannotRebind, Note::new(why));
+            return plan.block(Reason::CannotRebind, why);
         };
-        let is_block = new_set.raw_template(&new.name).is_some_and(|it| it.at("/spec/volumeMode") == "Block");
+        let is_block = new_set.raw_template(&new.name).is_some_and(Value::is_block);
         if goal.claim(&new_claim).is_some() || volume.is_block() != is_block {
             let why = format!(
                 "The template {:?} is mounted where {old:?} was, but has another volume mode, or replaces several \
                  templates. Create the new claims yourself, or give them their volumes with rename",
                 new.name
             );
-            return plan.block(Reason::Unpaired, Note::new(why));
+            return plan.block(Reason::Unpaired, why);
         }
         renaming::add(plan, &mut goal, cluster, (claim.name(), &new_claim), volume);
         let (_, smallest) = renamed.entry(old).or_insert((new, volume.size));
@@ -49,7 +50,7 @@ pub(super) fn add(plan: &mut Plan, cluster: &ClusterState) {
             let note = Note::new(format!("The volumes of {:?} keep their size of {smallest}", new.name));
             let resize =
                 Command::plugin("resize").arg(&plan.workload).arg(format!("{}={}", new.name, new.size));
-            plan.warnings.push(note.suggest("To grow them, afterwards", resize));
+            plan.warn(note.suggest("To grow them, afterwards", resize));
         }
     }
     plan.work = Work::Start(goal);

@@ -12,6 +12,8 @@ use crate::diagnose::claim_edit::ClaimEdit;
 use crate::engine::prepare::{Planning, Request};
 use crate::journal::goal::{Goal, JobName};
 use crate::journal::size_request::{SizeRequest, Sizes};
+use crate::k8s::body::Body;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::set::Set;
@@ -53,7 +55,7 @@ impl ApplyOptions {
         });
         let mut size_request = SizeRequest { sizes: Sizes::ByTemplate(sizes), ..SizeRequest::default() };
         let digest = digest(&manifest.spec.to_string());
-        let stored = inventory.record_of(&workload).and_then(|record| record.journal.as_ref().ok());
+        let stored = inventory.journal_of(&workload);
         let midway =
             stored.filter(|journal| journal.goal.job == JobName::Apply && !journal.is_at_safe_point());
         let base = match (midway, live) {
@@ -116,7 +118,7 @@ impl ApplyOptions {
         let shrinks = live.templates.iter().any(|old| {
             new_by_name
                 .get(&old.name)
-                .and_then(|new| new.size("/spec/resources/requests/storage"))
+                .and_then(|new| new.requested_size())
                 .is_some_and(|size| size < old.size)
         });
         if manifest.conflict(live, server_minor).is_none() && !shrinks && !replaces_pods {
@@ -129,8 +131,7 @@ impl ApplyOptions {
             })
             .collect();
         let mut goal = Goal { set_edit: Some(edit), ..Goal::new(JobName::Apply) };
-        goal.job_fields
-            .update(|own| *own = ApplyGoal { input: self.input.clone(), digest, claim_edits, replaces_pods });
+        goal.job_fields.set(ApplyGoal { input: self.input.clone(), digest, claim_edits, replaces_pods });
         Ok(Some(goal))
     }
 }
@@ -138,7 +139,7 @@ impl ApplyOptions {
 /// Labels and annotations are written to claims, so a value that was misread must not get that far.
 fn check_text(template: &Value) -> Result<(), String> {
     for field in ["labels", "annotations"] {
-        for (key, value) in template["metadata"][field].as_object().into_iter().flatten() {
+        for (key, value) in template.metadata()[field].as_object().into_iter().flatten() {
             match value.as_str() {
                 None => {
                     return Err(format!(

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::request::MigrateWorkloads;
-use crate::diagnose::modification::attributes_class;
 use crate::journal::copy::Destination;
 use crate::journal::size_request::Sizes;
 use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::node::Node;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
@@ -53,7 +52,7 @@ impl MigrateWorkloads {
     /// the template.
     pub(crate) fn move_of<'a>(&self, cluster: &'a ClusterState, claim: &'a Claim) -> Option<Move<'a>> {
         let (options, set) = (&self.options, cluster.set_of(claim));
-        let template = set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template);
+        let template = set.and_then(|set| set.template_of(claim.name()));
         let asks_for_nothing = self.sizes == Sizes::Template
             && options.class.is_none()
             && options.access_mode.is_none()
@@ -63,13 +62,13 @@ impl MigrateWorkloads {
         let own_modes = claim.access_modes_in_order();
         let class = options.class.clone().or_else(|| follows?.class.clone()).or_else(|| claim.class.clone());
         let destination = Destination {
-            drops_attributes_class: attributes_class(&claim.raw).is_some()
+            drops_attributes_class: claim.raw.attributes_class().is_some()
                 && is_other_driver(cluster, cluster.driver_of(claim), class.as_ref()),
             is_static: provisioner_of(cluster, class.as_ref()) == Some(NO_PROVISIONER),
             class: class.unwrap_or_default(),
             access_modes: match (&options.access_mode, raw_template) {
                 (Some(mode), _) => vec![mode.clone()],
-                (None, Some(raw)) => raw.texts("/spec/accessModes"),
+                (None, Some(raw)) => raw.access_modes(),
                 (None, None) => own_modes.clone(),
             },
             ..Destination::default()

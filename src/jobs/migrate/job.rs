@@ -11,13 +11,13 @@ use crate::journal::record::Unreadable;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::{ClusterState, Member};
 use crate::k8s::parked::{Parked, ParkedBy};
-use crate::k8s::target::{Target, Workload};
+use crate::k8s::target::Workload;
 use crate::ops::drift::replaced_claim;
 use crate::ops::{hold, recreate_set};
 use crate::plan::Plan;
 use crate::plan::effect::Effect;
 use crate::plan::job::{Intent, Job};
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 use crate::plan::outcome::{Ending, Outcome};
 use crate::plan::step::Step;
 use crate::text::note::{Command, Note, full_listing, listing};
@@ -92,9 +92,9 @@ impl Job for Migrate {
             let why = format!(
                 "Something else re-created {workload} with its old template. The claims are on their new volumes"
             );
-            return Some(Next::Stop(Halt::Failed(
+            return Some(Next::fail(
                 Note::new(why).suggest("To change the template", self.command(goal, workload)),
-            )));
+            ));
         }
         recreate_set::approach(self, cluster, journal)
     }
@@ -137,7 +137,7 @@ fn begin_copy(cluster: &ClusterState, journal: &Journal) -> Option<Next> {
     let left =
         Vec::from_iter(journal.goal.claims.iter().filter(|wanted| !is_moved(cluster, journal, wanted)));
     if let Some(note) = replaced_claim(&Migrate, cluster, journal, left.first()?) {
-        return Some(Next::Stop(Halt::Failed(note)));
+        return Some(Next::fail(note));
     }
     let intact = left.iter().filter(|wanted| replaced_claim(&Migrate, cluster, journal, wanted).is_none());
     let claims = Vec::from_iter(intact.filter_map(|wanted| cluster.claims.get(&wanted.name)));
@@ -167,8 +167,7 @@ fn latecomers(cluster: &ClusterState, journal: &Journal) -> Option<Note> {
             && (member.claim.request != member.template.size || is_other_class)
     };
     let members = cluster.members(cluster.set_for(&journal.workload)?);
-    let late =
-        Vec::from_iter(members.iter().filter(is_late).map(|member| Target::claim(member.claim.name())));
+    let late = Vec::from_iter(members.iter().filter(is_late).map(|member| member.claim.target()));
     let note =
         Note::new(format!("A scale-up during the migration made {} from the old template", listing(&late)));
     (!late.is_empty())

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::destination::Move;
 use super::node_search::{Search, tied_claims};
 use crate::diagnose::deleted_claim::scale_down_danger;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
 use crate::k8s::pod::{Pod, deployment_using};
@@ -27,10 +27,9 @@ impl Search<'_> {
             );
             if options.to_node.is_none() && options.moves_node() {
                 let why = format!("{what}. Choose a node with --to-node. {node} passes every other check");
-                plan.block(Reason::NeedsNode, Note::new(why));
+                plan.block(Reason::NeedsNode, why);
             } else {
-                plan.warnings
-                    .push(Note::new(format!("{what}. If that rules out {node}, the pod stays Pending")));
+                plan.warn(format!("{what}. If that rules out {node}, the pod stays Pending"));
             }
         }
         let unchecked = "whether the pods will be scheduled once they are scaled up (that depends on the other \
@@ -49,11 +48,11 @@ impl Search<'_> {
                 .all(|it| it.name() != claim.name())
         };
         if let Some(other) = self.cluster.claims_of(&pod).into_iter().find(is_elsewhere) {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "pvc/{} moves in an operation of its own. If only one of them succeeds, run this command \
                  again before you scale up, or the pod cannot start",
                 other.name()
-            )));
+            ));
         }
     }
 
@@ -77,7 +76,7 @@ impl Search<'_> {
 
     pub(super) fn suggest_moving_all(&self, note: Note, node: &Node) -> Note {
         let own = tied_claims(self.cluster, self.pod, self.moved.claim);
-        let claims = own.iter().map(|claim| Target::claim(claim.name()));
+        let claims = own.iter().map(|claim| claim.target());
         let image = self.request.mover.image.iter().map(|image| format!("--image={image}"));
         let command =
             Command::plugin("migrate").args(claims).arg(format!("--to-node={}", node.name())).args(image);
@@ -98,12 +97,9 @@ impl Search<'_> {
             return note.suggest(purpose, command);
         };
         if let Some(danger) = scale_down_danger(cluster, &pod) {
-            return Note::new(format!(
-                "{}. These volumes move together only while no pod runs. {danger}",
-                note.message
-            ));
+            return danger.prefixed(note.message + ". These volumes move together only while no pod runs. ");
         }
-        let replicas = raw.count("/spec/replicas").unwrap_or(1);
+        let replicas = raw.replicas();
         let scale =
             |to: u64| Command::kubectl("scale").arg(Target::new(kind, &name)).arg(format!("--replicas={to}"));
         note.suggest(

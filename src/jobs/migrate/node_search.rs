@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 use super::destination::{Move, in_reach};
 use super::request::MigrateWorkloads;
 use crate::copy_pods::tolerations;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::meta::selects;
 use crate::k8s::node::Node;
 use crate::k8s::pod::Pod;
+use crate::k8s::pod_body::PodBody;
 use crate::k8s::size::{Size, roughly};
-use crate::k8s::storage::Volume;
+use crate::k8s::storage::{Class, Volume};
 use crate::placement::fit;
 use crate::placement::neighbours;
 use crate::plan::Plan;
@@ -55,47 +56,48 @@ pub(super) fn tied_claims<'a>(cluster: &'a ClusterState, pod: &Value, claim: &'a
 impl Search<'_> {
     /// Returns the nodes on which the old volume is mounted, or could be.
     fn source_nodes(&self) -> Vec<&Node> {
-        let own = self.pod.text("/spec/nodeName").and_then(|name| self.cluster.nodes.get(&name));
+        let own = self.pod.node_name().and_then(|name| self.cluster.nodes.get(name));
         own.map_or_else(|| in_reach(self.cluster, self.moved.claim), |node| vec![node])
     }
 
-    fn class(&self) -> &Value {
-        self.request.placement.classes.get(&self.moved.destination.class).unwrap_or(&Value::Null)
+    fn class(&self) -> Option<&Class> {
+        self.request.placement.classes.get(&self.moved.destination.class)
+    }
+
+    fn binds_at_once(&self) -> bool {
+        self.class().is_some_and(|class| !class.binds_late)
+    }
+
+    fn is_allowed(&self, node: &Node) -> bool {
+        self.class().is_none_or(|class| node.is_allowed_by(class))
     }
 
     fn free(&self, node: &Node) -> Option<Size> {
-        let published = self.request.placement.capacities.iter().flatten();
-        published
-            .filter(|room| room["storageClassName"] == self.moved.destination.class)
-            .filter(|room| selects(room.at("/nodeTopology"), &node.meta.labels))
-            .filter_map(|room| room.size("/capacity"))
-            .max()
+        let published = self.request.placement.capacities_of(&self.moved.destination.class);
+        published.iter().filter(|room| room.serves(&node.meta.labels)).filter_map(|room| room.total).max()
     }
 
     /// Returns why the node cannot have the pod and its new volume, leaving the pod's other volumes aside.
     fn objection(&self, node: &Node) -> Option<String> {
         let class = &self.moved.destination.class;
-        let lacks_driver = self.request.placement.lacks_driver(self.class(), node);
-        let too_little = self.free(node).filter(|free| *free < self.moved.size);
-        let (nodes, pod) = (&self.cluster.nodes, self.pod);
+        let (nodes, pod, [present, planned]) = (&self.cluster.nodes, self.pod, self.layouts);
         let among = |others: &Vec<Value>| {
             fit::objection(nodes, others, pod, node).or_else(|| neighbours::refusal(nodes, others, pod, node))
         };
-        let [present, planned] = self.layouts;
-        among(present)
-            .or_else(|| {
-                among(planned).map(|why| format!("{why}, once this command's other workloads have moved"))
-            })
-            .or_else(|| lacks_driver.then(|| format!("does not run the driver of class {class}")))
-            .or_else(|| {
-                (!node.is_allowed_by(self.class()))
-                    .then(|| format!("is outside the allowed topologies of class {class}"))
-            })
-            .or_else(|| {
-                self.lacks_static_volume(node)
-                    .then(|| format!("has no available volume of class {class} that fits"))
-            })
-            .or_else(|| too_little.map(|free| format!("has only {} free", roughly(free))))
+        if let Some(why) = among(present) {
+            Some(why)
+        } else if let Some(why) = among(planned) {
+            Some(format!("{why}, once this command's other workloads have moved"))
+        } else if self.class().is_some_and(|class| self.request.placement.lacks_driver(class, node)) {
+            Some(format!("does not run the driver of class {class}"))
+        } else if !self.is_allowed(node) {
+            Some(format!("is outside the allowed topologies of class {class}"))
+        } else if self.lacks_static_volume(node) {
+            Some(format!("has no available volume of class {class} that fits"))
+        } else {
+            let free = self.free(node).filter(|free| *free < self.moved.size)?;
+            Some(format!("has only {} free", roughly(free)))
+        }
     }
 
     fn lacks_static_volume(&self, node: &Node) -> bool {
@@ -105,8 +107,7 @@ impl Search<'_> {
     /// Returns the Available volume that the new claim must name, on the chosen node or the present one. Left to
     /// itself, Kubernetes could bind a volume that another claim of the command needs, or one out of reach.
     pub(super) fn volume_taken(&self, chosen: Option<&String>) -> Result<Option<String>, Note> {
-        let (destination, binds_at_once) =
-            (&self.moved.destination, self.class()["volumeBindingMode"] == "Immediate");
+        let (destination, binds_at_once) = (&self.moved.destination, self.binds_at_once());
         // The scheduler binds no existing volume to a claim that has a selected node.
         if chosen.is_some() && !destination.is_static && !binds_at_once {
             return Ok(None);
@@ -162,7 +163,7 @@ impl Search<'_> {
     /// still be chosen for a class that binds at once, and for a new class while no pod runs.
     pub(super) fn present_node(&self, plan: &mut Plan) -> Result<Option<String>, Note> {
         let (Move { claim, destination, .. }, nodes) = (self.moved, self.source_nodes());
-        if !nodes.is_empty() && nodes.iter().all(|node| !node.is_allowed_by(self.class())) {
+        if !nodes.is_empty() && nodes.iter().all(|node| !self.is_allowed(node)) {
             return Err(Note::new(format!(
                 "pvc/{} is used on {}, which is outside the allowed topologies of class {}. Name another \
                  node with --to-node",
@@ -183,8 +184,8 @@ impl Search<'_> {
         }
         let is_new_class = claim.class.as_ref() != Some(&destination.class);
         let is_pinned = in_reach(self.cluster, claim).len() < self.cluster.nodes.len();
-        let is_scaled_down = !self.pod.is_null() && self.pod.text("/spec/nodeName").is_none();
-        let binds_at_once = self.class()["volumeBindingMode"] == "Immediate";
+        let is_scaled_down = !self.pod.is_null() && self.pod.node_name().is_none();
+        let binds_at_once = self.binds_at_once();
         if nodes.is_empty()
             || !((is_new_class && is_scaled_down) || (binds_at_once && (is_new_class || is_pinned)))
         {
@@ -192,10 +193,7 @@ impl Search<'_> {
         }
         // A pod that fits nowhere today may never return, or may get a node that is added later.
         let unplaced = |why: Note| {
-            plan.warnings.push(Note::new(format!(
-                "{}. So the pod may be unable to run beside its new volume",
-                why.message
-            )))
+            plan.warn(format!("{}. So the pod may be unable to run beside its new volume", why.message))
         };
         Ok(self.best_of(nodes).map_err(unplaced).ok())
     }
@@ -210,7 +208,7 @@ impl Search<'_> {
 
     fn best_of(&self, mut candidates: Vec<&Node>) -> Result<String, Note> {
         let pods_on =
-            |node: &Node| self.layouts[1].iter().filter(|it| it.at("/spec/nodeName") == node.name()).count();
+            |node: &Node| self.layouts[1].iter().filter(|it| it.node_name() == Some(node.name())).count();
         candidates.sort_by_cached_key(|node| (Reverse(self.free(node)), pods_on(node)));
         let objection = |node: &Node| self.objection(node).or_else(|| self.out_of_reach(node));
         if let Some(node) = candidates.iter().find(|node| objection(node).is_none()) {
@@ -228,7 +226,7 @@ impl Search<'_> {
 
     /// The mover that reads the old volume must be scheduled, which a pod that already runs need not be.
     pub(super) fn why_no_mover_starts(&self, is_placed: bool) -> Option<Note> {
-        let mover = json!({"spec": {"tolerations": tolerations(self.pod.at("/spec"), is_placed)}});
+        let mover = json!({"spec": {"tolerations": tolerations(self.pod.spec(), is_placed)}});
         let nodes = self.source_nodes();
         let refusal = |node: &&Node| {
             Some(format!("{} {}", node.name(), fit::refusal(&self.cluster.nodes, &[], &mover, node)?))

@@ -1,15 +1,16 @@
 //! Chooses the node of each new volume, so that its pod can run there now or once it is scaled up.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::destination::{Move, in_reach};
 use super::job::are_of_one_pod;
 use super::node_search::{Search, tied_claims};
 use super::request::{MigrateWorkloads, Relocations};
 use crate::journal::size_request::Scope;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
+use crate::k8s::pod_body::PodBody;
 use crate::placement::facts::OTHER_NAMESPACES;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row};
@@ -57,7 +58,7 @@ impl MigrateWorkloads {
             };
             let node = chosen.map_err(|note| plan.block(Reason::NoNodeFits, note)).unwrap_or_default();
             if let Some(node) =
-                node.as_ref().filter(|node| sibling.is_none() && pod.at("/spec/nodeName") != *node)
+                node.as_ref().filter(|node| sibling.is_none() && pod.node_name() != Some(node))
             {
                 search.add_doubts(plan, node, moves);
             }
@@ -72,9 +73,11 @@ impl MigrateWorkloads {
             if let Some(node) = &node
                 && !pod.is_null()
             {
-                json::put(&mut pod, &["spec", "nodeName"], json!(node));
+                pod.set_node(node);
             }
-            layouts.iter_mut().for_each(|others| others.push(pod.clone()));
+            for others in &mut layouts {
+                others.push(pod.clone());
+            }
             (moves[index].destination.node, moves[index].destination.volume) = (node, volume);
         }
         if self.options.moves_node() && self.placement.is_partial {
@@ -93,13 +96,13 @@ impl MigrateWorkloads {
         let leaves = |claim: &Claim| {
             self.options.moves_node() && moves.iter().any(|moved| are_of_one_pod(cluster, moved.claim, claim))
         };
-        let members = cluster.set_for(&plan.workload).into_iter().flat_map(|set| cluster.members(set));
+        let members = cluster.members_of(&plan.workload).into_iter();
         for member in members.filter(|member| !leaves(member.claim)) {
             let mut pod = self.pod_of(cluster, member.claim);
             if let [node] = in_reach(cluster, member.claim)[..]
                 && pods.iter().all(|other| other.object_uid() != pod.object_uid())
             {
-                json::put(&mut pod, &["spec", "nodeName"], json!(node.name()));
+                pod.set_node(node.name());
                 pods.push(pod);
             }
         }
@@ -118,7 +121,7 @@ impl MigrateWorkloads {
             let follows = self.workloads.get(&workload).is_some_and(is_chosen)
                 && self.options.to_node.is_some()
                 && self.move_of(cluster, claim).is_some()
-                && cluster.users(claim.name()).all(|pod| pod.ended);
+                && !cluster.is_used(claim.name());
             follows || moves.iter().any(|moved| moved.claim.name() == claim.name())
         };
         tied.into_iter().filter(|claim| !moves_too(claim)).collect()
@@ -144,7 +147,7 @@ pub(super) fn taken_volumes(plan: &Plan) -> Vec<String> {
 fn relocate(mut pod: Value, relocated: &Relocations) -> Value {
     let key = pod.object_namespace().zip(pod.object_name());
     if let Some(node) = key.and_then(|key| relocated.get(&key)) {
-        json::put(&mut pod, &["spec", "nodeName"], json!(node));
+        pod.set_node(node);
     }
     pod
 }

@@ -16,11 +16,12 @@ use crate::engine::resume::{self, ResumeRequest};
 use crate::engine::unfinished::{self, ReplaceableJournal, UnfinishedState};
 use crate::journal::Journal;
 use crate::journal::copy::{CopyGoal, temporary_name, workload_spec};
-use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName, TemplateRoute};
+use crate::journal::goal::{Action, ClaimGoal, Goal, JobName, TemplateRoute};
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json;
 use crate::k8s::set::{Set, Template};
 use crate::k8s::set_edit::{SetEdit, comparable, comparable_templates};
 use crate::k8s::target::{Target, Workload};
@@ -115,7 +116,7 @@ impl MigrateWorkloads {
         let cluster = &inventory.cluster;
         let size_request =
             SizeRequest { scope: scope.clone(), sizes: self.sizes.clone(), claims_only: false };
-        let stored = inventory.record_of(workload).and_then(|record| record.journal.as_ref().ok());
+        let stored = inventory.journal_of(workload);
         let (set, mut moves) = (cluster.set_for(workload), self.moves_of(inventory, workload, scope));
         let changes_template = *scope == Scope::WholeSet && !self.options.names_source();
         let set_edit =
@@ -151,8 +152,7 @@ impl MigrateWorkloads {
                 && moved.claim.was_never_bound()
                 && cluster.users(moved.claim.name()).next().is_none()
         };
-        let spares =
-            Vec::from_iter(moves.extract_if(.., is_spare).map(|moved| Target::claim(moved.claim.name())));
+        let spares = Vec::from_iter(moves.extract_if(.., is_spare).map(|moved| moved.claim.target()));
 
         let mut plan = Plan::new(workload, "nothing to do");
         plan.warnings.extend(spares.iter().map(|claim| {
@@ -176,18 +176,12 @@ impl MigrateWorkloads {
                 && (self.by_name || has_migration)
             {
                 let note = Note::new(format!("The {} is unfinished", journal.describe()));
-                plan.warnings.push(note.suggest("To finish that operation", journal.resume_command()));
+                plan.warn(note.suggest("To finish that operation", journal.resume_command()));
             }
             return Ok(plan);
         }
         self.choose_nodes(&mut plan, cluster, &mut moves, relocated, taken);
-        let claim_goal = |Move { claim, size, .. }: &Move| ClaimGoal {
-            name: claim.meta.name.clone(),
-            uid: Some(claim.meta.uid.clone()),
-            change: Change { from: claim.request, to: *size },
-            action: Action::Copy,
-            volume: None,
-        };
+        let claim_goal = |moved: &Move| ClaimGoal::of(moved.claim, moved.size, Action::Copy);
         let destinations =
             moves.iter().map(|moved| (moved.claim.meta.name.clone(), moved.destination.clone()));
         let mut copy = CopyGoal { destinations: destinations.collect(), ..CopyGoal::default() };
@@ -202,13 +196,15 @@ impl MigrateWorkloads {
             copy: Some(copy),
             ..Goal::new(JobName::Migrate)
         };
-        goal.job_fields.update(|options| *options = self.options.clone());
+        goal.job_fields.set(self.options.clone());
         self.describe(&mut plan, cluster, &goal, &moves);
         self.judge_room(&mut plan, cluster, &goal, &moves);
         self.refuse(&mut plan, cluster, &goal, &moves);
         plan.set_spec = set.map(|set| set.spec().clone());
         plan.work = Work::Start(Box::new(goal));
-        earlier.into_iter().for_each(|earlier| earlier.announce(&mut plan));
+        if let Some(earlier) = earlier {
+            earlier.announce(&mut plan);
+        }
         Ok(plan)
     }
 
@@ -228,7 +224,7 @@ impl MigrateWorkloads {
             )));
         }
         if let Scope::Claims(claims) = scope
-            && !claims.iter().any(|claim| self.covers(set.slot_of(claim).map(|(template, _)| template)))
+            && !claims.iter().any(|claim| self.covers(set.template_of(claim)))
         {
             let claims = listing(claims.iter().map(Target::claim));
             return Err(UsageError(format!("the command names other templates than that of {claims}")));
@@ -265,14 +261,13 @@ impl MigrateWorkloads {
             })
         {
             if let Some(size) = self.typed_size(Some(template)) {
-                json::put(raw, &["spec", "resources", "requests", "storage"], json!(size));
+                raw.set_request(size);
             }
             if let Some(mode) = &self.options.access_mode {
-                json::put(raw, &["spec", "accessModes"], json!([mode]));
+                raw.set_spec("accessModes", json!([mode]));
             }
             if let Some(class) = &self.options.class {
-                json::remove(raw, "/metadata/annotations", &["volume.beta.kubernetes.io/storage-class"]);
-                json::put(raw, &["spec", "storageClassName"], json!(class));
+                raw.set_storage_class(class);
                 let driver = || {
                     cluster
                         .members(set)
@@ -285,7 +280,7 @@ impl MigrateWorkloads {
                     provisioner_of(cluster, template.class.as_ref()).or_else(driver),
                     Some(class),
                 ) {
-                    json::remove(raw, "/spec", &["volumeAttributesClassName"]);
+                    raw.remove_attributes_class();
                 }
             }
             *raw = comparable(raw);
@@ -322,10 +317,10 @@ impl MigrateWorkloads {
             }
             plan.rows.push(Row::of(cluster, claim.name(), Some(*size), note));
             if destination.drops_attributes_class {
-                plan.warnings.push(Note::new(format!(
+                plan.warn(format!(
                     "pvc/{} loses its VolumeAttributesClass, which belongs to the old driver",
                     claim.name()
-                )));
+                ));
             }
             let workload = workload_spec(cluster, claim.name(), Some(&self.pod_of(cluster, claim)));
             for fact in goal
@@ -350,21 +345,17 @@ impl MigrateWorkloads {
         for Move { claim, size, .. } in
             moves.iter().filter(|it| is_unexpected && it.size < it.claim.request.min(it.claim.capacity))
         {
-            plan.warnings.push(Note::new(format!(
-                "pvc/{} shrinks from {} to {size}",
-                claim.name(),
-                claim.capacity
-            )));
+            plan.warn(format!("pvc/{} shrinks from {} to {size}", claim.name(), claim.capacity));
         }
         let users = moves.iter().flat_map(|moved| cluster.users(moved.claim.name()));
-        let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| format!("pod/{}", pod.name()));
+        let unready = users.filter(|pod| !pod.ended && !pod.ready).map(|pod| pod.target());
         if let unready @ [_, ..] = &Vec::from_iter(BTreeSet::from_iter(unready))[..] {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "Not Ready now: {}. If a pod is still not Ready on its new volume, the run times out there, and \
                  prints how to give up. After you give up, the same migrate command skips the claims that \
                  have moved",
                 listing(unready)
-            )));
+            ));
         }
         plan.facts.extend(
             (!moves.is_empty())
@@ -378,6 +369,6 @@ impl MigrateWorkloads {
 
 /// Whether the claim holds the copy of an unfinished migration.
 fn is_temporary(inventory: &Inventory, claim: &Claim) -> bool {
-    let mut journals = inventory.records.iter().filter_map(|record| record.journal.as_ref().ok());
+    let mut journals = inventory.journals();
     journals.any(|it| it.goal.claims.iter().any(|old| temporary_name(&it.id, &old.name) == claim.name()))
 }

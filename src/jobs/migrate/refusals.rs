@@ -12,8 +12,8 @@ use crate::diagnose::restart::pod_to_stop;
 use crate::journal::goal::Goal;
 use crate::journal::size_request::Sizes;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::pod::Pod;
+use crate::k8s::pod_body::PodBody;
 use crate::k8s::storage::without_resizer;
 use crate::plan::Plan;
 use crate::plan::job::Job;
@@ -48,31 +48,25 @@ impl MigrateWorkloads {
             let stop = pod_to_stop(cluster, moved.claim.name(), &earlier_pods);
             earlier_pods.extend(cluster.users(moved.claim.name()).map(Pod::name));
             stops_pods |= stop != Ok(None);
-            let unfit = match &stop {
-                Err(why) => Some((Reason::CannotStopPod, why.clone())),
-                Ok(_) if runs_on_windows(cluster, &self.pod_of(cluster, moved.claim)) => Some((
-                    Reason::CannotCopy,
-                    format!(
-                        "pvc/{} belongs to a Windows workload, and the mover runs only on Linux",
-                        moved.claim.name()
-                    ),
-                )),
-                Ok(_) => obstacle(cluster, goal, moved),
-            };
-            if let Some((reason, why)) =
-                unfit.filter(|(_, why)| plan.blockers.iter().all(|known| known.note.message != *why))
-            {
-                plan.block(reason, Note::new(why));
+            if let Err(note) = stop {
+                plan.block_once(Reason::CannotStopPod, note);
+            } else if runs_on_windows(cluster, &self.pod_of(cluster, moved.claim)) {
+                let claim = moved.claim.target();
+                let why = format!("{claim} belongs to a Windows workload, and the mover runs only on Linux");
+                plan.block(Reason::CannotCopy, why);
+            } else if let Some((reason, why)) = obstacle(cluster, goal, moved) {
+                plan.block_once(reason, why.into());
             }
         }
-        let complete = Migrate
-            .command(&Goal { allow_restart: goal.allow_restart || stops_pods, ..goal.clone() }, &workload);
         if goal.copy.as_ref().is_some_and(|copy| copy.image.is_none()) && !moves.is_empty() {
             plan.block(Reason::NeedsImage, needs_image());
         } else if stops_pods && !goal.allow_restart {
             let note =
                 Note::new("Each pod is stopped for the last part of its copy, which needs --allow-restart");
-            plan.block(Reason::NeedsRestart, note.suggest("To allow that", complete));
+            plan.block(
+                Reason::NeedsRestart,
+                note.suggest("To allow that", Migrate.command_with_restart(goal, &workload)),
+            );
         }
     }
 }
@@ -92,11 +86,8 @@ fn can_grow_in_place(cluster: &ClusterState, Move { claim, size, destination }: 
 }
 
 fn runs_on_windows(cluster: &ClusterState, pod: &Value) -> bool {
-    const OS: &str = "kubernetes.io/os";
-    let node = pod.text("/spec/nodeName").and_then(|name| cluster.nodes.get(&name));
-    pod.at("/spec/os/name") == "windows"
-        || pod.at("/spec/nodeSelector")[OS] == "windows"
-        || node.is_some_and(|node| node.meta.label(OS) == Some("windows"))
+    let node = pod.node_name().and_then(|name| cluster.nodes.get(name));
+    pod.asks_for_windows() || node.is_some_and(|node| node.meta.label("kubernetes.io/os") == Some("windows"))
 }
 
 fn obstacle(

@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::client::api::Api;
 use crate::client::error::ApiError;
 use crate::client::options::Filter;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Parked;
 use crate::k8s::set::Set;
@@ -32,8 +32,8 @@ pub(super) async fn report(api: Api, class: String) -> Result<Note, ApiError> {
     };
     api.visit(Kind::PersistentVolumeClaim, &Filter::default(), note_claim).await?;
     let note_volume = |raw: Value| {
-        let namespace = raw.text("/spec/claimRef/namespace").unwrap_or_default();
         let volume = Volume::of(raw);
+        let namespace = volume.claim_namespace().unwrap_or_default();
         let is_here = api.namespace().is_empty() || api.namespace() == namespace;
         if volume.class().as_ref() != Some(&class) || volume.bound || !is_here {
             return;

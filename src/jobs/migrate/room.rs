@@ -56,10 +56,10 @@ impl MigrateWorkloads {
                     comfortable(used),
                 ));
             } else if percent >= LOW_FROM_PERCENT.into() {
-                plan.warnings.push(Note::new(format!(
+                plan.warn(format!(
                     "The new volume of pvc/{name} will be about {percent}% full, which is low on space. {} would leave room",
                     comfortable(used)
-                )));
+                ));
             }
         }
         if !unknown.is_empty() {

@@ -7,7 +7,6 @@ use crate::engine::prepare::Request;
 use crate::fixtures::{World, db, journal_of, reasons, shown};
 use crate::jobs;
 use crate::journal::size_request::{Scope, Sizes};
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::storage::Class;
 use crate::k8s::target::{Target, Workload};
@@ -104,8 +103,7 @@ impl Case {
         } else {
             self.claims.iter().map(scope).collect()
         };
-        let classes =
-            classes.into_iter().map(|class| (class.text("/metadata/name").unwrap(), class)).collect();
+        let classes = Class::by_name(&classes);
         let mut request = MigrateWorkloads {
             workloads: workloads.into_iter().collect(),
             sizes: self.sizes.clone(),
@@ -422,7 +420,7 @@ fn a_set_is_told_to_scale_down_only_if_that_keeps_its_claims() {
         case.clone().edit(|world| world.edit(Kind::PersistentVolumeClaim, "data-db-1", deleted));
     with_deleted_claim.says("Do not scale down yet, because pvc/data-db-1 is Terminating");
     let deletes = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}});
-    case.edit(|world| world.edit_set(deletes)).says("whenScaled to Retain");
+    case.edit(|world| world.edit_set(deletes)).says(r#"{"whenScaled":"Retain"}"#);
 }
 
 #[test]

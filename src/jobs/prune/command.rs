@@ -9,7 +9,8 @@ use crate::client::options::Filter;
 use crate::client::{dry_run, placement};
 use crate::command::args::{DryRun, WriteArgs, duration};
 use crate::command::exit::{Exit, Failure};
-use crate::command::session::{Proposal, Session};
+use crate::command::proposal::Proposal;
+use crate::command::session::Session;
 use crate::command::words;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
@@ -18,7 +19,6 @@ use crate::k8s::parked::Parked;
 use crate::k8s::storage::Volume;
 use crate::plan::reason::Reason;
 use crate::plan::{UsageError, Work};
-use crate::text::note::Note;
 
 /// Delete the old volumes that other commands have kept
 ///
@@ -79,11 +79,7 @@ pub(crate) async fn propose(
         } else {
             format!("{}={}", marks::PARKED_FROM, cluster.namespace)
         };
-        api.list(KIND, &Filter::labels(label))
-            .await?
-            .items
-            .into_iter()
-            .for_each(|volume| cluster.insert(KIND, volume));
+        cluster.extend(KIND, api.list(KIND, &Filter::labels(label)).await?.items);
     }
     let mut plans = Vec::new();
     let choice = match args.older_than {
@@ -106,7 +102,7 @@ pub(crate) async fn propose(
             && session.write_args.dry_run != DryRun::Client
             && let Err(refusal) = dry_run::prune(api, volume, *disposal).await?
         {
-            plan.block(Reason::RefusedByServer, Note::new(format!("The server refuses: {refusal}")));
+            plan.block(Reason::RefusedByServer, format!("The server refuses: {refusal}"));
         }
         if plan.has_work() && cluster.nodes.is_empty() {
             plan.not_checked.push("whether its node still exists (you may not list nodes)".into());

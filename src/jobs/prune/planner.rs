@@ -3,12 +3,11 @@
 use k8s_openapi::jiff::Timestamp;
 
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::parked::{Disposal, Parked};
 use crate::k8s::snapshot::Snapshot;
 use crate::k8s::storage::Volume;
-use crate::k8s::target::{Target, Workload};
+use crate::k8s::target::Workload;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Work};
 use crate::text::note::{Command, Note, age, listing};
@@ -22,13 +21,13 @@ pub(crate) enum Choice {
 }
 
 pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, choice: Choice, now: Timestamp) -> Plan {
-    let target = Target::new(Kind::PersistentVolume, &volume.meta.name);
+    let target = volume.target();
     let namespace = volume.meta.label(marks::PARKED_FROM).unwrap_or(&cluster.namespace);
     let mut plan = Plan::new(&Workload::new(namespace, target.clone()), "kept");
     let parked = match parking_mark(volume) {
         Ok(parked) => parked,
         Err(why) if choice == Choice::ByName => {
-            plan.block(Reason::NotParked, Note::new(why));
+            plan.block(Reason::NotParked, why);
             return plan;
         }
         Err(why) => {
@@ -48,11 +47,11 @@ pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, choice: Choice, now:
     let (disposal, snapshots) = (Disposal::of(cluster, volume), snapshots_of(cluster, volume, &parked));
     let holds_snapshots = disposal == Disposal::Erase && !snapshots.is_empty();
     if holds_snapshots {
-        plan.warnings.push(Note::new(format!(
+        plan.warn(format!(
             "Taken of this volume: {}. Some drivers keep snapshots inside their volume, and then destroy them with \
              it or refuse to delete it",
             listing(snapshots.iter().map(|snapshot| format!("volumesnapshot/{}", snapshot.meta.name)))
-        )));
+        ));
     }
     let protection = match choice {
         Choice::ByName => None,
@@ -62,7 +61,7 @@ pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, choice: Choice, now:
     };
     if let Some(why) = protection {
         let note = Note::new(format!("This volume is pruned only if you name it, because {why}"));
-        plan.warnings.push(note.suggest("To prune it", Command::plugin("prune").arg(&volume.meta.name)));
+        plan.warn(note.suggest("To prune it", Command::plugin("prune").arg(&volume.meta.name)));
         return plan;
     }
     if let Some(why) = disposal.obstacle(cluster, volume) {
@@ -76,7 +75,7 @@ pub(crate) fn plan(cluster: &ClusterState, volume: &Volume, choice: Choice, now:
         if choice == Choice::ByName {
             plan.block(Reason::MayHoldData, note);
         } else {
-            plan.warnings.push(note);
+            plan.warn(note);
         }
         return plan;
     }

@@ -35,7 +35,7 @@ pub(crate) fn plan(plan: &mut Plan, cluster: &ClusterState, request: &RecoverReq
     plan.findings.extend(stuck.iter().map(|(_, note)| format!("{}.", note.message)));
     plan.facts.push("No pod restarts.".into());
     let mut goal = Goal { size_request: request.size_request.clone(), ..Goal::new(JobName::Recover) };
-    goal.job_fields.update(|own| *own = StuckClasses(stuck.into_iter().map(|(name, _)| name).collect()));
+    goal.job_fields.set(StuckClasses(stuck.into_iter().map(|(name, _)| name).collect()));
     plan.work = Work::Start(Box::new(goal));
 }
 

@@ -6,8 +6,9 @@ use super::request::RecoverWorkloads;
 use crate::client::inventory;
 use crate::command::args::{ConsentArgs, SelectorArgs, WriteArgs};
 use crate::command::exit::{Exit, Failure};
+use crate::command::proposal::Proposal;
 use crate::command::select::{SelectedWorkloads, Selection};
-use crate::command::session::{Proposal, Session};
+use crate::command::session::Session;
 use crate::command::words;
 use crate::journal::size_request::{Scope, SizeRequest, Sizes};
 use crate::k8s::cluster_state::ClusterState;
@@ -150,7 +151,9 @@ async fn ask_for_size(
     request: &mut RecoverRequest,
 ) -> Result<(), Failure> {
     let mut page = Page::on(Stream::Stderr);
-    plan.findings.iter().for_each(|finding| page.paragraph(Tone::Plain, finding));
+    for finding in &plan.findings {
+        page.paragraph(Tone::Plain, finding);
+    }
     page.gap();
     Stream::Stderr.print(page.text());
     let choices = choices(cluster, request);

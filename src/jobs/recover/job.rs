@@ -93,7 +93,7 @@ impl Job for Recover {
         let claims = || journal.goal.active_claims().filter_map(|wanted| cluster.claims.get(&wanted.name));
         let volumes =
             claims().filter_map(|claim| Some(Target::new(Kind::PersistentVolume, claim.volume.as_ref()?)));
-        claims().map(|claim| Target::claim(claim.name())).chain(volumes).collect()
+        claims().map(|claim| claim.target()).chain(volumes).collect()
     }
 
     fn report(&self, outcome: &mut Outcome, cluster: &ClusterState, journal: &Journal) {

@@ -45,7 +45,7 @@ pub(crate) fn confirm(cluster: &ClusterState, journal: &Journal) -> Option<Next>
         due(key)
     );
     let give_up = Next::record(journal, |progress| {
-        progress.job_fields.update(|checked| *checked = QuotaChecked(true));
+        progress.job_fields.set(QuotaChecked(true));
         progress.remarks.push(remark);
     });
     Some(give_up.after(PROMPT, "quota".into(), format!("resourcequota/{name} to count the smaller size")))

@@ -18,7 +18,9 @@ pub(crate) struct RecoverWorkloads(pub Vec<RecoverRequest>);
 
 impl Request for RecoverWorkloads {
     fn allow_restart(&mut self) {
-        self.0.iter_mut().for_each(|request| request.allow_restart = true);
+        for request in &mut self.0 {
+            request.allow_restart = true;
+        }
     }
 
     async fn gather(&mut self, planning: &Planning<'_>, inventory: &mut Inventory) -> Result<(), ApiError> {
@@ -46,7 +48,9 @@ impl Request for RecoverWorkloads {
         }
         if planning.may_dry_run {
             let lowerable = dry_run::lowerable(&api, &inventory.cluster, &names).await?;
-            self.0.iter_mut().for_each(|request| request.lowerable = Some(lowerable.clone()));
+            for request in &mut self.0 {
+                request.lowerable = Some(lowerable.clone());
+            }
         }
         Ok(())
     }

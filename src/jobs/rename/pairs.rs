@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::diagnose::reconnect::{last_claim, obstacle};
+use crate::diagnose::reconnect::obstacle;
 use crate::k8s::binding::Phase;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::parked::Parked;
@@ -16,7 +16,7 @@ pub(super) fn left_volumes(cluster: &ClusterState) -> BTreeMap<String, Vec<&Volu
     for volume in
         cluster.volumes.values().filter(|it| it.phase() == Phase::Released && Parked::on(it).is_none())
     {
-        if let Some(claim) = last_claim(volume)
+        if let Some(claim) = volume.claim_name()
             && !cluster.claims.contains_key(&claim)
             && obstacle(cluster, &claim, volume).is_none()
         {

@@ -7,16 +7,17 @@ use super::pairs;
 use crate::client::error::ApiError;
 use crate::client::movers;
 use crate::client::options::Filter;
+use crate::diagnose::deleted_claim::keep_claims_command;
+use crate::diagnose::reconnect;
 use crate::diagnose::restart::workload_pods;
 use crate::engine::prepare::{Planning, Request};
 use crate::engine::resume::ResumeRequest;
 use crate::engine::unfinished;
 use crate::journal::goal::{Goal, JobName};
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::deployment_using;
-use crate::k8s::set::RETENTION;
 use crate::k8s::target::{Target, Workload};
 use crate::ops::replace::renaming;
 use crate::plan::inventory::Inventory;
@@ -66,16 +67,18 @@ impl Request for RenameRequest {
             set_uid: cluster.set_for(&workload).map(|set| set.meta.uid.clone()),
             ..Goal::new(JobName::Rename)
         };
-        goal.job_fields.update(|field| *field = renamed.clone());
+        goal.job_fields.set(renamed.clone());
         let pairs = match old.kind {
             Kind::StatefulSet => pairs::of_sets(cluster, old, new),
             _ => Ok(vec![(old.name.clone(), new.name.clone())]),
         };
         match pairs {
             Ok(pairs) => {
-                pairs.iter().for_each(|(from, to)| self.add(&mut plan, &mut goal, cluster, from, to))
+                for (from, to) in &pairs {
+                    self.add(&mut plan, &mut goal, cluster, from, to);
+                }
             }
-            Err(why) => plan.block(Reason::Unpaired, Note::new(why)),
+            Err(why) => plan.block(Reason::Unpaired, why),
         }
         if goal.claims.is_empty() && plan.blockers.is_empty() {
             return self.nothing_to_rename(plan, cluster).map(|plan| vec![plan]);
@@ -96,7 +99,7 @@ impl Request for RenameRequest {
 
 impl RenameRequest {
     fn add(&self, plan: &mut Plan, goal: &mut Goal, cluster: &ClusterState, from: &str, to: &str) {
-        let again = Rename.command(&Goal { allow_restart: true, ..goal.clone() }, &plan.workload);
+        let again = Rename.command_with_restart(goal, &plan.workload);
         if let Some(note) = self.why_still_needed(cluster, from) {
             if plan.blockers.iter().all(|blocker| blocker.reason != Reason::InUse) {
                 plan.block(Reason::InUse, note.suggest("Then, once its pods are gone", again));
@@ -109,17 +112,17 @@ impl RenameRequest {
             (None, [volume]) => Some(*volume),
             (None, []) => return,
             (None, _) => {
-                let why = format!(
-                    "pvc/{from} is gone, and has left several volumes. Choose one with recover pvc/{to} --volume"
-                );
-                return plan.block(Reason::Unpaired, Note::new(why));
+                let mut note = Note::new(format!("pvc/{from} is gone, and has left several volumes"));
+                for volume in left {
+                    let command = reconnect::command(to, &volume.meta.name);
+                    note = note.suggest(format!("To give pvc/{to} {}", volume.target()), command);
+                }
+                return plan.block(Reason::Unpaired, note);
             }
         };
         match volume {
             Some(volume) => renaming::add(plan, goal, cluster, (from, to), volume),
-            None => {
-                plan.warnings.push(Note::new(format!("pvc/{from} has no volume, so it is left as it is")))
-            }
+            None => plan.warn(format!("pvc/{from} has no volume, so it is left as it is")),
         }
     }
 
@@ -127,21 +130,19 @@ impl RenameRequest {
     fn why_still_needed(&self, cluster: &ClusterState, claim: &str) -> Option<Note> {
         let scale_down = |target: &Target| Command::kubectl("scale").arg(target).arg("--replicas=0");
         if let Some(set) = cluster.set_of_name(claim)
-            && set.slot_of(claim).is_some_and(|(_, ordinal)| set.ordinals.contains(&ordinal))
+            && set.has_replica_for(claim)
         {
-            let target = Target::set(set.name());
+            let target = set.target();
             let mut note = Note::new(format!(
                 "{target} has a replica for pvc/{claim}, and would create that claim again, empty"
             ));
             if set.deletes_claims_when_scaled() {
-                let patch = serde_json::json!({"spec": {RETENTION: {"whenScaled": "Retain"}}});
-                let retain = Command::kubectl("patch").arg(&target).args(["--type=merge", "-p"]).arg(patch);
-                note = note.suggest("First, so that scaling it down keeps its claims", retain);
+                note = note
+                    .suggest("First, so that scaling it down keeps its claims", keep_claims_command(&target));
             }
             return Some(note.suggest("To stop it", scale_down(&target)));
         }
-        let deployment =
-            deployment_using(&self.deployments, claim).filter(|it| it.count("/spec/replicas") != Some(0));
+        let deployment = deployment_using(&self.deployments, claim).filter(|it| it.replicas() > 0);
         if let Some(name) = deployment.and_then(|deployment| deployment.object_name()) {
             let target = Target::new(Kind::Deployment, name);
             let note = Note::new(format!(
@@ -150,7 +151,7 @@ impl RenameRequest {
             return Some(note.suggest("To stop it", scale_down(&target)));
         }
         let pod = workload_pods(cluster, claim).next()?;
-        let target = Target::new(Kind::Pod, pod.name());
+        let target = pod.target();
         let note = Note::new(format!("{target} still uses pvc/{claim}"));
         if pod.meta.terminating {
             return Some(
@@ -174,9 +175,9 @@ impl RenameRequest {
             )));
         }
         plan.title = "nothing to do".into();
-        plan.warnings.push(Note::new(format!(
+        plan.warn(format!(
             "{old} has no volume. Either it has been renamed already, or its name is misspelled"
-        )));
+        ));
         Ok(plan)
     }
 }

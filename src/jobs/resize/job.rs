@@ -33,7 +33,6 @@ impl Job for Resize {
         journal.goal.active_claims().all(grows).then_some(()).ok_or(Unreadable::Misplaced)
     }
 
-    /// Adds nothing: the table of claims and the diff show the whole journal.
     fn changed_since_plan(&self, cluster: &ClusterState, journal: &Journal) -> Option<Note> {
         drift(self, cluster, journal)
     }
@@ -42,7 +41,6 @@ impl Job for Resize {
         sizes::next_step(self, cluster, journal)
     }
 
-    /// A request that was made stays, so every state outside a swap or a pod stop is safe.
     fn event_objects(&self, _: &ClusterState, journal: &Journal) -> Vec<Target> {
         if journal.workload.set_name().is_some() {
             return Vec::new();

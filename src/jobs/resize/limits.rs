@@ -18,7 +18,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::set::Template;
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::{SizeSpec, absolute};
-use crate::k8s::target::Target;
 use crate::plan::inventory::Inventory;
 use crate::plan::reason::Reason;
 use crate::plan::{NOTHING_TO_DO, Plan, UsageError};
@@ -88,7 +87,7 @@ impl LimitArgs {
                 if let Some(sizes) = sizes {
                     let (typed, mut base) =
                         (replace(&mut request.size_request.sizes, sizes), Goal::new(JobName::Resize));
-                    base.job_fields.update(|field| *field = TypedSizes(typed));
+                    base.job_fields.set(TypedSizes(typed));
                     all.bases.insert(request.workload.clone(), base);
                     all.requests.push(request);
                 }
@@ -107,8 +106,7 @@ impl LimitArgs {
             (Scope::WholeSet, Some(set)) => sizes::for_templates(set, request, None).map(drop),
             (Scope::Claims(names), _) if request.by_name => {
                 names.iter().filter_map(|name| cluster.claims.get(name)).try_for_each(|claim| {
-                    let template =
-                        set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template);
+                    let template = set.and_then(|set| set.template_of(claim.name()));
                     sizes::for_claim(claim, template, typed, None).map(drop)
                 })
             }
@@ -125,7 +123,7 @@ impl LimitArgs {
         reading: &UsageReading,
     ) -> Option<Sizes> {
         let cluster = &inventory.cluster;
-        let earlier = inventory.record_of(&request.workload).and_then(|record| record.journal.as_ref().ok());
+        let earlier = inventory.journal_of(&request.workload);
         if let Some(journal @ Journal { goal, .. }) = earlier {
             let is_same = goal.job == JobName::Resize
                 && goal.size_request.scope == request.size_request.scope
@@ -159,7 +157,7 @@ impl LimitArgs {
             };
             let is_unknown = |claim: &&&Claim| is_unmeasured(cluster, claim, &reading.usages);
             if let unknown @ [_, ..] =
-                &Vec::from_iter(claims.iter().filter(is_unknown).map(|claim| Target::claim(claim.name())))[..]
+                &Vec::from_iter(claims.iter().filter(is_unknown).map(|claim| claim.target()))[..]
             {
                 plan.not_checked
                     .push(format!("the used space of {} (there is no recent figure)", listing(unknown)));
@@ -170,9 +168,7 @@ impl LimitArgs {
             {
                 UsageVerdict::NotNeeded => {}
                 UsageVerdict::Waits(why) => plan.findings.push(format!("{why}.")),
-                UsageVerdict::AtMax(why) => {
-                    plan.warnings.push(Note::new(format!("{why}. Raise --max, or free some space")))
-                }
+                UsageVerdict::AtMax(why) => plan.warn(format!("{why}. Raise --max, or free some space")),
                 UsageVerdict::Stuck(note) => plan.block(Reason::ExpansionFailed, note),
                 UsageVerdict::To(size, why) => {
                     plan.findings.push(format!("{why}."));
@@ -202,9 +198,9 @@ impl LimitArgs {
         let Some(max) = self.max.filter(|max| *max < wanted) else { return Some(wanted) };
         let size = template.map_or("the size".into(), |template| format!("the size of {:?}", template.name));
         if max <= now {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "Nothing grows beyond --max={max}, and {size} is {now} already. To grow more, raise --max"
-            )))
+            ))
         } else {
             plan.findings.push(format!("--max limits {size} to {max}, instead of {wanted}."))
         }
@@ -267,10 +263,7 @@ fn groups<'a>(inventory: &'a Inventory, request: &ResizeRequest) -> Vec<Group<'a
         .iter()
         .filter_map(|name| cluster.claims.get(name))
     {
-        by_template
-            .entry(set.and_then(|set| set.slot_of(claim.name())).map(|(template, _)| template))
-            .or_default()
-            .push(claim);
+        by_template.entry(set.and_then(|set| set.template_of(claim.name()))).or_default().push(claim);
     }
     let group = |(template, claims): (Option<&'a Template>, _)| {
         let step = match &request.size_request.sizes {

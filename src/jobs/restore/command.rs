@@ -9,10 +9,11 @@ use super::request::RestoreWorkloads;
 use crate::client::{inventory, movers};
 use crate::command::args::{ConsentArgs, WriteArgs};
 use crate::command::exit::{Exit, Failure};
-use crate::command::session::{Proposal, Session};
+use crate::command::proposal::Proposal;
+use crate::command::session::Session;
 use crate::command::words;
 use crate::journal::size_request::Scope;
-use crate::k8s::json::Json;
+use crate::k8s::body::Body;
 use crate::k8s::kind::Kind;
 use crate::k8s::pod::Pod;
 use crate::k8s::target::{Target, Workload};
@@ -100,14 +101,14 @@ pub(crate) async fn propose(
     inventory::add_snapshots(&api, &mut inventory.cluster).await?;
     let mut workloads = BTreeMap::new();
     for target in targets {
-        let named = |deployment: &&serde_json::Value| *deployment.at("/metadata/name") == *target.name;
+        let named = |deployment: &&serde_json::Value| deployment.object_name().as_ref() == Some(&target.name);
         let pod = match target.kind {
             Kind::StatefulSet => {
                 workloads.insert(Workload::new(session.namespace(), target), Scope::WholeSet);
                 continue;
             }
             Kind::Pod => inventory.cluster.pods.get(&target.name).cloned(),
-            Kind::Deployment => deployments.iter().find(named).map(|it| Pod::of(it.at("/spec/template"))),
+            Kind::Deployment => deployments.iter().find(named).map(|it| Pod::of(it.pod_template())),
             _ => None,
         };
         let claims = match pod {

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::request::RestoreWorkloads;
 use crate::journal::copy::Destination;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
-use crate::k8s::meta::Meta;
 use crate::k8s::node::Node;
 use crate::k8s::pod::Pod;
+use crate::k8s::pod_body::PodBody;
 use crate::k8s::snapshot::Snapshot;
+use crate::k8s::storage::Class;
 use crate::placement::{fit, neighbours};
 use crate::text::note::listing;
 
@@ -49,10 +50,9 @@ impl<'a> Placer<'a> {
     /// Only a class of the snapshot's driver can restore the snapshot.
     fn class(&self, model: &Claim, snapshot: &Snapshot) -> Result<String, String> {
         let driver = snapshot.class.as_ref().and_then(|class| self.request.snapshot_drivers.get(class));
-        let can_restore = |class: &Value| {
-            let provisioner = class.text("/provisioner").unwrap_or_default();
+        let can_restore = |Class { provisioner, .. }: &Class| {
             // Kubernetes hands the built-in cloud types to their CSI drivers.
-            driver.is_none_or(|driver| *driver == provisioner || provisioner.starts_with("kubernetes.io/"))
+            driver.is_none_or(|driver| driver == provisioner || provisioner.starts_with("kubernetes.io/"))
         };
         let classes = &self.request.placement.classes;
         if let Some(own) = model.class.as_ref().filter(|own| classes.get(*own).is_some_and(can_restore)) {
@@ -61,9 +61,7 @@ impl<'a> Placer<'a> {
         let mut fitting = Vec::from_iter(classes.iter().filter(|(_, class)| can_restore(class)));
         let all = listing(fitting.iter().map(|(name, _)| name));
         if fitting.len() > 1 {
-            fitting.retain(|(_, class)| {
-                Meta::of(class).annotation("storageclass.kubernetes.io/is-default-class") == Some("true")
-            });
+            fitting.retain(|(_, class)| class.is_default);
         }
         let (claim, name) = (model.name(), &snapshot.meta.name);
         match fitting[..] {
@@ -82,7 +80,7 @@ impl<'a> Placer<'a> {
     fn node(&mut self, claim: &str, class_name: &str) -> Result<String, String> {
         let (cluster, facts) = (self.cluster, &self.request.placement);
         let mut pod = facts.pod_of(cluster, &self.request.deployments, claim);
-        let (view, class) = (Pod::of(&pod), facts.classes.get(class_name).unwrap_or(&Value::Null));
+        let (view, class) = (Pod::of(&pod), facts.classes.get(class_name));
         if let Some(node) = self.nodes.get(&view.meta.uid) {
             return Ok(node.clone());
         }
@@ -91,7 +89,7 @@ impl<'a> Placer<'a> {
             cluster.claims_of(&view).into_iter().filter(|other| !self.restored.contains(&other.meta.name));
         let staying = Vec::from_iter(staying.filter_map(|other| cluster.volume_of(other)));
         let objection = |node: &Node| {
-            if facts.lacks_driver(class, node) || !node.is_allowed_by(class) {
+            if class.is_some_and(|class| facts.lacks_driver(class, node) || !node.is_allowed_by(class)) {
                 return Some(format!("cannot have a volume of class {class_name}"));
             }
             if let Some(far) = staying.iter().find(|volume| !node.reaches(volume)) {
@@ -113,7 +111,7 @@ impl<'a> Placer<'a> {
             return Err(format!("The pod of pvc/{claim} has no node to run on: {}", listing(reasons)));
         };
         if !pod.is_null() {
-            json::put(&mut pod, &["spec", "nodeName"], json!(node));
+            pod.set_node(&node);
             self.pods.push(pod);
             self.nodes.insert(view.meta.uid, node.clone());
         }

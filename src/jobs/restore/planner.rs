@@ -15,6 +15,7 @@ use crate::engine::resume::ResumeRequest;
 use crate::engine::unfinished;
 use crate::journal::goal::{ClaimGoal, Goal, JobName, Origin};
 use crate::journal::size_request::{Scope, SizeRequest};
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
@@ -26,7 +27,7 @@ use crate::plan::inventory::Inventory;
 use crate::plan::job::Jobs;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, Row, UsageError, Work};
-use crate::text::note::{Command, Note, age, counted, utc};
+use crate::text::note::{Command, age, counted, utc};
 
 impl Request for RestoreWorkloads {
     fn allow_restart(&mut self) {
@@ -101,7 +102,7 @@ impl RestoreWorkloads {
         if claims.is_empty() {
             plan.block(
                 Reason::NoSnapshot,
-                Note::new(format!("There is no claim of {workload}, and no snapshot of one")),
+                format!("There is no claim of {workload}, and no snapshot of one"),
             );
             return plan;
         }
@@ -114,7 +115,7 @@ impl RestoreWorkloads {
         let (mut placer, mut snapshots) = (Placer::new(self, cluster, &claims), Vec::new());
         for name in &claims {
             match self.choice.of(cluster, name, claims.len() == 1 && self.workloads.len() == 1) {
-                Err(why) => plan.block(Reason::NoSnapshot, Note::new(why)),
+                Err(why) => plan.block(Reason::NoSnapshot, why),
                 Ok(Chosen::Volume(volume)) if is_reconnected(cluster, name, &volume.meta.name) => {}
                 Ok(Chosen::Volume(volume)) => {
                     plan.rows.push(Row::of(
@@ -136,7 +137,7 @@ impl RestoreWorkloads {
                 }
             }
         }
-        if plan.blockers.iter().any(|blocker| blocker.reason == Reason::NoSnapshot) {
+        if plan.is_blocked_for(Reason::NoSnapshot) {
             offer_the_rest(&mut plan, &goal);
             return plan;
         }
@@ -193,7 +194,7 @@ fn add_snapshot(
     plan.rows.push(Row::of(cluster, name, Some(size), note));
     goal.claims.push(ClaimGoal::reconnect(cluster, name, size, None));
     let destination = placer.destination(&model, snapshot).unwrap_or_else(|why| {
-        plan.block(Reason::NoNodeFits, Note::new(why));
+        plan.block(Reason::NoNodeFits, why);
         Default::default()
     });
     if model.class.as_ref().is_some_and(|own| !destination.class.is_empty() && *own != destination.class) {
@@ -201,7 +202,7 @@ fn add_snapshot(
             "pvc/{name} gets the class {}, because its own class cannot restore this snapshot",
             destination.class
         );
-        plan.warnings.push(Note::new(why));
+        plan.warn(why);
     }
     goal.origins.insert(name.to_owned(), Origin::Snapshot { name: snapshot.meta.name.clone(), destination });
 }
@@ -246,7 +247,7 @@ fn refuse_split_pods(plans: &mut [Plan], cluster: &ClusterState) {
                          start with only one of them restored. Scale its workload to 0 first",
                         pod.name()
                     );
-                    plan.block(Reason::CannotStopPod, Note::new(why));
+                    plan.block(Reason::CannotStopPod, why);
                 }
             }
         }

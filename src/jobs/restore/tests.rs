@@ -8,6 +8,7 @@ use crate::fixtures::{World, db, reasons, shown};
 use crate::jobs;
 use crate::journal::size_request::Scope;
 use crate::k8s::kind::Kind;
+use crate::k8s::storage::Class;
 use crate::placement::facts::PlacementFacts;
 use crate::plan::reason::Reason;
 use crate::plan::{Plan, UsageError};
@@ -44,7 +45,7 @@ fn try_plan(world: &World, choice: Choice, driver: &str) -> Result<Plan, UsageEr
         choice,
         allow_restart: true,
         placement: PlacementFacts {
-            classes: classes.into(),
+            classes: classes.map(|(name, raw)| (name, Class::of(&raw))).into(),
             pods: world.all(Kind::Pod),
             ..PlacementFacts::default()
         },

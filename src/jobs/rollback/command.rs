@@ -7,11 +7,12 @@ use super::request::RollbackWorkloads;
 use super::stored::RollbackOptions;
 use crate::command::args::{SelectorArgs, SnapshotArgs, WriteArgs};
 use crate::command::exit::Failure;
+use crate::command::proposal::Proposal;
 use crate::command::select::{SelectedWorkloads, Selection};
-use crate::command::session::{Proposal, Session};
+use crate::command::session::Session;
 use crate::command::words;
 use crate::k8s::kind::Kind;
-use crate::k8s::target::{Target, Workload};
+use crate::k8s::target::Workload;
 use crate::plan::UsageError;
 use crate::plan::consents::Consents;
 
@@ -115,7 +116,7 @@ fn pods_by_workload(
         shown.map(|workload| (workload.clone(), BTreeSet::new())).collect();
     for pod in cluster.pods.values().filter(|pod| pod.claims.iter().any(|used| claims.contains(&used.claim)))
     {
-        let itself = Target::new(Kind::Pod, pod.name());
+        let itself = pod.target();
         if !only_pods || selection.targets.contains(&itself) {
             workloads
                 .entry(Workload::new(&cluster.namespace, pod.counts_as()))

@@ -7,9 +7,7 @@ use super::stored::Relocation;
 use crate::journal::progress::Release;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::event::Event;
-use crate::k8s::json::Json;
-use crate::k8s::marks;
+use crate::k8s::event::PodEvent;
 use crate::k8s::parked::{Evidence, MAY_HOLD_DATA, Usage};
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::Volume;
@@ -154,24 +152,20 @@ fn history(
     doubt.map_or(Ok("nothing shows an attachment or an earlier mount".into()), Err)
 }
 
-fn about_pods(events: &[Value]) -> impl Iterator<Item = (&Value, String, Event)> {
-    let events = events.iter().filter(|raw| raw.at("/involvedObject/kind") == "Pod");
-    events.map(|raw| (raw, raw.text("/involvedObject/name").unwrap_or_default(), Event::of(raw)))
-}
-
 /// `stuck` and `uid` are the name and UID of the pod that is rolled back.
 fn earlier_mount(events: &[Value], stuck: &str, uid: &str, volume: &Volume) -> Option<String> {
-    about_pods(events).find_map(|(raw, name, event)| {
+    for PodEvent { pod, is_from_this_tool, event, .. } in events.iter().filter_map(PodEvent::of) {
         let names_volume = event.reason != "FailedScheduling" && event.message.contains(&volume.meta.name);
-        if raw.at("/source/component") == marks::NAME {
-            let is_finding = names_volume && event.message.contains(MAY_HOLD_DATA);
-            return is_finding
-                .then(|| "an earlier rollback found that another pod may have used the volume".into());
+        let was_placed = pod == stuck && event.about != uid && event.reason == "Scheduled";
+        if is_from_this_tool {
+            if names_volume && event.message.contains(MAY_HOLD_DATA) {
+                return Some("an earlier rollback found that another pod may have used the volume".into());
+            }
+        } else if names_volume || (was_placed && event.last >= volume.meta.created) {
+            return Some(format!("an event shows that an earlier pod/{pod} may have mounted the volume"));
         }
-        let was_placed = name == stuck && event.about != uid && event.reason == "Scheduled";
-        ((was_placed && event.last >= volume.meta.created) || names_volume)
-            .then(|| format!("an event shows that an earlier pod/{name} may have mounted the volume"))
-    })
+    }
+    None
 }
 
 fn earlier_binding(claim: &Claim, volume: &Volume) -> Option<String> {
@@ -186,19 +180,18 @@ fn earlier_binding(claim: &Claim, volume: &Volume) -> Option<String> {
 /// No event names the claims of a pod that is gone. StatefulSet replicas are known to
 /// use only their own claims.
 fn unknown_pod(cluster: &ClusterState, events: &[Value], volume: &Volume) -> Option<String> {
-    about_pods(events).find_map(|(raw, name, event)| {
-        let node = match raw.at("/source/host").as_str() {
-            Some(node) => node,
-            None if event.reason == "Scheduled" => event.message.rsplit_once(" to ")?.1,
-            None => return None,
-        };
-        let node = cluster.nodes.get(node)?;
-        let is_known = cluster.pods.get(&name).is_some_and(|pod| pod.meta.uid == event.about)
-            || cluster.sets.values().any(|set| set.ordinal_of(&name).is_some());
-        (!is_known && node.reaches(volume) && event.last >= volume.meta.created).then(|| {
-            format!("pod/{name} ran on {} and is gone, so nothing shows which claims it used", node.name())
-        })
-    })
+    for PodEvent { pod, node, event, .. } in events.iter().filter_map(PodEvent::of) {
+        let Some(node) = node.and_then(|name| cluster.nodes.get(&name)) else { continue };
+        let is_known = cluster.pods.get(&pod).is_some_and(|live| live.meta.uid == event.about)
+            || cluster.sets.values().any(|set| set.ordinal_of(&pod).is_some());
+        if !is_known && node.reaches(volume) && event.last >= volume.meta.created {
+            let node = node.name();
+            return Some(format!(
+                "pod/{pod} ran on {node} and is gone, so nothing shows which claims it used"
+            ));
+        }
+    }
+    None
 }
 
 /// People often delete a stuck pod first, so the new pod is younger than the volume. A sibling claim that has

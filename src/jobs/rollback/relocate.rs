@@ -45,9 +45,7 @@ pub(crate) fn relocate(view: &RelocationView) -> Next {
     }
     if pod.node.is_some() {
         return Next::record(view.journal, |progress| {
-            progress
-                .job_fields
-                .update(|next| *next = RollbackState { pod: state.pod + 1, ..RollbackState::default() });
+            progress.job_fields.set(RollbackState { pod: state.pod + 1, ..RollbackState::default() });
             progress.selections.clear();
             progress.recreated.clear();
         });
@@ -234,11 +232,9 @@ fn give_up(view: &RelocationView, claims: &[&Claim]) -> Next {
 fn deselect(claims: &[&Claim], is_stale: impl Fn(&str) -> bool) -> Option<Next> {
     let stale =
         claims.iter().filter(|claim| claim.volume.is_none() && claim.selected_node().is_some_and(&is_stale));
-    Next::all(stale.map(|claim| Step::Edit {
-        edit: Edit::Deselect,
-        object: claim.meta.object_version(),
-        patch: patches::annotation(SELECTED_NODE, None),
-    }))
+    Next::all(
+        stale.map(|claim| Step::edit(Edit::Deselect, &claim.meta, patches::annotation(SELECTED_NODE, None))),
+    )
 }
 
 /// A scheduler that has given up on a pod tries again when the pod changes.

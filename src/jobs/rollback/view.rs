@@ -8,7 +8,7 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::pod::Pod;
 use crate::ops::replace::empty::{self, ReleaseInput};
 use crate::ops::replace::keep_data;
-use crate::plan::next::{Direction, Halt, Next};
+use crate::plan::next::{Direction, Next};
 use crate::text::note::Note;
 
 pub(crate) struct RelocationView<'a> {
@@ -93,6 +93,6 @@ impl<'a> RelocationView<'a> {
 
     pub(crate) fn fail(&self, why: String) -> Next {
         let again = self.options.command(&self.journal.workload);
-        Next::Stop(Halt::Failed(Note::new(why).suggest("To plan again", again)))
+        Next::fail(Note::new(why).suggest("To plan again", again))
     }
 }

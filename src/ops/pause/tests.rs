@@ -17,7 +17,7 @@ fn merge(object: &mut Value, patch: &Value) {
     }
     for (key, value) in fields {
         if value.is_null() {
-            json::remove(object, "", &[key]);
+            crate::k8s::json::remove(object, "", &[key]);
         } else {
             merge(&mut object[key], value);
         }

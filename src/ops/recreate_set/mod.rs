@@ -19,13 +19,14 @@ use crate::journal::Journal;
 use crate::journal::goal::TemplateRoute;
 use crate::journal::record::unusable;
 use crate::journal::swap::{Dependent, SavedStatefulSet, Swap, same_manager};
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::{RETENTION, Set, retain_all};
 use crate::k8s::{marks, patches};
 use crate::plan::job::Job;
-use crate::plan::next::{Direction, Halt, Next};
+use crate::plan::next::{Direction, Next};
 use crate::plan::step::{Edit, Step};
 use crate::text::note::{Note, listing};
 
@@ -38,7 +39,7 @@ pub(crate) fn approach(job: &dyn Job, cluster: &ClusterState, journal: &Journal)
     let (route, change) = (goal.route?, goal.set_change());
     let set = cluster.set_for(workload).filter(|set| !change.is_reached(set))?;
 
-    let fail = |note: Note| Some(Next::Stop(Halt::Failed(note)));
+    let fail = |note: Note| Some(Next::fail(note));
     let (Some(swap), true) = (&journal.progress.swap, journal.progress.unstored.is_swap_checked) else {
         // The swap waits for a rollout or scaling: under the temporary Retain policy, a scale-down would keep
         // claims that should be deleted.
@@ -88,11 +89,7 @@ fn disown(cluster: &ClusterState, journal: &Journal, swap: &Swap, set: &Set) -> 
     Next::all(owned.iter().filter_map(|dependent| cluster.claims.get(&dependent.name)).map(|claim| {
         let others: Vec<_> =
             claim.meta.owners.iter().filter(|owner| owner.uid != set.meta.uid).cloned().collect();
-        Step::Edit {
-            edit: Edit::Disown,
-            object: claim.meta.object_version(),
-            patch: patches::owners(&others),
-        }
+        Step::edit(Edit::Disown, &claim.meta, patches::owners(&others))
     }))
 }
 
@@ -149,7 +146,7 @@ fn create(cluster: &ClusterState, journal: &Journal, swap: &Swap, saved_set: &Sa
     }
     if !swap.deleted && !saved_set.matches_revisions(cluster, None) {
         let why = format!("{workload} was deleted by someone else, together with its revisions");
-        let stop = Next::Stop(Halt::Failed(unusable(workload, &why)));
+        let stop = Next::fail(unusable(workload, &why));
         return stop.after(WATCH_LAG, why, format!("the revisions of {workload}"));
     }
     let body = saved_set.interim(&journal.id, &journal.goal.set_change());
@@ -178,16 +175,16 @@ fn restore_new_set(cluster: &ClusterState, journal: &Journal, swap: &Swap, set: 
     let keeps_template = journal.goal.set_change().changes_volumes() && saved_set.current_template.is_none();
     let template = match &journal.goal.set_edit {
         _ if keeps_template => Value::Null,
-        Some(edit) => edit.pod_template(saved_set.set.at("/spec/template")),
-        None => saved_set.set.at("/spec/template").clone(),
+        Some(edit) => edit.pod_template(saved_set.set.pod_template()),
+        None => saved_set.set.pod_template().clone(),
     };
     let wanted = [
         ("template", &template),
-        ("updateStrategy", &saved_set.set["spec"]["updateStrategy"]),
+        ("updateStrategy", &saved_set.set.spec()["updateStrategy"]),
         (RETENTION, &swap.retention),
     ];
     // Changes made by admission are undone. Changes made by a later deploy are kept.
-    let is_ours = |field: &str| set.meta.generation == 1 || set.spec()[field] == interim["spec"][field];
+    let is_ours = |field: &str| set.meta.generation == 1 || set.spec()[field] == interim.spec()[field];
     let stale = wanted.into_iter().filter(|(field, value)| !value.is_null() && set.spec()[field] != **value);
     let fields: Vec<_> =
         stale.filter(|(field, _)| is_ours(field)).map(|(field, value)| (field, value.clone())).collect();

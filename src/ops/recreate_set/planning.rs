@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::journal::goal::{Goal, TemplateRoute};
 use crate::journal::swap::{Dependent, SavedStatefulSet};
 use crate::k8s::argo;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::json::{self, Json};
 use crate::k8s::quota::has_room_once_replaced;
@@ -162,14 +163,15 @@ fn objections(
     let on_create = dry_run.twin.iter().filter(|twin| !twin.is_null()).map(|twin| {
         json::differences(
             "spec",
-            &change.unedited_part(&dry_run.interim["spec"]),
-            &change.unedited_part(&twin["spec"]),
+            &change.unedited_part(dry_run.interim.spec()),
+            &change.unedited_part(twin.spec()),
         )
     });
-    let on_update =
-        dry_run.marked.iter().filter(|marked| !marked.is_null()).map(|marked| {
-            json::differences("spec.template", set.pod_template(), marked.at("/spec/template"))
-        });
+    let on_update = dry_run
+        .marked
+        .iter()
+        .filter(|marked| !marked.is_null())
+        .map(|marked| json::differences("spec.template", set.pod_template(), marked.pod_template()));
     if let Some(fields) = on_create.chain(on_update).find(|fields| !fields.is_empty()) {
         let message = format!(
             "Admission would change {} of {workload} when it is re-created, which can replace every pod. \

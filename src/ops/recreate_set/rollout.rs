@@ -37,11 +37,10 @@ pub(crate) fn after_rollout(cluster: &ClusterState, set: &Set, then: Next) -> Ne
             .iter()
             .any(|(at, pod)| !set.is_below_partition(*at) && pod.revision() != set.update_revision());
     let stopping = pods.iter().filter(|(_, pod)| pod.meta.terminating).map(|(_, pod)| pod.grace_period).max();
-    let motion = match () {
-        () if is_scaling => "scaling",
-        () if is_rolling || stopping.is_some() => "rollout",
-        () => return after_adoption(cluster, set, then),
-    };
+    if !is_scaling && !is_rolling && stopping.is_none() {
+        return after_adoption(cluster, set, then);
+    }
+    let motion = if is_scaling { "scaling" } else { "rollout" };
     let min_ready = Duration::from_secs(set.min_ready_seconds());
     let states: Vec<_> =
         pods.iter().map(|(_, pod)| (&pod.meta.uid, pod.ready, pod.meta.terminating)).collect();

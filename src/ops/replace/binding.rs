@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::view::Replacement;
 use crate::journal::pod_stop::Rebind;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
 use crate::plan::next::Next;
@@ -33,7 +33,7 @@ pub(super) fn reservation(cluster: &ClusterState, rebind: &Rebind, volume: &Volu
     let mut patch = patches::claim_reference(&cluster.namespace, &rebind.claim, None);
     if volume.size > rebind.capacity {
         // The new claim must not show space that its filesystem may not have.
-        patch["metadata"] = json!({"annotations": {PRE_RESIZE: rebind.capacity}});
+        patch.annotate(PRE_RESIZE, rebind.capacity);
     }
     patch
 }
@@ -57,6 +57,6 @@ pub(super) fn complete(it: Replacement, rebind: &Rebind, volume: &Volume, new: &
     // A claim that was made from a template lacks what people added to the old claim.
     let saved = rebind.saved.as_ref()?;
     let mut patch = json!({"metadata": {"labels": saved.labels(), "annotations": saved.annotations()}});
-    patch["metadata"]["annotations"][marks::OPERATION] = json!(it.journal.id);
+    patch.annotate(marks::OPERATION, &it.journal.id);
     Some(Next::edit(Edit::RestoreMetadata, &new.meta, patch))
 }

@@ -19,7 +19,7 @@ use crate::k8s::pod::Pod;
 use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
 use crate::ops::hold;
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};
 
 pub(super) fn mover_of(it: Replacement, rebind: &Rebind) -> Option<VolumeCopy> {
@@ -81,7 +81,10 @@ pub(super) fn live_pass(it: Replacement) -> Option<Next> {
             Ok(pod) => return Some(hold::open(cluster, journal, PodStop::of(pod, stop.rebinds.clone()))),
             // The copy may have taken hours, so it waits for as long as the run may.
             Err(why) => {
-                return Some(Next::Wait(format!("a safe moment to stop the pod of pvc/{claim} ({why})")));
+                return Some(Next::Wait(format!(
+                    "a safe moment to stop the pod of pvc/{claim} ({})",
+                    why.message
+                )));
             }
         }
     }
@@ -135,7 +138,7 @@ fn mover_step(it: Replacement, rebind: &Rebind, pass: Pass) -> Option<Next> {
         CopyStep::GoBy(workload) => Next::record(journal, |progress| {
             progress.copying.iter_mut().for_each(|copying| copying.workload = workload.clone())
         }),
-        CopyStep::Failed(note) => Next::Stop(Halt::Failed(note)),
+        CopyStep::Failed(note) => Next::fail(note),
         CopyStep::Create(objects) => Next::step(Step::Create(objects)),
         CopyStep::Patch { pod, patch } => Next::step(Step::Edit { edit: Edit::LastPass, object: pod, patch }),
         CopyStep::Delete(pod) => Next::step(Step::Remove { kind: Kind::Pod, object: pod, at_once: false }),
@@ -191,11 +194,15 @@ fn switch(it: Replacement) -> Next {
             (switched_volume(it, rebind), goal.destination_of(&rebind.claim), goal.claim(&rebind.claim))
         else {
             return Next::record(it.journal, |progress| {
-                progress.copying.iter_mut().for_each(|copying| copying.switched.clear());
+                if let Some(copying) = &mut progress.copying {
+                    copying.switched.clear();
+                }
                 progress.parked.retain(|_, parked| it.stop.claims().all(|claim| claim != parked));
             });
         };
-        rebind.saved.iter_mut().for_each(|saved| destination.write_to(saved, wanted.change.to));
+        if let Some(saved) = &mut rebind.saved {
+            destination.write_to(saved, wanted.change.to);
+        }
         // The old claim then counts as any other claim that has the name, and is waited for.
         rebind.uid = volume.claim_uid().unwrap_or_default().to_owned();
         (rebind.volume, rebind.volume_size) = (volume.meta.name.clone(), volume.size);
@@ -208,7 +215,9 @@ fn switch(it: Replacement) -> Next {
         return next;
     }
     // Only a Ready pod shows that the workload can run on its copy.
-    stop.pods.iter_mut().for_each(|pod| pod.was = Readiness::Ready);
+    for pod in &mut stop.pods {
+        pod.was = Readiness::Ready;
+    }
     Next::record(it.journal, |progress| (progress.pod_stop, progress.copying) = (Some(stop), None))
 }
 
@@ -216,7 +225,7 @@ fn park_old_volume(it: Replacement, rebind: &Rebind) -> Option<Next> {
     let volume = it.marked_volume(rebind).filter(|volume| Parked::on(volume).is_none())?;
     let sign = "the volume holds the data as it was when the claim moved to a copy";
     let mark = keep_data::parking_mark(it, volume, &rebind.claim, sign);
-    Some(Next::edit(Edit::Park, &volume.meta, keep_data::parking_patch(&mark)))
+    Some(Next::edit(Edit::Park, &volume.meta, patches::park(&mark)))
 }
 
 /// Deletes the movers, and does not wait for them to go, because the workload may be down.

@@ -8,19 +8,18 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
-
 use super::{keep_data, rescue};
 use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
+use crate::k8s::body::Body;
 use crate::k8s::claim::{Claim, SELECTED_NODE};
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::{MAY_HOLD_DATA, Parked, Usage};
 use crate::k8s::pod::Pod;
-use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
 use crate::ops::snapshot;
 use crate::plan::next::{Direction, Next};
@@ -94,68 +93,76 @@ pub(crate) fn next_step(input: &ReleaseInput, direction: Direction) -> Next {
     };
     let parts: Vec<ReleaseView> = releasing.iter().map(part).collect();
     let is_wanted = direction == Direction::Forward && input.pod.is_some_and(|pod| pod.node.is_none());
-    let old_claim: Vec<&ReleaseView> = parts.iter().filter(|part| part.old_claim().is_some()).collect();
-    (if is_wanted && !old_claim.is_empty() { Some(advance(input, &old_claim)) } else { None })
-        .or_else(|| releasing.iter().find_map(|release| rescue::begin(cluster, input.journal, release)))
-        .or_else(|| Next::all(parts.iter().filter_map(|part| conclude(input, part))))
-        .or_else(|| {
-            parts.iter().any(|part| is_left(input, part).is_some()).then(|| Next::step(read_evidence(input)))
-        })
-        .or_else(|| parts.iter().find_map(|part| wait(input, part)))
-        .unwrap_or_else(|| close(input, &parts))
-}
-
-fn advance(input: &ReleaseInput, parts: &[&ReleaseView]) -> Next {
-    let id = &input.journal.id;
-    let mut pairs = Vec::new();
-    for part in parts {
-        let (name, volume) = (&part.release.mark.claim, &part.release.volume);
-        match part.old_claim().zip(part.volume).filter(|(claim, pv)| {
-            pv.is_bound_to(claim) && !pv.meta.terminating && input.pod.is_some_and(|pod| pod.names(name))
-        }) {
-            Some((claim, pv)) if !pv.meta.is_marked(id) || pv.policy == ReclaimPolicy::Retain => {
-                pairs.push((part.release, claim, pv))
-            }
-            _ => return Next::fail(format!("pv/{volume} is no longer retained and bound to pvc/{name}")),
-        }
+    if is_wanted && parts.iter().any(|part| part.old_claim().is_some()) {
+        return advance(input, &parts);
     }
-    let unparked = pairs.iter().filter_map(|(release, _, volume)| {
-        let (mark, mut patch) = (mark_for(input, release, volume), patches::retain(volume, id));
-        mark.add_to(&mut patch);
-        let is_due = !volume.meta.is_marked(id)
-            || Parked::on(volume).is_none_or(|on| on.evidence.usage < mark.evidence.usage);
-        is_due.then(|| Step::Edit { edit: Edit::Retain, object: volume.meta.object_version(), patch })
-    });
-    let unmarked =
-        pairs.iter().filter(|(_, claim, _)| !claim.meta.is_marked(id)).map(|(_, claim, _)| Step::Edit {
-            edit: Edit::MarkClaim,
-            object: claim.meta.object_version(),
-            patch: patches::annotation(marks::OPERATION, Some(id)),
-        });
-    let refusal = pairs.iter().find_map(|(release, claim, volume)| refusal(input, release, claim, volume));
-    if let Some(next) = refusal
-        .map(Next::fail)
-        .or_else(|| snapshot::await_deletable(pairs.iter().map(|(_, claim, _)| *claim)))
-        .or_else(|| Next::all(unparked))
-        .or_else(|| Next::all(unmarked))
-    {
+    if let Some(next) = releasing.iter().find_map(|release| rescue::begin(cluster, input.journal, release)) {
         return next;
     }
-    if pairs
-        .iter()
-        .any(|(release, ..)| !input.journal.progress.unstored.readings.contains_key(&release.volume))
-    {
+    if let Some(next) = Next::all(parts.iter().filter_map(|part| conclude(input, part))) {
+        return next;
+    }
+    if parts.iter().any(|part| is_left(input, part).is_some()) {
         return Next::step(read_evidence(input));
     }
-    if pairs.iter().all(|(release, claim, _)| release.saved.as_ref() == Some(&Rebind::capture(claim))) {
+    parts.iter().find_map(|part| wait(input, part)).unwrap_or_else(|| close(input, &parts))
+}
+
+/// Returns the next step up to the deletion of the claims that are still there.
+fn advance(input: &ReleaseInput, parts: &[ReleaseView]) -> Next {
+    let (id, readings) = (&input.journal.id, &input.journal.progress.unstored.readings);
+    let (mut claims, mut parkings, mut marks) = (Vec::new(), Vec::new(), Vec::new());
+    for part @ ReleaseView { release, .. } in parts {
+        let Some(claim) = part.old_claim() else { continue };
+        let is_as_planned = |volume: &&Volume| {
+            volume.is_bound_to(claim)
+                && !volume.meta.terminating
+                && (!volume.meta.is_marked(id) || volume.is_retained())
+                && input.pod.is_some_and(|pod| pod.names(claim.name()))
+        };
+        let Some(volume) = part.volume.filter(is_as_planned) else {
+            return Next::fail(format!(
+                "pv/{} is no longer retained and bound to {}",
+                release.volume,
+                claim.target()
+            ));
+        };
+        if let Some(why) = refusal(input, release, claim, volume) {
+            return Next::fail(why);
+        }
+        let mark = mark_for(input, release, volume);
+        if !volume.meta.is_marked(id)
+            || Parked::on(volume).is_none_or(|on| on.evidence.usage < mark.evidence.usage)
+        {
+            let mut patch = patches::retain(volume, id);
+            mark.add_to(&mut patch);
+            parkings.push(Step::edit(Edit::Retain, &volume.meta, patch));
+        }
+        if !claim.meta.is_marked(id) {
+            marks.push(Step::edit(
+                Edit::MarkClaim,
+                &claim.meta,
+                patches::annotation(marks::OPERATION, Some(id)),
+            ));
+        }
+        claims.push((release, claim));
+    }
+    let snapshots = snapshot::await_deletable(claims.iter().map(|(_, claim)| *claim));
+    if let Some(next) = snapshots.or(Next::all(parkings)).or(Next::all(marks)) {
+        return next;
+    }
+    if claims.iter().any(|(release, _)| !readings.contains_key(&release.volume)) {
+        return Next::step(read_evidence(input));
+    }
+    if claims.iter().all(|(release, claim)| release.saved.as_ref() == Some(&Rebind::capture(claim))) {
         let deletes: Result<_, _> =
-            pairs.iter().map(|(_, claim, _)| keep_data::delete(input.cluster, claim)).collect();
+            claims.iter().map(|(_, claim)| keep_data::delete(input.cluster, claim)).collect();
         return deletes.map_or_else(Next::fail, Next::Do);
     }
     Next::record(input.journal, |progress| {
         for release in &mut progress.releasing {
-            if let Some((_, claim, _)) =
-                pairs.iter().find(|(_, claim, _)| claim.meta.uid == release.mark.claim_uid)
+            if let Some((_, claim)) =
+                claims.iter().find(|(_, claim)| claim.meta.uid == release.mark.claim_uid)
             {
                 release.saved = Some(Rebind::capture(claim));
             }
@@ -198,10 +205,8 @@ fn is_left<'a>(input: &ReleaseInput, part: &ReleaseView<'a>) -> Option<&'a Volum
 fn conclude(input: &ReleaseInput, part: &ReleaseView) -> Option<Step> {
     let id = &input.journal.id;
     let marked = part.volume.filter(|volume| volume.meta.is_marked(id));
-    let unmark = |claim: &Claim| Step::Edit {
-        edit: Edit::UnmarkClaim,
-        object: claim.meta.object_version(),
-        patch: patches::annotation(marks::OPERATION, None),
+    let unmark = |claim: &Claim| {
+        Step::edit(Edit::UnmarkClaim, &claim.meta, patches::annotation(marks::OPERATION, None))
     };
     if let Some(old) = part.old_claim() {
         // The claim is unmarked first, because its new version makes a delete that is still in flight fail.
@@ -222,27 +227,23 @@ fn conclude(input: &ReleaseInput, part: &ReleaseView) -> Option<Step> {
         }),
         _ => {
             let volume = is_left(input, part)?;
-            input
-                .journal
-                .progress
-                .unstored
-                .readings
-                .get(&part.release.volume)
-                .filter(|reading| reading.is_final)?;
+            if !input.journal.progress.unstored.readings.get(&part.release.volume)?.is_final {
+                return None;
+            }
             // The mark keeps its first claim UID, so that a different UID shows that
             // the volume was taken back.
             let claim_uid =
                 Parked::on(volume).map_or_else(|| part.release.mark.claim_uid.clone(), |mark| mark.claim_uid);
             let mut patch = patches::leave_parked();
             Parked { claim_uid, ..mark_for(input, part.release, volume) }.add_to(&mut patch);
-            Some(Step::Edit { edit: Edit::Park, object: volume.meta.object_version(), patch })
+            Some(Step::edit(Edit::Park, &volume.meta, patch))
         }
     }
 }
 
 /// Returns whether the claim is created again. An ephemeral claim is not, once its pod is gone.
 fn is_recreated(input: &ReleaseInput, part: &ReleaseView) -> bool {
-    let mut owners = part.release.saved.iter().flat_map(|saved| saved.items("/metadata/ownerReferences"));
+    let mut owners = part.release.saved.iter().flat_map(|saved| saved.owner_references());
     owners.all(|owner| owner["kind"] != "Pod" || input.pod.is_some_and(|pod| owner["uid"] == pod.meta.uid))
 }
 
@@ -250,10 +251,10 @@ fn is_recreated(input: &ReleaseInput, part: &ReleaseView) -> bool {
 /// pod, and the scheduler would then choose the node.
 fn replacement(input: &ReleaseInput, saved: &serde_json::Value) -> serde_json::Value {
     let mut body = Rebind::successor(saved, input.cluster);
-    json::remove(&mut body, "/spec", &["volumeName"]);
-    json::remove(&mut body, "/metadata/annotations", &[marks::OPERATION]);
+    body.remove_volume_name();
+    body.remove_annotations(&[marks::OPERATION]);
     if let Some(node) = body.object_name().and_then(|name| input.new_nodes.get(name.as_str())) {
-        json::put(&mut body, &["metadata", "annotations", SELECTED_NODE], json!(node));
+        body.annotate(SELECTED_NODE, node);
     }
     body
 }

@@ -6,20 +6,19 @@ use serde_json::{Value, json};
 
 use super::rival;
 use super::view::Replacement;
-use crate::diagnose::deleted_claim;
 use crate::diagnose::reconnect::{is_reconnected, obstacle};
 use crate::diagnose::restart::{pods_to_stop_together, workload_pods};
 use crate::journal::Journal;
 use crate::journal::pod_stop::{PodStop, Rebind};
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
 use crate::k8s::meta::is_stateful_set;
 use crate::k8s::pod::Pod;
 use crate::k8s::set::Set;
 use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
-use crate::ops::hold::{self, READINESS_LAG};
+use crate::ops::hold::{self};
 use crate::ops::snapshot;
 use crate::plan::next::Next;
 use crate::plan::step::{Edit, Step};
@@ -101,7 +100,7 @@ fn usable_volume<'a>(it: Replacement<'a>, rebind: &Rebind) -> Result<&'a Volume,
     if volume.meta.terminating || volume.meta.annotation(marks::OPERATION).is_some() {
         return Err(format!("pv/{name} is being deleted, or another operation is changing it"));
     }
-    deleted_claim::why_not_recreatable(donor).map_or(Ok(volume), Err)
+    donor.why_not_recreatable().map_or(Ok(volume), Err)
 }
 
 /// Returns the volume, if it may be given to the claim although no claim of this operation holds it.
@@ -135,7 +134,7 @@ pub(super) fn begin_stop(it: Replacement) -> Option<Next> {
     snapshot::await_deletable(donors).or_else(|| {
         Some(match pods_to_stop_together(cluster, &claims) {
             Ok(pods) => hold::open(cluster, journal, PodStop { pods, ..stop.clone() }),
-            Err(why) => Next::fail(&why).after(READINESS_LAG, why, "a safe moment to stop the pods"),
+            Err(why) => hold::fail_if_lasting(why, "a safe moment to stop the pods"),
         })
     })
 }
@@ -180,9 +179,9 @@ pub(super) fn commit(it: Replacement) -> Option<Next> {
         // With the old UID, the volume stays Released until the claim can be created. While a donor exists, the
         // PV controller would put that claim's name back.
         if it.journal.donor_of(&rebind.claim).is_none() {
-            patch["spec"]["claimRef"] = json!({"namespace": it.cluster.namespace, "name": rebind.claim});
+            patch.set_spec("claimRef", json!({"namespace": it.cluster.namespace, "name": rebind.claim}));
         }
-        marks.push(Step::Edit { edit: Edit::MarkVolume, object: volume.meta.object_version(), patch });
+        marks.push(Step::edit(Edit::MarkVolume, &volume.meta, patch));
     }
     if saved.is_empty() || !marks.is_empty() {
         return Next::all(marks);
@@ -224,19 +223,17 @@ pub(crate) fn model_of(cluster: &ClusterState, name: &str) -> Value {
         };
     };
     let mut model = Rebind::capture(claim);
-    if let Some(Value::Array(owners)) = model.pointer_mut("/metadata/ownerReferences") {
-        owners.retain(|owner| keeps_owner(cluster, claim, owner["uid"].as_str().unwrap_or_default()));
-    }
+    model.retain_owners(|owner| keeps_owner(cluster, claim, owner["uid"].as_str().unwrap_or_default()));
     model
 }
 
 pub(super) fn from_template(set: &Set, name: &str) -> Value {
     let template = set.slot_of(name).and_then(|(template, _)| set.raw_template(&template.name));
-    let mut model = template.map_or(json!({}), json::creatable);
+    let mut model = template.map_or(json!({}), Value::creatable);
     for (key, value) in set.selector_labels() {
-        json::put(&mut model, &["metadata", "labels", &key], json!(value));
+        model.set_label(&key, value);
     }
-    json::put(&mut model, &["metadata", "name"], json!(name));
-    json::put(&mut model, &["metadata", "namespace"], json!(set.raw.object_namespace()));
+    model.set_metadata("name", name);
+    model.set_metadata("namespace", set.raw.object_namespace());
     model
 }

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::binding;
 use super::view::{Replacement, Source};
@@ -15,11 +15,11 @@ use crate::diagnose::restart::workload_pods;
 use crate::journal::Journal;
 use crate::journal::goal::JobName;
 use crate::journal::pod_stop::Rebind;
+use crate::k8s::body::Body;
 use crate::k8s::claim::{Claim, PROTECTION};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::parked::{self, Evidence, Parked, ParkedBy, Usage};
-use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::storage::Volume;
 use crate::k8s::{marks, patches};
 use crate::ops::hold;
 use crate::plan::next::{Halt, Next};
@@ -195,11 +195,8 @@ fn park_abandoned(it: Replacement, rebind: &Rebind, volume: &Volume) -> Next {
     if !it.journal.progress.parked.contains_key(name) {
         return Next::record(it.journal, |progress| _ = progress.parked.insert(name.clone(), claim.clone()));
     }
-    let mut patch = patches::leave_parked();
-    parking_mark(it, volume, claim, "something else deleted its claim during the operation")
-        .add_to(&mut patch);
-    patch["spec"] = json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain});
-    Next::edit(Edit::Park, &volume.meta, patch)
+    let mark = parking_mark(it, volume, claim, "something else deleted its claim during the operation");
+    Next::edit(Edit::Park, &volume.meta, patches::park_and_unmark(&mark))
 }
 
 /// Delays `then` until the parked volumes are Released, because `prune` and `status` go by that phase.
@@ -230,13 +227,6 @@ pub(super) fn parking_mark(it: Replacement, volume: &Volume, claim: &str, sign: 
     let evidence = Evidence { usage: Usage::MayHoldData, signs: vec![sign.into()] };
     let claim_uid = volume.claim_uid().unwrap_or_default();
     mark(it.journal, (claim, claim_uid), volume, pod.map_or("", |pod| &pod.name), evidence)
-}
-
-/// Returns the patch that parks a volume which does not carry the operation's mark, or keeps that mark.
-pub(super) fn parking_patch(mark: &Parked) -> Value {
-    let mut patch = json!({"spec": {"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain}});
-    mark.add_to(&mut patch);
-    patch
 }
 
 pub(crate) fn mark(

@@ -6,8 +6,6 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::view::Replacement;
 use super::{existing, keep_data};
 use crate::diagnose::unbound::provisioning_error;
@@ -161,11 +159,8 @@ fn discard_one(it: Replacement, rebind: &Rebind) -> Option<Next> {
             && !volume.is_retained()
             && volume.class() == temporary.class
     });
-    let retain = |volume: &Volume| Step::Edit {
-        edit: Edit::Retain,
-        object: volume.meta.object_version(),
-        patch: patches::retain(volume, &it.journal.id),
-    };
+    let retain =
+        |volume: &Volume| Step::edit(Edit::Retain, &volume.meta, patches::retain(volume, &it.journal.id));
     let is_being_provisioned =
         temporary.provisioner().is_some() && provisioning_error(it.cluster, temporary).is_none();
     let period = if is_being_provisioned { BINDING } else { Duration::ZERO };
@@ -211,10 +206,7 @@ pub(super) fn park(it: Replacement, volume: &Volume, mark: Parked) -> Next {
     if !it.journal.progress.remarks.contains(&remark) {
         return Next::record(it.journal, |progress| progress.remarks.push(remark));
     }
-    let mut patch = patches::leave_parked();
-    mark.add_to(&mut patch);
-    patch["spec"] = json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain});
-    Next::edit(Edit::Park, &volume.meta, patch)
+    Next::edit(Edit::Park, &volume.meta, patches::park_and_unmark(&mark))
 }
 
 /// Gives an Available volume its policy back, once no temporary claim can bind it any more.

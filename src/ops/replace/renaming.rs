@@ -11,21 +11,21 @@ use super::view::Replacement;
 use crate::diagnose::restart::pods_to_stop_together;
 use crate::journal::goal::{ClaimGoal, Goal, Origin};
 use crate::journal::pod_stop::Rebind;
+use crate::k8s::body::Body;
+use crate::k8s::claim_body::ClaimBody;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::set::Set;
 use crate::k8s::storage::Volume;
 use crate::ops::drift::drift;
-use crate::ops::hold::READINESS_LAG;
+use crate::ops::hold;
 use crate::ops::recreate_set;
 use crate::plan::job::Job;
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 use crate::plan::reason::Reason;
 use crate::plan::step::Step;
 use crate::plan::{Plan, Row};
-use crate::text::note::Note;
 
 /// `volume` is bound to the claim `from`, or was left by that claim.
 pub(crate) fn add(
@@ -38,13 +38,13 @@ pub(crate) fn add(
     let name = &volume.meta.name;
     if volume.meta.terminating || volume.meta.annotation(marks::OPERATION).is_some() {
         let why = format!("pv/{name} is being deleted, or an unfinished operation is changing it");
-        plan.block(Reason::CannotRebind, Note::new(why));
+        plan.block(Reason::CannotRebind, why);
     }
     let model = model_of(cluster, to);
-    if model.at("/spec").is_object() && volume.is_block() != (model.at("/spec/volumeMode") == "Block") {
+    if model.spec().is_object() && volume.is_block() != model.is_block() {
         plan.block(
             Reason::CannotRebind,
-            Note::new(format!("pv/{name} does not have the volume mode that pvc/{to} asks for")),
+            format!("pv/{name} does not have the volume mode that pvc/{to} asks for"),
         );
     }
     let mut note = format!("gets pv/{name} from pvc/{from}");
@@ -75,12 +75,12 @@ pub(super) fn change_set(it: Replacement, job: &dyn Job) -> Option<Next> {
         return None;
     }
     if let Some(change) = drift(job, cluster, journal) {
-        return Some(Next::Stop(Halt::Failed(change)));
+        return Some(Next::fail(change));
     }
     if journal.progress.swap.is_none()
         && let Err(why) = pods_to_stop_together(cluster, &journal.goal.replaced_claims())
     {
-        return Some(Next::fail(&why).after(READINESS_LAG, why, "a safe moment to stop the pods"));
+        return Some(hold::fail_if_lasting(why, "a safe moment to stop the pods"));
     }
     let set = cluster.set_for(&journal.workload)?;
     let mut creations = Vec::new();

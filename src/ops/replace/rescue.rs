@@ -10,10 +10,11 @@ use super::view::Replacement;
 use crate::journal::Journal;
 use crate::journal::pod_stop::Rebind;
 use crate::journal::progress::Release;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::parked::{Evidence, Parked, ParkedBy, Usage};
 use crate::k8s::patches;
-use crate::k8s::storage::{ReclaimPolicy, Volume};
+use crate::k8s::storage::Volume;
 use crate::plan::next::Next;
 use crate::plan::step::Edit;
 
@@ -56,7 +57,7 @@ pub(super) fn guard(it: Replacement, rebind: &Rebind) -> Option<Next> {
     let Replacement { cluster, journal, .. } = it;
     let volume = cluster.volumes.get(&rebind.volume).filter(|volume| {
         volume.meta.is_marked(&journal.id)
-            && volume.policy == ReclaimPolicy::Retain
+            && volume.is_retained()
             && volume.is_reserved_for(&cluster.namespace, &rebind.claim)
     })?;
     let mark = Parked::on(volume)
@@ -86,6 +87,6 @@ fn park(journal: &Journal, volume: &Volume, mark: Parked) -> Next {
     let mark = Parked { evidence: Evidence { usage: Usage::MayHoldData, signs }, ..mark };
     let mut patch = patches::leave_parked();
     mark.add_to(&mut patch);
-    patch["spec"] = json!({"claimRef": {"uid": mark.claim_uid}});
+    patch.set_spec("claimRef", json!({"uid": mark.claim_uid}));
     Next::edit(Edit::Park, &volume.meta, patch)
 }

@@ -13,9 +13,9 @@ use crate::journal::pod_stop::Rebind;
 use crate::k8s::claim::Claim;
 use crate::k8s::parked::Parked;
 use crate::k8s::patches;
-use crate::ops::hold::{self, READINESS_LAG};
+use crate::ops::hold::{self};
 use crate::ops::snapshot;
-use crate::plan::next::{Halt, Next};
+use crate::plan::next::Next;
 use crate::plan::step::Edit;
 use crate::text::note::Note;
 
@@ -28,7 +28,7 @@ pub(super) fn remove(it: Replacement, rival: &Claim) -> Next {
              pvc/{name} for another volume, and that claim is not Bound. If the new claim is not needed, \
              delete it"
         );
-        return Next::fail(&why).after(READINESS_LAG, why, format!("the new pvc/{name} to be Bound"));
+        return hold::fail_if_lasting(why, format!("the new pvc/{name} to be Bound"));
     };
     if let Some(why) = rival.foreign_finalizer() {
         return Next::fail(why);
@@ -87,14 +87,13 @@ pub(super) fn adopt_user(it: Replacement, claim: &str) -> Option<Next> {
     let situation =
         format!("pod/{} must stop before pvc/{claim} can get its volume, which is retained", user.name());
     Some(match stopped {
-        Err(why) => Next::fail(format!("{situation}. {why}")).after(
-            READINESS_LAG,
-            why,
+        Err(why) => hold::fail_if_lasting(
+            why.prefixed(format!("{situation}. ")),
             format!("a safe moment to delete pvc/{claim}"),
         ),
         Ok(_) if !journal.goal.allow_restart => {
             let consent = journal.resume_command().arg("--allow-restart");
-            Next::Stop(Halt::Failed(Note::new(situation).suggest("To stop the pod and go on", consent)))
+            Next::fail(Note::new(situation).suggest("To stop the pod and go on", consent))
         }
         Ok(pod) => Next::record(journal, |progress| {
             progress.amend_pod_stop(|stop| {

@@ -8,7 +8,6 @@ use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::pod::Pod;
 use crate::k8s::storage::Volume;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
 pub(super) fn link<'a>(waiter: &Waiter<'a>, name: &str) -> Link<'a> {
@@ -18,7 +17,7 @@ pub(super) fn link<'a>(waiter: &Waiter<'a>, name: &str) -> Link<'a> {
         return terminating(cluster, claim);
     }
     let why = why_unbound(cluster, claim).unwrap_or_else(|| Note::new("is not bound"));
-    Link::End(Note { message: format!("That claim {}", why.message), ..why })
+    Link::End(why.prefixed("That claim "))
 }
 
 fn missing(cluster: &ClusterState, pod: &Pod, name: &str) -> Note {
@@ -39,7 +38,7 @@ fn missing(cluster: &ClusterState, pod: &Pod, name: &str) -> Note {
     };
     let note = Note::new(format!(
         "That claim does not exist, and {} makes sure of its claims when it creates a pod",
-        Target::set(set.name())
+        set.target()
     ));
     note.suggest("To get a new pod, with a new and empty claim", delete_if_pending(pod))
 }
@@ -56,7 +55,7 @@ fn terminating<'a>(cluster: &'a ClusterState, claim: &'a Claim) -> Link<'a> {
         let sentence = format!("That claim is Terminating, and stays until pod/{} is gone", pod.name());
         return Link::To(sentence, Obstacle::StoppingPod(pod));
     }
-    let status = Command::plugin("status").arg(Target::claim(claim.name()));
+    let status = Command::plugin("status").arg(claim.target());
     Link::End(
         Note::new("That claim is Terminating, so no new pod can use it")
             .suggest("To see how to keep its data", status),

@@ -4,14 +4,13 @@ use crate::diagnose::expansion::LEFTOVER_STAGE;
 use crate::diagnose::expansion::state::{Expansion, ExpansionState};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::target::Target;
 use crate::plan::migration::{self, WITHOUT_RESIZER};
 use crate::text::note::{Command, Note};
 
 /// Returns what to do, as a note that follows a description of the expansion.
 pub(crate) fn cure(cluster: &ClusterState, claim: &Claim, expansion: &Expansion) -> Note {
     const FOLLOW: &str = "To follow the expansion";
-    let target = Target::claim(claim.name());
+    let target = claim.target();
     let follow = Command::plugin("resize").arg(&target).arg(claim.request);
     match expansion.state {
         ExpansionState::AwaitingMount | ExpansionState::Queued => {

@@ -42,14 +42,14 @@ pub(super) fn link<'a>(waiter: &Waiter<'a>, holder: &'a Pod, claim: &'a Claim) -
         )));
     }
     let cure = how_to_stop(waiter.pod, holder);
-    Link::End(Note { message: format!("{fact}. {}", cure.message), ..cure })
+    Link::End(cure.prefixed(format!("{fact}. ")))
 }
 
 /// A pod that is deleted is replaced, so the cure is a change to whatever controls the pod.
 fn how_to_stop(waiting: &Pod, holder: &Pod) -> Note {
     const SHARE: &str = "If both must run, give each its own claim, or one with ReadWriteMany";
     let Some(owner) = holder.meta.controller() else {
-        let delete = Command::kubectl("delete").arg(Target::new(Kind::Pod, holder.name()));
+        let delete = Command::kubectl("delete").arg(holder.target());
         return Note::new(SHARE).suggest("If that pod is no longer needed", delete);
     };
     let Some(name) = holder.deployment_name() else {
@@ -70,7 +70,7 @@ fn how_to_stop(waiting: &Pod, holder: &Pod) -> Note {
          Set the strategy Recreate, in the manifest too"
     ));
     let patch = json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
-    let patch = Command::kubectl("patch").arg(deployment).args(["--type=merge", "-p"]).arg(patch);
+    let patch = Command::merge_patch(deployment, patch);
     note.suggest("To stop the old pod first, with a short downtime at each rollout", patch)
 }
 
@@ -103,8 +103,7 @@ pub(super) fn why_not_replaced<'a>(cluster: &'a ClusterState, pod: &'a Pod) -> O
     if !is_wanted || !(is_node_silent || lasting_finalizer(pod).is_some()) {
         return None;
     }
-    let sentence =
-        format!("{} cannot replace pod/{} while that pod exists", Target::set(set.name()), pod.name());
+    let sentence = format!("{} cannot replace pod/{} while that pod exists", set.target(), pod.name());
     Some(Link::To(sentence, Obstacle::StoppingPod(pod)))
 }
 

@@ -10,9 +10,7 @@ use crate::k8s::claim::{Claim, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::event::Event;
 use crate::k8s::grpc::mentions;
-use crate::k8s::kind::Kind;
 use crate::k8s::storage::NO_PROVISIONER;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 
 /// The attach-detach controller's and the kubelet's words for a volume that is in use elsewhere.
@@ -97,7 +95,7 @@ fn without_selected_node(cluster: &ClusterState, claim: &Claim, node: &str) -> O
     if class.provisioner == NO_PROVISIONER {
         return Some(note);
     }
-    let select = Command::kubectl("annotate").arg(Target::claim(claim.name()));
+    let select = Command::kubectl("annotate").arg(claim.target());
     Some(note.suggest(
         "To provision the volume on the pod's node now",
         select.arg(format!("{SELECTED_NODE}={node}")),
@@ -123,7 +121,7 @@ fn failure(waiter: &Waiter, claim: &Claim, event: &Event) -> Note {
     let cure = CURES.iter().find(|(words, _)| mentions(&event.message, words));
     let cure =
         cure.map_or("Kubernetes keeps trying, so the pod starts once that error is fixed", |(_, cure)| cure);
-    let target = Target::new(Kind::Pod, waiter.pod.name());
+    let target = waiter.pod.target();
     let note = Note::new(format!(
         "{target} cannot start, because pvc/{} does not mount: {}. {cure}",
         claim.name(),

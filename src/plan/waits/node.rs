@@ -57,7 +57,7 @@ pub(super) fn suggest_one_node(cluster: &ClusterState, pod: &Pod, note: Note) ->
     let size = |claims: &[&Claim]| claims.iter().map(|claim| claim.capacity).sum::<Size>();
     let open = cluster.nodes.values().filter(|node| node.ready && !node.cordoned);
     let Some(node) = open.min_by_key(|node| size(&out_of_reach(node))) else { return note };
-    let claims = Vec::from_iter(out_of_reach(node).iter().map(|claim| Target::claim(claim.name())));
+    let claims = Vec::from_iter(out_of_reach(node).iter().map(|claim| claim.target()));
     let purpose = format!("To copy {} to {}, with the data", listing(&claims), node.name());
     note.suggest(purpose, migration::command_to_node(&claims, node.name()))
 }

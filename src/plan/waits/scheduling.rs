@@ -6,8 +6,6 @@ use super::link::{Link, Obstacle, Waiter};
 use super::{holder, node};
 use crate::diagnose::pending::{self, PendingCause, PendingDiagnosis};
 use crate::k8s::grpc::mentions;
-use crate::k8s::kind::Kind;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note, age};
 
 /// Words of the scheduler, and what a person can do about each.
@@ -34,7 +32,7 @@ const SCHEDULER_CURES: [(&str, &str); 5] = [
 pub(super) fn link<'a>(waiter: &Waiter<'a>) -> Option<Link<'a>> {
     let Waiter { cluster, pod, .. } = *waiter;
     let stuck = pending::diagnose(cluster, pod)?;
-    let target = Target::new(Kind::Pod, pod.name());
+    let target = pod.target();
     let waits_for = |claim: &str| format!("{target} waits for pvc/{claim}");
     for used in &pod.claims {
         let name = used.claim.as_str();
@@ -75,7 +73,7 @@ pub(super) fn link<'a>(waiter: &Waiter<'a>) -> Option<Link<'a>> {
 /// The controller that creates an ephemeral volume's claim reports a refusal on the pod.
 fn ephemeral_claim(waiter: &Waiter, claim: &str) -> Option<Note> {
     const TIME_TO_CREATE: SignedDuration = SignedDuration::from_secs(15);
-    let (pod, target) = (waiter.pod, Target::new(Kind::Pod, waiter.pod.name()));
+    let (pod, target) = (waiter.pod, waiter.pod.target());
     let refusals = waiter.cluster.events_about(&pod.meta.uid).filter(|event| event.reason == "FailedBinding");
     let message = match refusals.max_by_key(|event| event.last) {
         Some(event) => format!("{target} cannot get its {}", event.message.trim_end_matches('.')),
@@ -105,7 +103,7 @@ fn silent_provisioner(waiter: &Waiter, stuck: &PendingDiagnosis) -> Option<Note>
 }
 
 fn refused_by_scheduler(waiter: &Waiter, diagnosis: Note) -> Option<Note> {
-    let (words, target) = (waiter.pod.unschedulable.as_deref()?, Target::new(Kind::Pod, waiter.pod.name()));
+    let (words, target) = (waiter.pod.unschedulable.as_deref()?, waiter.pod.target());
     // If no nodes were read, the diagnosis cannot rule out the pod's volumes as the cause.
     let mut message = if waiter.cluster.nodes.is_empty() {
         format!("{target} cannot be scheduled: {words}")

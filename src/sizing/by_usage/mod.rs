@@ -9,7 +9,6 @@ use crate::diagnose::full_disk::{self, CrashCause};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::size::Size;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 use crate::usage::space::{Space, Trust, Usages};
 
@@ -95,7 +94,7 @@ impl GrowthRule {
             return UsageVerdict::NotNeeded;
         };
         if let Some(failed) = claims.iter().find(|claim| diagnose(cluster, claim).is_failure()) {
-            let failed = Target::claim(failed.name());
+            let failed = failed.target();
             let note =
                 Note::new(format!("{why}, but nothing grows, because the expansion of {failed} has failed"));
             return UsageVerdict::Stuck(note.suggest("To recover", Command::plugin("recover").arg(failed)));
@@ -171,11 +170,11 @@ fn why_not_grown(weight: Weight, why: &str, claim: &Claim) -> String {
 fn resize_command(cluster: &ClusterState, claim: &Claim, floor: Size, size: Size) -> Command {
     let set = if floor > Size::ZERO { cluster.set_of(claim) } else { None };
     let Some((set, (template, _))) = set.and_then(|set| Some((set, set.slot_of(claim.name())?))) else {
-        return Command::plugin("resize").arg(Target::claim(claim.name())).arg(size);
+        return Command::plugin("resize").arg(claim.target()).arg(size);
     };
     // A template that is larger than in its source manifest would make the next deploy fail.
     let claims_only = Manager::of(&cluster.namespace, set).map(|_| "--claims-only");
-    let resize = Command::plugin("resize").arg(Target::set(set.name()));
+    let resize = Command::plugin("resize").arg(set.target());
     resize.arg(format!("{}={size}", template.name)).args(claims_only)
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::input::{LeaseState, NamespaceInput};
+use super::input::NamespaceInput;
 use super::render;
 use super::report::{ClaimHealth, Concern};
 use crate::fixtures::{World, db};
@@ -19,6 +19,7 @@ use crate::k8s::size::Size;
 use crate::k8s::target::Target;
 use crate::usage::space::Space;
 
+use crate::k8s::lease::Lease;
 use crate::status::*;
 
 fn at(second: u32) -> Timestamp {
@@ -150,11 +151,11 @@ fn an_error_of_the_scheduler_is_told_apart_from_a_pod_that_does_not_fit() {
 
 #[test]
 fn an_operation_is_running_while_its_lock_is_fresh_and_explains_uneven_claims() {
-    let taken = |second| Some(LeaseState::Taken { holder: "h".into(), renewed: at(second), seconds: 15 });
+    let taken = |second| Some(Some(Lease { holder: "h".into(), renewed: Some(at(second)), seconds: 15 }));
     for (lock, ending) in [
         (taken(57), "seems to be running: h renewed its lock 2s ago"),
         (taken(9), "seems to have stopped: h renewed its lock 50s ago"),
-        (Some(LeaseState::Free), "nothing is working on it"),
+        (Some(None), "nothing is working on it"),
         (None, "is unfinished"),
     ] {
         let mut input = input(&resizing(World::db(2).grown("data-db-0", "20Gi")));

@@ -27,6 +27,7 @@ use crate::client::lookups::visit_applications;
 use crate::diagnose::expansion::diagnose;
 use crate::journal::size_request::{Scope, SizeRequest};
 use crate::k8s::argo::{Application, Tracker};
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
@@ -102,7 +103,7 @@ async fn judge(process: &Process, update: &Update) -> Result<Decision, ApiError>
     let Some(live) = live.filter(|live| *live.object_uid() == *old.meta.uid) else {
         return Ok(Decision::Untouched(None));
     };
-    let workload = Workload::new(namespace, Target::set(old.name()));
+    let workload = Workload::new(namespace, old.target());
     let mut inventory = inventory::read(&api).await?;
     // A swap may have deleted the StatefulSet since the read above, so put it back in the inventory.
     // Journals are ignored, because a running operation ends before the next one begins.

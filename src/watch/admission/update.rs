@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::checks::managers::manager::Manager;
+use crate::k8s::body::{Body, owns_templates};
 use crate::k8s::json::{self, Json};
+use crate::k8s::patches;
 use crate::k8s::set::Set;
 use crate::k8s::{argo, marks};
 use crate::watch::desired_sizes::{TemplateSizes, annotated, spell};
@@ -87,10 +89,7 @@ impl Update {
             }
             None => {}
         }
-        json!([
-            {"op": "replace", "path": "/spec/volumeClaimTemplates", "value": self.old.raw_templates()},
-            {"op": "add", "path": "/metadata/annotations", "value": annotations},
-        ])
+        patches::replace_templates(self.old.raw_templates(), &annotations)
     }
 }
 
@@ -117,11 +116,8 @@ fn sizes(set: &Set) -> TemplateSizes {
 /// size looks like any update that leaves the templates alone, such as a restart. Only a writer that sends
 /// its whole manifest really asks for the old size.
 fn states_its_source(old: &Set, new: &Set, writer: &str) -> bool {
-    let applies_templates = |entry: &Value| {
-        entry["manager"] == writer
-            && entry["operation"] == "Apply"
-            && !entry.at("/fieldsV1/f:spec/f:volumeClaimTemplates").is_null()
-    };
+    let applies_templates =
+        |entry: &Value| entry["manager"] == writer && entry["operation"] == "Apply" && owns_templates(entry);
     let applied = |set: &Set| set.meta.annotation(marks::LAST_APPLIED).map(str::to_owned);
     ["helm", "helm-controller"].contains(&writer)
         || (applied(new).is_some() && applied(new) != applied(old))

@@ -12,7 +12,6 @@ use crate::k8s::marks;
 use crate::k8s::set::{Set, Template};
 use crate::k8s::size::Size;
 use crate::k8s::size::typed::SizeSpec;
-use crate::k8s::target::Target;
 use crate::text::note::{Command, Note};
 use crate::watch::desired_sizes::{TemplateSizes, exactly, own_size};
 use crate::watch::problem::{Problem, WatchReason};
@@ -80,7 +79,9 @@ impl TaskSelector<'_> {
         let failed: Vec<_> = self.view.claims().into_iter().filter(|c| self.has_failed(c)).collect();
         let mut by_size = BTreeMap::<Size, Vec<&Claim>>::new();
         for claim in &failed {
-            self.lowering(claim).into_iter().for_each(|to| by_size.entry(to).or_default().push(claim));
+            if let Some(to) = self.lowering(claim) {
+                by_size.entry(to).or_default().push(claim);
+            }
         }
         let item = |(to, claims): (Size, Vec<&Claim>)| {
             // A template with the failed size is lowered too: new replicas would fail,
@@ -193,7 +194,7 @@ impl TaskSelector<'_> {
                      asked for",
                     claim.name()
                 );
-                let resize = Command::plugin("resize").arg(Target::claim(claim.name())).arg(size);
+                let resize = Command::plugin("resize").arg(claim.target()).arg(size);
                 agenda.problems.push(Problem::new(
                     WatchReason::SizeFailed,
                     claim.name(),

@@ -11,9 +11,10 @@ use crate::client::usage::{UsageQuery, UsageReading};
 use crate::diagnose::full_disk;
 use crate::journal::original::Original;
 use crate::journal::record::Record;
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
+use crate::k8s::event::{PodEvent, involved_name};
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::meta::Meta;
@@ -102,12 +103,9 @@ impl Cache {
             WatchedKind::Originals => return vec![Original::of(object).workload],
             WatchedKind::Copies => return vec![Workload::new(namespace, Record::of(object).target())],
             WatchedKind::Of(Kind::Event) => {
-                let kind = if object.at("/involvedObject/kind") == "Pod" {
-                    Kind::Pod
-                } else {
-                    Kind::PersistentVolumeClaim
-                };
-                Target::new(kind, object.text("/involvedObject/name").unwrap_or_default())
+                let kind =
+                    if PodEvent::of(object).is_some() { Kind::Pod } else { Kind::PersistentVolumeClaim };
+                Target::new(kind, involved_name(object))
             }
             WatchedKind::Of(kind) => Target::new(kind, name),
         };
@@ -118,7 +116,7 @@ impl Cache {
             (Kind::StatefulSet, _) => {
                 // While the StatefulSet is deleted, its claims count as separate workloads.
                 let members = cluster.sets.get(&target.name).into_iter().flat_map(|set| cluster.members(set));
-                let claims = members.map(|member| Target::claim(member.claim.name()));
+                let claims = members.map(|member| member.claim.target());
                 claims.chain([target.clone()]).map(|target| Workload::new(&namespace, target)).collect()
             }
             (Kind::Pod, Some(pod)) => {
@@ -256,7 +254,7 @@ fn copy_workload(whole: &ClusterState, workload: &Workload, part: &mut ClusterSt
 
 /// Returns the object's namespace and name.
 pub(crate) fn place(object: &Value) -> [String; 2] {
-    ["/metadata/namespace", "/metadata/name"].map(|at| object.text(at).unwrap_or_default())
+    [object.object_namespace(), object.object_name()].map(Option::unwrap_or_default)
 }
 
 #[cfg(test)]

@@ -1,16 +1,15 @@
 //! Trims each cached object to the fields that show whether a task is due.
 //! Plans are made from a fresh inventory, so no object is ever re-created from a trimmed copy.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::k8s::argo::TRACKING_ID;
 use crate::k8s::claim::{PROVISIONER, SELECTED_NODE};
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
+use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
-use crate::k8s::marks;
 use crate::k8s::meta::Meta;
-use crate::k8s::set_edit::TEMPLATES;
+use crate::k8s::{marks, skim};
 
 pub(crate) fn insert(cluster: &mut ClusterState, kind: Kind, name: &str, object: Value) {
     let is_about_volumes = || {
@@ -36,7 +35,7 @@ pub(crate) fn insert(cluster: &mut ClusterState, kind: Kind, name: &str, object:
             let has_size = [marks::SIZE, marks::REQUESTED_SIZES, marks::REQUESTED_TEMPLATES, marks::AUTOGROW]
                 .iter()
                 .any(|key| set.meta.annotation(key).is_some());
-            set.raw = of_set(&set.raw, has_size);
+            set.raw = skim::trimmed_set(&set.raw, has_size);
             forget_annotations(&mut set.meta);
         }),
         Kind::PersistentVolumeClaim => cluster.claims.get_mut(name).into_iter().for_each(|claim| {
@@ -64,30 +63,4 @@ fn forget_annotations(meta: &mut Meta) {
     // Build a new map, because a map keeps its memory when entries are removed.
     meta.annotations =
         std::mem::take(&mut meta.annotations).into_iter().filter(|(key, _)| is_read(key)).collect();
-}
-
-/// Trims a StatefulSet. If it has a desired size, the fields that show its deployer and rollout are kept too.
-fn of_set(raw: &Value, has_size: bool) -> Value {
-    let mut kept = json!({"spec": {"selector": raw.at("/spec/selector")}});
-    if let Some(allow) = raw.at("/spec/template/metadata/annotations").get(marks::ALLOW) {
-        json::put(&mut kept, &["spec", "template", "metadata", "annotations", marks::ALLOW], allow.clone());
-    }
-    if raw.at("/metadata/annotations").get(marks::REQUESTED_TEMPLATES).is_some() {
-        kept["spec"][TEMPLATES] = raw.at("/spec/volumeClaimTemplates").clone();
-    }
-    if has_size {
-        kept["spec"]["updateStrategy"] = raw.at("/spec/updateStrategy").clone();
-        (kept["metadata"], kept["status"]) = (raw.at("/metadata").clone(), raw.at("/status").clone());
-        let writers = raw.managed_fields().iter();
-        let writers =
-            writers.map(|entry| {
-            let templates = entry.at("/fieldsV1/f:spec/f:volumeClaimTemplates");
-            json!({"manager": entry["manager"], "operation": entry["operation"], "fieldsV1": {"f:spec": {"f:volumeClaimTemplates": templates}}})
-        });
-        json::put(&mut kept, &["metadata", "managedFields"], writers.collect());
-        if !raw.at("/metadata/annotations")[marks::LAST_APPLIED].is_null() {
-            json::put(&mut kept, &["metadata", "annotations", marks::LAST_APPLIED], json!("{}"));
-        }
-    }
-    kept
 }

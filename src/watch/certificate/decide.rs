@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::pair::{Name, Pair, Pem};
+use crate::k8s::body::Body;
 use crate::k8s::json::Json;
 
 /// Renewal starts early enough for someone to notice the warnings if it fails.
@@ -59,7 +60,7 @@ impl Callers {
 }
 
 pub(crate) fn next(secret: &Value, callers: &Callers, now: SystemTime) -> CertificateAction {
-    let Some(pair) = Pair::parse(&bytes(secret, "/data/tls.crt"), &bytes(secret, "/data/tls.key")) else {
+    let Some(pair) = Pair::parse(&bytes(secret.data(), "/tls.crt"), &bytes(secret.data(), "/tls.key")) else {
         return CertificateAction::Issue(Why::Missing);
     };
     if !pair.covers(&callers.names) {

@@ -19,7 +19,6 @@ use anyhow::{Context, Result, bail};
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
@@ -33,6 +32,7 @@ use crate::client::error::{ApiError, Backoff};
 use crate::client::options::Patch;
 use crate::k8s::kind::Kind;
 use crate::k8s::meta::Meta;
+use crate::k8s::patches;
 use crate::text::clean::clean;
 
 /// The wait before a new certificate is served.
@@ -204,9 +204,7 @@ impl CertificateStore {
                 info!(?why, "Issued a certificate");
             }
             CertificateAction::Trust(mut operations) => {
-                let version = Meta::of(hooks).object_version().version;
-                operations
-                    .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+                operations.push(patches::require_version(&Meta::of(hooks).version));
                 self.patch(HOOKS, &Patch::Operations(operations)).await?;
                 info!("Put the certificate in the webhook's caBundle");
             }

@@ -104,7 +104,9 @@ async fn while_large_bodies_take_all_that_is_shared_only_small_ones_pass() {
         assert_status(&send(address, head(OWN + 1)).await, 503);
         assert_status(&send(address, chunked(OWN + 1)).await, 503);
         let small = future::join_all((0..100).map(|_| send(address, whole(OWN)))).await;
-        small.iter().for_each(|response| assert_status(response, 200));
+        for response in &small {
+            assert_status(response, 200);
+        }
 
         hang_up(first).await;
         assert_status(&send(address, whole(LARGEST)).await, 200);

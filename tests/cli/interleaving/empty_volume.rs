@@ -104,7 +104,9 @@ fn a_volume_that_loses_its_mark_still_gets_its_replica_back() {
 fn a_journal_that_is_pointed_at_another_claim_gives_no_volume_its_policy_back() {
     let ns = running("repointed", db(2, "standard"));
     ns.patch("statefulset", "db", json!({"spec": {"replicas": 0}}));
-    ["db-0", "db-1"].iter().for_each(|pod| ns.wait_gone("pod", pod));
+    for pod in ["db-0", "db-1"] {
+        ns.wait_gone("pod", pod);
+    }
     fail_expansion(&ns, "data-db-0", "1000Gi");
     let (original, disk, old) =
         (volume_of(&ns, "data-db-0"), ns.disk("data-db-0"), ns.get("pvc", "data-db-0"));

@@ -269,7 +269,9 @@ fn a_replica_that_does_not_become_ready_ends_the_run_before_the_next_is_touched(
 fn a_replica_that_was_never_ready_holds_up_the_next_until_the_run_is_aborted() {
     let ns = Lab::shared().namespace("never-ready");
     db(2, "standard").never_ready().create(&ns);
-    ["db-0", "db-1"].into_iter().for_each(|pod| drop(ns.pod(pod).await_running()));
+    for pod in ["db-0", "db-1"] {
+        ns.pod(pod).await_running();
+    }
     let [first, second] = ["data-db-0", "data-db-1"].map(|claim| volume_of(&ns, claim));
     let line = format!("{} --timeout=25s", migrating(&ns, "db 512Mi"));
 

@@ -117,7 +117,9 @@ fn two_claims_of_one_pod_cost_one_restart_and_replicas_stop_one_at_a_time() {
     let ns = running("several", db(2, "standard").template("wal", "1Gi", "standard").tweak(ordered));
     budget(&ns, 1);
     let claims = ["data-db-0", "wal-db-0", "data-db-1"];
-    claims.iter().for_each(|claim| fail_expansion(&ns, claim, "1000Gi"));
+    for claim in &claims {
+        fail_expansion(&ns, claim, "1000Gi");
+    }
 
     let (output, writes) = recorded(&ns, REBIND);
 

@@ -96,7 +96,9 @@ fn a_pod_that_the_user_must_stop_loses_none_of_its_deleted_claims() {
             ns.list("pods").iter().filter(|pod| pod["status"]["phase"] == "Running").count() == replicas
         });
         let own = ["a", "b"].map(|claim| (claim, volume_of(&ns, claim)));
-        own.iter().for_each(|(claim, _)| ns.delete("pvc", claim));
+        for (claim, _) in &own {
+            ns.delete("pvc", claim);
+        }
 
         let refusal =
             volume(&ns, "recover pvc/a --allow-restart -y").exits(3).says("Do not stop any pod yet");

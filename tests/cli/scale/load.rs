@@ -34,7 +34,9 @@ fn many_workloads_share_their_watches_and_a_limit_on_requests_in_flight() {
     });
 
     output.exits(0);
-    sets.iter().for_each(|name| assert_eq!(template(&ns, name), "2Gi"));
+    for name in &sets {
+        assert_eq!(template(&ns, name), "2Gi");
+    }
     assert!((2..=32).contains(&most.load(SeqCst)), "{most:?} were in flight");
     // One for each of five kinds. On a starved machine, a watch that lags is replaced.
     let watches: Vec<_> = requests.iter().filter(|request| request.is_watch()).collect();

@@ -184,9 +184,13 @@ fn a_fleet_is_filtered_by_class_and_node_and_totalled() {
 fn two_claims_that_were_deleted_under_one_pod() {
     let ns = running("deleted-twice", db(1, "standard").template("wal", "1Gi", "standard"));
     let own = ["data-db-0", "wal-db-0"].map(|claim| (claim, volume_of(&ns, claim)));
-    own.iter().for_each(|(claim, _)| ns.delete("pvc", claim));
+    for (claim, _) in &own {
+        ns.delete("pvc", claim);
+    }
     cure(&ns, "", "claimDeleting");
-    own.iter().for_each(|(claim, volume)| assert_on_volume(&ns, claim, volume));
+    for (claim, volume) in &own {
+        assert_on_volume(&ns, claim, volume);
+    }
     assert_tidy(&ns);
 }
 

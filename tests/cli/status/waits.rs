@@ -43,7 +43,9 @@ fn a_rolling_update_that_waits_for_its_own_disk() {
         await_rollout(&ns, 1);
         ns.patch("deployment", "web", json!({"spec": {"template": on_node(mounting(&["files"]), "node-b")}}));
 
-        commands_for(&ns, "The rolling update of deployment/web").iter().for_each(|line| paste(&ns, line));
+        for line in &commands_for(&ns, "The rolling update of deployment/web") {
+            paste(&ns, line);
+        }
 
         await_rollout(&ns, 3);
     }
@@ -56,7 +58,9 @@ fn a_claim_whose_class_is_gone_while_its_template_has_a_good_one() {
     db(1, "standard").create(&ns);
     let commands = commands_for(&ns, "pod/db-0 waits for pvc/data-db-0");
 
-    commands.iter().for_each(|line| paste(&ns, line));
+    for line in &commands {
+        paste(&ns, line);
+    }
 
     ns.await_ready("db");
     let before = identities(&ns);
@@ -81,7 +85,9 @@ fn a_claim_that_names_a_volume_which_another_namespace_has_released() {
     ns.create(wanting);
 
     let whose = format!("belonged to pvc/files in namespace {}", old.name());
-    commands_for(&ns, &whose).iter().for_each(|line| paste(&ns, line));
+    for line in &commands_for(&ns, &whose) {
+        paste(&ns, line);
+    }
 
     ns.wait_for("pvc", "data", "is Bound", |claim| claim["status"]["phase"] == "Bound");
 }
@@ -129,7 +135,9 @@ fn a_pending_replica_that_has_lost_its_claim() {
     });
     ns.delete("pvc", "data-db-0");
 
-    commands_for(&ns, "That claim does not exist").iter().for_each(|line| paste(&ns, line));
+    for line in &commands_for(&ns, "That claim does not exist") {
+        paste(&ns, line);
+    }
 
     drop(no_claim);
     ns.wait_for("pod", "db-0", "is replaced", |now| uid(now) != uid(&pod));
@@ -244,7 +252,9 @@ fn a_static_volume_that_was_enlarged_by_hand() {
             lab::StatefulSet::new("db").template("data", "3Gi", ns.name()).start(&ns);
         }
 
-        commands_for(&ns, "enlarged by hand to 3Gi").iter().for_each(|line| paste(&ns, line));
+        for line in &commands_for(&ns, "enlarged by hand to 3Gi") {
+            paste(&ns, line);
+        }
 
         assert_eq!([request(&ns, "data-db-0"), capacity(&ns, "data-db-0"), template(&ns, "db")], ["3Gi"; 3]);
         assert_eq!(name(&volume_of(&ns, "data-db-0")), ns.name());

@@ -25,7 +25,9 @@ pub fn cure(ns: &Namespace, flags: &str, reason: &str) -> String {
     let found = found.unwrap();
     let suggestions = found["suggestions"].as_array().unwrap();
     assert!(!suggestions.is_empty(), "no command is printed: {found:#}");
-    suggestions.iter().for_each(|suggestion| paste(ns, text(suggestion, "/command")));
+    for suggestion in suggestions {
+        paste(ns, text(suggestion, "/command"));
+    }
     eventually(&format!("{reason} is cured"), || finding(ns, flags, reason).is_none());
     text(&found, "/message").to_owned()
 }
@@ -48,5 +50,7 @@ pub fn paste_all(ns: &Namespace, output: &Output) {
     let lines = output.stdout.lines().chain(output.stderr.lines());
     let lines = Vec::from_iter(lines.filter(|line| line.starts_with("    kubectl ")));
     assert!(!lines.is_empty(), "no command is printed:\n{output}");
-    lines.into_iter().for_each(|line| paste(ns, line.trim_start()));
+    for line in lines {
+        paste(ns, line.trim_start());
+    }
 }

@@ -18,7 +18,9 @@ fn start_offline(ns: &Namespace, count: usize) -> Vec<String> {
     for set in &sets {
         StatefulSet::new(set).replicas(1).template("data", "1Gi", "offline").create(ns);
     }
-    sets.iter().for_each(|set| drop(ns.await_ready(set)));
+    for set in &sets {
+        ns.await_ready(set);
+    }
     sets
 }
 
@@ -26,7 +28,9 @@ fn start_offline(ns: &Namespace, count: usize) -> Vec<String> {
 fn occupy(ns: &Namespace, sets: &[String]) -> impl Sized + use<> {
     let started = events(ns, "ResizeStarted").len();
     let stalls = Vec::from_iter(sets.iter().map(|set| ns.disk(&format!("data-{set}-0")).stall()));
-    sets.iter().for_each(|set| ask(ns, set, "2Gi"));
+    for set in sets {
+        ask(ns, set, "2Gi");
+    }
     eventually("eight runs have begun", || events(ns, "ResizeStarted").len() == started + 8);
     stalls
 }

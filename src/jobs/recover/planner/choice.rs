@@ -27,7 +27,7 @@ fn choices_for(cluster: &ClusterState, cases: &[FailedClaim]) -> Vec<Choice> {
     let offer = |(sizes, words): (Sizes, String)| {
         let mut restarts = false;
         for case in cases {
-            let is_used = cluster.users(case.claim.name()).any(|pod| !pod.ended);
+            let is_used = cluster.is_used(case.claim.name());
             restarts |= matches!(case.route(case.target(&sizes)?).ok()?, Route::Rebind { .. }) && is_used;
         }
         let cost = if restarts { "with a restart" } else { "with no downtime" };

@@ -24,8 +24,6 @@ use crate::k8s::cluster_state::ClusterState;
 use crate::k8s::kind::Kind;
 use crate::k8s::set::Set;
 use crate::k8s::size::Size;
-use crate::k8s::storage::Volume;
-use crate::k8s::target::Target;
 use crate::ops::recreate_set::planning;
 use crate::plan::inventory::Inventory;
 use crate::plan::job::{Job, Jobs};
@@ -63,7 +61,7 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
         }
         if !cases.is_empty() && plan.has_work() {
             let note = Note::new("An expansion has failed too. Run recover again afterwards for that");
-            plan.warnings.push(note.suggest("Afterwards", request.command()));
+            plan.warn(note.suggest("Afterwards", request.command()));
         }
         if !reconnects.is_empty()
             && let Some(earlier) = earlier
@@ -82,23 +80,14 @@ pub(crate) fn plan(jobs: Jobs, inventory: &Inventory, request: &RecoverRequest) 
     for claim in request.claims(cluster) {
         let wanted = goal.as_ref().and_then(|goal| goal.claim(claim.name()));
         plan.rows.push(row(cluster, claim, wanted));
-        plan.warnings.extend(
-            deleted_claim::lingering(
-                cluster,
-                claim,
-                cluster.volume_of(claim).is_some_and(Volume::is_retained),
-            )
-            .or_else(|| advice(cluster, claim)),
-        );
-        let stuck =
-            cluster.users(claim.name()).filter_map(|pod| Some((pod, pending::diagnose(cluster, pod)?)));
-        for (pod, stuck) in stuck.filter(|(_, stuck)| {
-            stuck.cause.needs_rollback() && stuck.culprits.first() == Some(&claim.meta.name)
-        }) {
-            let note = Note::new(format!("pod/{} needs no recovery: it {}", pod.name(), stuck.words));
-            plan.warnings.push(
-                note.suggest("To free it", Command::plugin("rollback").arg(format!("pod/{}", pod.name()))),
-            );
+        let lingering = deleted_claim::lingering(cluster, claim, cluster.volume_of(claim));
+        plan.warnings.extend(lingering.or_else(|| advice(cluster, claim)));
+        for pod in cluster.users(claim.name()) {
+            let Some(stuck) = pending::diagnose(cluster, pod) else { continue };
+            if stuck.cause.needs_rollback() && stuck.culprits.first() == Some(&claim.meta.name) {
+                let note = Note::new(format!("pod/{} needs no recovery: it {}", pod.name(), stuck.words));
+                plan.warn(note.suggest("To free it", Command::plugin("rollback").arg(pod.target())));
+            }
         }
     }
     if inventory.cluster.unreadable.contains(&Kind::Event) {
@@ -119,12 +108,12 @@ fn recover(plan: &mut Plan, inventory: &Inventory, request: &RecoverRequest, cas
     for case in cases {
         plan.findings.push(case.explain());
         if case.expansion.may_pass && case.expansion.state.is_error() {
-            let target = Target::claim(case.claim.name());
+            let target = case.claim.target();
             let note = Note::new(format!(
                 "The error of {target} has lasted less than {}, so the error may be temporary",
                 time_in_words(PATIENCE)
             ));
-            plan.warnings.push(
+            plan.warn(
                 note.suggest(
                     "To wait for that",
                     Command::plugin("resize").arg(target).arg(case.claim.request),
@@ -132,12 +121,12 @@ fn recover(plan: &mut Plan, inventory: &Inventory, request: &RecoverRequest, cas
             );
         }
         match (case.why_no_size_helps(), case.target(sizes)) {
-            (Some(why), _) => plan.block(Reason::CannotRebind, Note::new(why)),
+            (Some(why), _) => plan.block(Reason::CannotRebind, why),
             (None, Some(to)) => match case.route(to) {
                 Ok(route) => routes.push((case, to, route)),
-                Err((reason, why)) => plan.block(reason, Note::new(why)),
+                Err((reason, why)) => plan.block(reason, why),
             },
-            (None, None) if plan.blockers.iter().any(|blocker| blocker.reason == Reason::NeedsSize) => {}
+            (None, None) if plan.is_blocked_for(Reason::NeedsSize) => {}
             (None, None) => {
                 plan.block(Reason::NeedsSize, choice::refusal(request, cases, &choices(cluster, request)))
             }
@@ -154,8 +143,7 @@ fn recover(plan: &mut Plan, inventory: &Inventory, request: &RecoverRequest, cas
         let routed = routes.iter().find(|(case, ..)| case.claim.name() == claim.name());
         let (to, action) =
             routed.map_or((claim.request, Action::Keep), |(_, to, route)| (*to, route.action()));
-        let (name, uid) = (claim.meta.name.clone(), Some(claim.meta.uid.clone()));
-        ClaimGoal { name, uid, change: Change { from: claim.request, to }, action, volume: None }
+        ClaimGoal::of(claim, to, action)
     };
     let goal = Goal {
         size_request: request.size_request.clone(),
@@ -172,11 +160,14 @@ fn recover(plan: &mut Plan, inventory: &Inventory, request: &RecoverRequest, cas
     plan.set_spec = set.map(|set| set.spec().clone());
     match set {
         Some(set) if corrects => planning::describe(plan, set, &goal),
-        Some(_) if !templates.is_empty() => plan.warnings.push(Note::new(format!(
-            "The template of {} holds the failed size, so new replicas fail too. Run recover on the \
-             StatefulSet to correct the template",
-            plan.workload
-        ))),
+        Some(_) if !templates.is_empty() => {
+            let note =
+                format!("The template of {} holds the failed size, so new replicas fail too", plan.workload);
+            let mut whole = goal.clone();
+            whole.size_request.scope = Scope::WholeSet;
+            let command = Recover.command(&whole, &plan.workload);
+            plan.warn(Note::new(note).suggest("To correct the template too, run this instead", command));
+        }
         _ => {}
     }
     consequences(plan, inventory, &goal, &routes);
@@ -206,19 +197,19 @@ fn consequences(plan: &mut Plan, inventory: &Inventory, goal: &Goal, routes: &[(
         plan.findings
             .push(format!("pvc/{name} is deleted and created again on the same volume, because {because}."));
         if case.expansion.timed_out() {
-            plan.warnings.push(Note::new(format!(
+            plan.warn(format!(
                 "The calls for pvc/{name} timed out, so the backend may have grown its disk anyway, and may \
                  bill for it"
-            )));
+            ));
         }
         if let Some(why) = case.why_not_rebindable(inventory) {
-            plan.block(Reason::CannotRebind, Note::new(why));
+            plan.block(Reason::CannotRebind, why);
         }
         match pod_to_stop(&inventory.cluster, name, &stopped.iter().map(String::as_str).collect::<Vec<_>>()) {
             Ok(pod) => stopped.extend(
                 pod.map(|pod| pod.name).filter(|pod| !stopped.contains(pod)).into_iter().collect::<Vec<_>>(),
             ),
-            Err(why) => plan.block(Reason::CannotStopPod, Note::new(why)),
+            Err(why) => plan.block(Reason::CannotStopPod, why),
         }
     }
     let pods = listing(stopped.iter().map(|pod| format!("pod/{pod}")));
@@ -253,18 +244,12 @@ fn row(cluster: &ClusterState, claim: &Claim, wanted: Option<&ClaimGoal>) -> Row
         None if expansion.state == ExpansionState::Complete => "healthy".into(),
         None => format!("requests {}; {}", claim.request, expansion.state_in_words()),
     };
-    Row {
-        claim: claim.meta.name.clone(),
-        pod: cluster.users(claim.name()).find(|pod| !pod.ended).map(|pod| pod.meta.name.clone()),
-        capacity: claim.bound.then_some(claim.capacity),
-        new_size: wanted.map(|wanted| wanted.change.to),
-        note,
-    }
+    Row::of(cluster, claim.name(), wanted.map(|wanted| wanted.change.to), note)
 }
 
 /// Returns advice for a claim that needs time or another command, not recovery.
 fn advice(cluster: &ClusterState, claim: &Claim) -> Option<Note> {
-    let (expansion, target) = (diagnose(cluster, claim), Target::claim(claim.name()));
+    let (expansion, target) = (diagnose(cluster, claim), claim.target());
     if expansion.state == ExpansionState::Complete && is_typo(cluster, claim) {
         let note = Note::new(format!("{target} has grown to {}. {CANNOT_SHRINK}", claim.capacity));
         return Some(note.suggest(

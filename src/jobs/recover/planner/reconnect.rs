@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::case::RecoverRequest;
 use crate::diagnose::deleted_claim;
-use crate::diagnose::reconnect::{self, is_reconnected, last_claim, obstacle, volume_to_return_to};
+use crate::diagnose::reconnect::{self, is_reconnected, obstacle, volume_to_return_to};
 use crate::diagnose::restart::{pod_to_stop, workload_pods};
 use crate::jobs::recover::job::Recover;
 use crate::journal::goal::{ClaimGoal, Goal, JobName};
 use crate::journal::size_request::{Scope, Sizes};
+use crate::k8s::body::Body;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::marks;
 use crate::k8s::parked::Parked;
@@ -82,10 +82,10 @@ pub(crate) fn plan(
             if request.allow_restart
                 && let Err(why) = pod_to_stop(cluster, name, &repaired)
             {
-                plan.block(Reason::CannotStopPod, Note::new(why));
+                plan.block(Reason::CannotStopPod, why);
             }
             repaired.push(pod.name());
-            stopped.insert(Target::new(Kind::Pod, pod.name()));
+            stopped.insert(pod.target());
         }
         goal.claims.push(ClaimGoal::reconnect(cluster, name, volume.size, Some(volume_name)));
         plan.rows.push(Row::of(cluster, name, Some(volume.size), format!("bound to pv/{volume_name}")));
@@ -99,15 +99,15 @@ pub(crate) fn plan(
         plan.facts.push(format!("This stops {}{in_turn} until the claims are bound again.", listing(stopped)))
     } else if wanted.iter().any(is_urgent) {
         plan.title = "retain the volumes of deleted claims".into();
-        plan.rows
-            .iter_mut()
-            .for_each(|row| (row.new_size, row.note) = (None, "its volume is set to Retain".into()));
+        for row in &mut plan.rows {
+            (row.new_size, row.note) = (None, "its volume is set to Retain".into());
+        }
         plan.facts.push(format!(
             "No pod restarts. The claim can be put back only while {} is stopped, and the result says how.",
             listing(stopped)
         ));
     } else {
-        let consenting = Recover.command(&Goal { allow_restart: true, ..goal.clone() }, &plan.workload);
+        let consenting = Recover.command_with_restart(&goal, &plan.workload);
         let note = Note::new(format!("This stops {}, which needs --allow-restart", listing(stopped)));
         plan.block(Reason::NeedsRestart, note.suggest("To allow that", consenting));
     }
@@ -129,7 +129,7 @@ fn explain(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
         }
         _ => {
             let last =
-                Parked::on(volume).map(|mark| mark.claim).or_else(|| last_claim(volume)).unwrap_or_default();
+                Parked::on(volume).map(|mark| mark.claim).or_else(|| volume.claim_name()).unwrap_or_default();
             let parked = own.filter(|own| *own != pv && claim.is_some_and(|claim| claim.bound));
             let parked = parked
                 .map(|own| {
@@ -186,9 +186,8 @@ fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
             .values()
             .find(|other| volume.is_bound_to(other) && workload_pods(cluster, other.name()).next().is_none());
         let Some(other) = unused.filter(|other| other.name() != name) else { return Some(Note::new(why)) };
-        let rename = Command::plugin("rename")
-            .args([Target::claim(other.name()), Target::claim(name)])
-            .arg("--allow-restart");
+        let rename =
+            Command::plugin("rename").args([other.target(), Target::claim(name)]).arg("--allow-restart");
         let note = Note::new(format!(
             "{why}, which no pod uses. Do not delete that claim, because that can erase the volume"
         ));
@@ -203,7 +202,7 @@ fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
         let (template, _) = set.slot_of(name)?;
         set.raw_template(&template.name)
     });
-    if claim.map(|claim| &claim.raw).or(template).is_some_and(|it| !volume.has_modes_of(it.at("/spec"))) {
+    if claim.map(|claim| &claim.raw).or(template).is_some_and(|it| !volume.has_modes_of(it.spec())) {
         return Some(Note::new(format!(
             "pv/{pv} does not have the volume mode and the access modes that pvc/{name} asks for"
         )));
@@ -235,5 +234,5 @@ fn refusal(cluster: &ClusterState, name: &str, claim: Option<&Claim>, volume: &V
     if !claim.meta.terminating && !is_elsewhere {
         return None;
     }
-    deleted_claim::why_not_recreatable(claim).map(Note::new)
+    claim.why_not_recreatable().map(Note::new)
 }

@@ -5,8 +5,6 @@ mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
-
 use self::pod::StuckPod;
 use self::room::Promised;
 use super::stored::{PlannedClaim, Relocation, RollbackGoal, RollbackOptions};
@@ -14,12 +12,13 @@ use crate::diagnose::expansion;
 use crate::diagnose::pending::{self, PendingCause, PendingDiagnosis};
 use crate::engine::resume::{self, ResumeRequest};
 use crate::engine::unfinished::{self, UnfinishedState};
-use crate::journal::goal::{Action, Change, ClaimGoal, Goal, JobName};
+use crate::journal::goal::{Action, ClaimGoal, Goal, JobName};
 use crate::journal::size_request::SizeRequest;
+use crate::k8s::body::Body;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::{self, Json};
 use crate::k8s::parked::{Evidence, Usage};
 use crate::k8s::pod::Pod;
+use crate::k8s::pod_body::PodBody;
 use crate::k8s::target::{Target, Workload};
 use crate::placement::facts::OTHER_NAMESPACES;
 use crate::placement::facts::PlacementFacts;
@@ -163,7 +162,7 @@ impl<'a> Planner<'a> {
         describe(plan, cluster, pod, &situation.planned(), relocation.as_ref().ok());
         let relocation = relocation.map_err(|blocker| plan.blockers.push(blocker)).ok()?;
         if let Some(first) = relocation.candidates.first() {
-            json::put(&mut self.placement.pods[index], &["spec", "nodeName"], json!(first.node));
+            self.placement.pods[index].set_node(&first.node);
             for claim in cluster
                 .claims_of(pod)
                 .into_iter()
@@ -281,26 +280,21 @@ fn describe(
 fn goal(inventory: &Inventory, rollback: RollbackGoal) -> Goal {
     let cluster = &inventory.cluster;
     let names = rollback.pods.iter().flat_map(|pod| pod.claims.keys());
-    let claims = names.filter_map(|name| cluster.claims.get(name)).map(|claim| ClaimGoal {
-        name: claim.meta.name.clone(),
-        uid: Some(claim.meta.uid.clone()),
-        change: Change { from: claim.request, to: claim.request },
-        action: Action::Keep,
-        volume: None,
-    });
+    let claims = names.filter_map(|name| cluster.claims.get(name));
+    let claims = claims.map(|claim| ClaimGoal::of(claim, claim.request, Action::Keep));
     let mut goal = Goal {
         claims: claims.collect(),
         pods_version: inventory.pods_version.clone(),
         ..Goal::new(JobName::Rollback)
     };
-    goal.job_fields.update(|field| *field = rollback);
+    goal.job_fields.set(rollback);
     goal
 }
 
 /// Finds another operation on a claim of the pod. A claim outside a set is locked under its own name, and its
 /// pod is locked under a different name.
 fn other_operation(inventory: &Inventory, workload: &Workload, pod: &Pod) -> Option<Note> {
-    let journals = inventory.records.iter().filter_map(|record| record.journal.as_ref().ok());
+    let journals = inventory.journals();
     let other = journals
         .filter(|j| j.workload != *workload)
         .find(|j| j.goal.claims.iter().any(|claim| pod.names(&claim.name)))?;
@@ -312,10 +306,7 @@ fn node_down(pod: &Pod, stuck: &PendingDiagnosis) -> Note {
     let nodes = stuck.culprits.iter().map(|node| format!("node/{node}"));
     Note::new("A node that is NotReady may come back, with the data and with whatever was running on it")
         .suggest("Only if you know that the machine will not return", Command::kubectl("delete").args(nodes))
-        .suggest(
-            "Then, to see what the pod would give up",
-            Command::plugin("rollback").arg(format!("pod/{}", pod.name())),
-        )
+        .suggest("Then, to see what the pod would give up", Command::plugin("rollback").arg(pod.target()))
 }
 
 /// Returns what `status` says about a pod that no rollback helps, unless that is to run this command.
@@ -336,7 +327,7 @@ fn needs_recovery(cluster: &ClusterState, pod: &Pod) -> Option<Note> {
         pod.name(),
         claim.name()
     ));
-    Some(note.suggest("To recover", Command::plugin("recover").arg(Target::claim(claim.name()))))
+    Some(note.suggest("To recover", Command::plugin("recover").arg(claim.target())))
 }
 
 #[cfg(test)]

@@ -10,8 +10,6 @@ use crate::jobs::rollback::evidence;
 use crate::jobs::rollback::stored::{CandidateNode, PlannedClaim, Relocation, RollbackOptions};
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
-use crate::k8s::kind::Kind;
 use crate::k8s::node::Node;
 use crate::k8s::parked::Usage;
 use crate::k8s::pod::Pod;
@@ -135,11 +133,7 @@ impl StuckPod<'_> {
         let mut in_zone = BTreeMap::<_, usize>::new();
         let mut turns = BTreeMap::new();
         for candidate in &found {
-            let zone = self
-                .cluster
-                .nodes
-                .get(&candidate.node)
-                .and_then(|node| node.meta.label("topology.kubernetes.io/zone"));
+            let zone = self.cluster.nodes.get(&candidate.node).and_then(Node::zone);
             turns.insert(
                 candidate.node.clone(),
                 *in_zone.entry(zone).and_modify(|count| *count += 1).or_default(),
@@ -218,7 +212,7 @@ impl StuckPod<'_> {
         let class = room::class_of(self.placement, claim);
         if let Some(user) = self.cluster.other_user(claim, self.pod) {
             Some(format!("pvc/{name} cannot be released: {user}"))
-        } else if class.is_some_and(|class| class.at("/volumeBindingMode") != "WaitForFirstConsumer") {
+        } else if class.is_some_and(|class| !class.binds_late) {
             Some(format!(
                 "The class of pvc/{name} binds at once, without regard to the pod, so a new volume can be \
                  in the wrong place again. Use a class with volumeBindingMode: WaitForFirstConsumer"
@@ -243,7 +237,7 @@ impl StuckPod<'_> {
     }
 
     fn command(&self, options: &RollbackOptions) -> Command {
-        options.command(Target::new(Kind::Pod, self.pod.name()))
+        options.command(self.pod.target())
     }
 }
 

@@ -3,26 +3,24 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
+use crate::k8s::capacity::Capacity;
 use crate::k8s::claim::Claim;
 use crate::k8s::cluster_state::ClusterState;
-use crate::k8s::json::Json;
 use crate::k8s::meta::selects;
 use crate::k8s::node::Node;
 use crate::k8s::size::Size;
-use crate::k8s::storage::{NO_PROVISIONER, Volume};
+use crate::k8s::storage::{Class, NO_PROVISIONER, Volume};
 use crate::placement::facts::PlacementFacts;
 
 /// The storage that earlier pods of the same plan will take, by node and StorageClass.
 pub(crate) type Promised = BTreeMap<(String, String), Size>;
 
-pub(crate) fn class_of<'a>(placement: &'a PlacementFacts, claim: &Claim) -> Option<&'a Value> {
+pub(crate) fn class_of<'a>(placement: &'a PlacementFacts, claim: &Claim) -> Option<&'a Class> {
     placement.classes.get(claim.class.as_ref()?)
 }
 
 pub(crate) fn is_dynamic(placement: &PlacementFacts, claim: &Claim) -> bool {
-    class_of(placement, claim).is_some_and(|class| class["provisioner"] != NO_PROVISIONER)
+    class_of(placement, claim).is_some_and(|class| class.provisioner != NO_PROVISIONER)
 }
 
 /// Returns why the node cannot have volumes for the claims, in words that follow the node's name.
@@ -45,11 +43,8 @@ pub(crate) fn objection(
                 return Some(format!("has no available volume for pvc/{}", claim.name()));
             }
         };
-        let driver = class.text("/provisioner").unwrap_or_default();
-        // A provisioner that no node has registered is not a CSI driver.
-        let is_csi = placement.drivers.values().any(|drivers| drivers.contains(&driver));
-        if is_csi && !placement.drivers.get(node.name()).is_some_and(|drivers| drivers.contains(&driver)) {
-            return Some(format!("does not run the driver {driver}"));
+        if placement.lacks_driver(class, node) {
+            return Some(format!("does not run the driver {}", class.provisioner));
         }
         if !node.is_allowed_by(class) {
             return Some(format!("is outside the allowed topologies of class {name}"));
@@ -66,19 +61,19 @@ fn shortage(
     taken: Size,
     node: &Node,
 ) -> Option<String> {
-    let published: Vec<_> =
-        placement.capacities.iter().flatten().filter(|room| room["storageClassName"] == class).collect();
+    let published = placement.capacities_of(class);
     let needed: Size = claims.iter().map(|claim| claim.request).sum();
     let largest = claims.iter().map(|claim| claim.request).max().unwrap_or_default();
-    let fits = |room: &&Value| {
-        let (total, single) = (room.size("/capacity"), room.size("/maximumVolumeSize"));
-        total.or(single).is_some()
-            && total.is_none_or(|total| needed + taken <= total)
-            && single.is_none_or(|most| largest <= most)
+    let fits = |room: &Capacity| {
+        room.serves(&node.meta.labels)
+            && room.total.or(room.largest_volume).is_some()
+            && room.total.is_none_or(|total| needed + taken <= total)
+            && room.largest_volume.is_none_or(|most| largest <= most)
     };
-    let mut here = published.iter().copied().filter(|room| selects(&room["nodeTopology"], &node.meta.labels));
-    (!published.is_empty() && !here.any(|room| fits(&room)))
-        .then(|| format!("has no room for {needed} of class {class}"))
+    if published.is_empty() || published.iter().any(fits) {
+        return None;
+    }
+    Some(format!("has no room for {needed} of class {class}"))
 }
 
 /// Returns a claim that gets no static volume when each claim, largest first, takes

@@ -4,10 +4,12 @@ use crate::diagnose::unbound;
 use crate::fixtures::{World, db, reasons, shown};
 use crate::jobs;
 use crate::journal::pod_stop::Rebind;
+use crate::k8s::json::Json;
 use crate::k8s::kind::Kind;
 use crate::k8s::parked::Disposal;
 
 use crate::jobs::rollback::planner::*;
+use crate::k8s::storage::Class;
 
 const PVC: Kind = Kind::PersistentVolumeClaim;
 const PV: Kind = Kind::PersistentVolume;
@@ -72,7 +74,7 @@ fn planned_with(world: &World, options: RollbackOptions) -> Plan {
         classes: world
             .all(Kind::StorageClass)
             .into_iter()
-            .map(|class| (class.text("/metadata/name").unwrap(), class))
+            .map(|class| (class.text("/metadata/name").unwrap(), Class::of(&class)))
             .collect(),
         pods: world.all(Kind::Pod),
         is_partial: false,

@@ -45,7 +45,9 @@ impl Stage {
 
     /// Returns the promises that are broken at the end.
     pub fn play(&mut self, attempts: &[Attempt]) -> Vec<String> {
-        attempts.iter().for_each(|attempt| self.attempt(attempt));
+        for attempt in attempts {
+            self.attempt(attempt);
+        }
         self.end_debugging();
         if !self.settle() {
             return vec!["neither `resume` nor its suggestions finish".into()];

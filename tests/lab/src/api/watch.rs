@@ -50,7 +50,9 @@ impl Api {
                     changed(before.remove(item.uid()).as_ref(), Some(&item));
                     known.insert(item.uid().to_owned(), item);
                 }
-                before.values().for_each(|gone| changed(Some(gone), None));
+                for gone in before.values() {
+                    changed(Some(gone), None);
+                }
                 // However the watch ends, the next list makes up for what it missed.
                 let _ = self
                     .watch(collection, &version, |object, deleted| {

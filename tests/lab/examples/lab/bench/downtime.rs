@@ -63,7 +63,9 @@ fn start(ns: &Namespace, sets: usize) -> Vec<Replica> {
         let class = ns.class(Driver::Cloud, &[("offline", "true"), ("maxSize", "100Gi")]);
         StatefulSet::new(name).replicas(REPLICAS).parallel().template("data", "1Gi", &class).create(ns);
     }
-    names.iter().for_each(|name| drop(ns.await_ready(name)));
+    for name in &names {
+        ns.await_ready(name);
+    }
     let replica = |name: &str, ordinal| {
         let (pod, claim) = (format!("{name}-{ordinal}"), format!("data-{name}-{ordinal}"));
         Replica { ordinal, pod, disk: ns.disk(&claim), claim }
@@ -77,7 +79,9 @@ fn restart(ns: &Namespace, replicas: &[Replica]) -> Result<Vec<Duration>> {
     eprintln!("  Plain restarts:");
     let (outages, mut downtimes) = (Outages::watch(ns), Vec::new());
     for together in replicas.chunk_by(|one, other| one.ordinal == other.ordinal) {
-        together.iter().for_each(|replica| ns.delete("pod", &replica.pod));
+        for replica in together {
+            ns.delete("pod", &replica.pod);
+        }
         for replica in together {
             downtimes.push(outages.of(&replica.pod)?);
         }

@@ -25,8 +25,12 @@ pub fn measure(setup: &Setup) -> Result<Row> {
     eprintln!("Creating {sets} StatefulSets...");
     let names: Vec<_> = (0..sets).map(|index| format!("db-{index:03}")).collect();
     for batch in names.chunks(BATCH) {
-        batch.iter().for_each(|name| drop(database(name).create(ns)));
-        batch.iter().for_each(|name| drop(ns.await_ready(name)));
+        for name in batch {
+            database(name).create(ns);
+        }
+        for name in batch {
+            ns.await_ready(name);
+        }
     }
     let before = Before::of(ns);
 

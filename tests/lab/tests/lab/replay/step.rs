@@ -157,7 +157,9 @@ impl Replay {
                 ns.create(claim);
             }
             Step::SetParameters { parameters } => {
-                parameters.iter().for_each(|(key, value)| ns.disk(CLAIM).set_parameter(key, value));
+                for (key, value) in &parameters {
+                    ns.disk(CLAIM).set_parameter(key, value);
+                }
             }
             Step::AwaitDetached => {
                 let is_ours = |it: &Value| it["spec"]["source"]["persistentVolumeName"] == self.volume();
