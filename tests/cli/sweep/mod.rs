@@ -26,7 +26,7 @@ const FAULTS: usize = 2;
 const TAKEOVERS: usize = 1;
 const CLOUD_CASES: usize = 1;
 /// Cases mostly wait for the cluster.
-const WORKERS: usize = 8;
+const WORKERS: usize = 10;
 
 fn sample(operation: Operation) {
     let (takeovers, faults): (Vec<_>, _) =

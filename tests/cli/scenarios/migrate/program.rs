@@ -91,7 +91,11 @@ fn a_copy_goes_on_when_either_end_is_killed() {
     folder.sh("echo more >>source/1");
     let _sender = folder.start(&send);
 
-    folder.assert_exact(folder.finish(receiver));
+    assert_eq!(folder.finish(receiver), "Copied");
+    // The lab's rsync needs no set-up. It knows no ACLs, and these files have none.
+    let rsync = lab::Package::FileTools.directory().join("rsync");
+    let compare = format!("'{}' -naHXci --delete --modify-window=-1 source/ target/", rsync.display());
+    assert_eq!(folder.sh(&compare), "");
 }
 
 #[test]
