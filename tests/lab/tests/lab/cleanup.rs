@@ -47,13 +47,20 @@ fn output(program: &str, args: &[&str]) -> String {
     String::from_utf8_lossy(&Command::new(program).args(args).output().expect(program).stdout).into()
 }
 
-/// The ID, the parent's ID and the command line of each live process.
+/// The ID, the parent's ID and the command line of each live process. A base system has no `ps`.
 fn processes() -> Vec<(String, String, String)> {
-    let table = output("ps", &["-A", "-ww", "-o", "stat=,pid=,ppid=,args="]);
-    let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
-    rows.filter(|row| !row[0].starts_with('Z'))
-        .map(|row| (row[1].into(), row[2].into(), row[3..].join(" ")))
-        .collect()
+    let mut live = Vec::new();
+    for entry in Path::new("/proc").read_dir().expect("the lab runs on Linux").flatten() {
+        let read = |name| std::fs::read_to_string(entry.path().join(name));
+        // Some entries are no processes, and a process can end meanwhile.
+        let (Ok(status), Ok(line)) = (read("status"), read("cmdline")) else { continue };
+        let field =
+            |name| status.lines().find_map(|row| row.strip_prefix(name)).expect(name).trim().to_owned();
+        if !field("State:").starts_with('Z') {
+            live.push((field("Pid:"), field("PPid:"), line.replace('\0', " ")));
+        }
+    }
+    live
 }
 
 /// Kills the victim, which must be running these programs, and waits until all that it started is gone.
