@@ -84,14 +84,27 @@ impl Crashes {
         crashes.sort_by_key(|(_, (_, _, crash))| !crash.is_down());
         let left_out = crashes.split_off(crashes.len().min(MOST_LOGS));
         let read = async |(key, (namespace, pod, crash)): (CrashKey, (String, String, Crash))| {
-            let api = api.within(&namespace);
-            let text = api.log_tail(&pod, Some(&crash.container), crash.is_in_previous_log()).await;
-            (key, CrashLog::of(text.as_deref()))
+            (key, read_log(&api.within(&namespace), &pod, &crash).await)
         };
         let mut logs: CrashLogs =
             stream::iter(crashes).map(read).buffer_unordered(CONCURRENCY).collect().await;
         logs.extend(left_out.into_iter().map(|(key, _)| (key, CrashLog::Unreadable)));
         logs
+    }
+}
+
+async fn read_log(api: &Api, pod: &str, crash: &Crash) -> CrashLog {
+    let text = api.log_tail(pod, Some(&crash.container), crash.is_in_previous_log()).await;
+    let log = CrashLog::of(text.as_deref());
+    if log != CrashLog::Unreadable && text.as_deref() != Some("") {
+        return log;
+    }
+    // A pod's status lags. The container may have started again, and then its log is empty. Or it may have ended
+    // again, and then the kubelet has removed the container before it.
+    let other = api.log_tail(pod, Some(&crash.container), !crash.is_in_previous_log()).await;
+    match CrashLog::of(other.as_deref()) {
+        no_space @ CrashLog::NoSpace(_) => no_space,
+        CrashLog::OtherCause | CrashLog::Unreadable => log,
     }
 }
 

@@ -45,6 +45,24 @@ fn resize_takes_one_step_for_each_crash_that_the_log_blames_on_the_disk() {
 }
 
 #[test]
+fn a_crash_is_found_although_the_container_has_started_or_ended_since_the_pods_status() {
+    let ns = running("crash-lag", db(1, "standard"));
+    for (state, log_with_the_crash) in [("running", "previous=false"), ("terminated", "previous=true")] {
+        let kubelet = ns.proxy(move |request| {
+            if !request.is("GET", "/log") {
+                Verdict::Forward
+            } else if request.query.contains(log_with_the_crash) {
+                Verdict::Answer(200, json!("could not write: No space left on device"))
+            } else {
+                Verdict::refuse(400, "injected")
+            }
+        });
+        crash(&ns, state, "");
+        volume_via(&ns, kubelet.kubeconfig(), "status --problems").exits(3).says("seems to be full");
+    }
+}
+
+#[test]
 fn watch_mode_grows_the_disk_of_a_crashed_pod_up_to_the_maximum() {
     let ns = running("crash-autogrow", db(1, "standard"));
     annotate(&ns, AUTOGROW, "by=1Gi,max=2Gi");
