@@ -1,6 +1,6 @@
 //! A manifest that renames a claim template, and keeps its mount path.
 
-use lab::{History, Request};
+use lab::{History, Request, Verdict};
 use serde_json::json;
 
 use super::*;
@@ -83,5 +83,43 @@ fn an_abort_takes_the_new_claims_back_until_the_set_has_changed_and_then_goes_on
     ns.wait_for("pod", "db-0", "is replaced", |pod| pod["spec"].to_string().contains("disk-db-0"));
     volume(ns, "resume db --abort -y").exits(0);
 
+    scene.assert_renamed();
+}
+
+#[test]
+fn a_claim_whose_creation_arrives_after_the_abort_takes_no_volume_and_serves_the_next_rename() {
+    let scene = Scene::new("renamed-late");
+    let (ns, before) = (&scene.ns, identities(&scene.ns));
+    let (_, requests) = disturbed(ns, &format!("{} --lease-seconds=1", scene.line()), |request, process| {
+        if !creates_claim(request) {
+            return Verdict::Forward;
+        }
+        process.signal("KILL");
+        Verdict::Drop
+    });
+    volume(ns, "resume db --abort -y").exits(0);
+    assert_eq!(identities(ns), before);
+
+    ns.create(requests.into_iter().find(creates_claim).unwrap().body);
+    for (claim, original) in OLD_CLAIMS.iter().zip(&scene.volumes) {
+        assert_on_volume(ns, claim, original);
+    }
+
+    volume(ns, &scene.line()).exits(0);
+    scene.assert_renamed();
+}
+
+#[test]
+fn an_eviction_that_is_refused_after_the_swap_leaves_the_rest_to_resume() {
+    let scene = Scene::new("renamed-refused");
+    let (output, _) = disturbed(&scene.ns, &scene.line(), |request, _| {
+        if evicts(request) && request.path.contains("/db-1/") {
+            return Verdict::refuse(403, "a policy forbids this eviction");
+        }
+        Verdict::Forward
+    });
+    let cure = output.exits(1).says("a policy forbids this eviction").suggestion("resume");
+
+    volume(&scene.ns, &format!("{cure} -y")).exits(0);
     scene.assert_renamed();
 }
