@@ -102,12 +102,22 @@ impl Errors<'_> {
     }
 }
 
+/// Returns whether a failure is about the present request. A request can be lowered in the second in which it
+/// failed. The stage then decides, because an infeasible request gets its stage before its event is recorded.
+fn is_about_request(claim: &Claim, event: &Event) -> bool {
+    let is_tried =
+        matches!(claim.stage, Some(ResizeStage::ControllerInProgress | ResizeStage::NodeInProgress));
+    let is_outdated =
+        is_tried && event.last <= claim.requested_at && Code::of(&event.message) == Code::Infeasible;
+    event.is_after(claim.requested_at) && !is_outdated
+}
+
 fn in_controller(cluster: &ClusterState, claim: &Claim) -> Expansion {
     let is_infeasible = claim.stage == Some(ResizeStage::ControllerInfeasible);
     let events = cluster
         .events_about(&claim.meta.uid)
         .filter(|event| event.reason == "VolumeResizeFailed")
-        .filter(|event| is_infeasible || claim.is_behind() || event.is_after(claim.requested_at));
+        .filter(|event| is_infeasible || claim.is_behind() || is_about_request(claim, event));
     let errors = Errors {
         claim,
         recorded: claim.condition("ControllerResizeError"),
@@ -147,7 +157,7 @@ fn on_node(cluster: &ClusterState, claim: &Claim) -> Expansion {
     // While the stage is still pending, the kubelet has not tried this size.
     let has_tried = claim.stage != Some(ResizeStage::NodePending);
     let events = node_failures(cluster, claim)
-        .filter(|event| has_tried && event.is_after(claim.requested_at.max(since)));
+        .filter(|event| has_tried && event.is_after(since) && is_about_request(claim, event));
     // NodeResizeInfeasible comes and goes as the resizer retries, but the condition stays.
     let errors = Errors {
         claim,

@@ -99,6 +99,26 @@ fn errors_of_an_earlier_attempt_do_not_count() {
 }
 
 #[test]
+fn a_request_that_is_lowered_in_the_second_of_its_rejection_does_not_inherit_the_error() {
+    let second = "2026-01-01T01:00:00Z";
+    let request = json!({"f:spec": {"f:resources": {"f:requests": {"f:storage": {}}}}});
+    let requested = json!({"metadata": {"managedFields": [{"time": second, "fieldsV1": request}]}});
+    let message = "expanding \"pv-data-db-0\" failed: rpc error: code = OutOfRange desc = too large";
+    for (stage, about, while_tried, once_failed) in [
+        ("ControllerResizeInProgress", CLAIM, ExpansionState::GrowingVolume, ExpansionState::Rejected),
+        ("NodeResizeInProgress", "db-0", ExpansionState::GrowingFilesystem, ExpansionState::NodeFailed),
+    ] {
+        let world = edit(at(stage), requested.clone()).warning(about, "VolumeResizeFailed", message);
+        let name = world.cluster().events.into_keys().next().unwrap();
+        let last_seen = |time: &str| {
+            world.clone().edit(Kind::Event, &name, json!({"firstTimestamp": second, "lastTimestamp": time}))
+        };
+        assert_eq!(state(&last_seen(second)), while_tried);
+        assert_eq!(state(&last_seen("2026-01-01T01:00:01Z")), once_failed);
+    }
+}
+
+#[test]
 fn a_node_failure_is_known_by_its_condition_or_by_the_pods_events() {
     assert_eq!(
         state(&at("NodeResizePending").failing(CLAIM, "NodeResizeError", "OutOfRange", "no room")),
